@@ -1,0 +1,37 @@
+PYTHON ?= python3
+TORCH ?= 2.13.0
+VENV := .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+# Some of the environment's commands import torch, which fails beside torch_npu when there is no CANN.
+export TORCH_DEVICE_BACKEND_AUTOLOAD = 0
+
+.PHONY: run test lint acceptance bench env
+
+run: $(READY)
+	$(BIN)/ascendbench run $(ARGS)
+
+test: $(READY)
+	$(BIN)/pytest tests -m "not acceptance" $(ARGS)
+
+acceptance: $(READY)
+	$(BIN)/pytest tests -m acceptance $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(READY)
+	$(BIN)/python benchmarks/measure_overhead.py
+
+env: $(READY)
+
+# torch_npu needs the CPU build of torch, and a plain `torch` would bring gigabytes of CUDA.
+$(READY): pyproject.toml Makefile
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet "torch==$(TORCH)+cpu" \
+		|| $(BIN)/pip install --quiet "torch==$(TORCH)+cpu" --index-url https://download.pytorch.org/whl/cpu
+	$(BIN)/pip install --quiet "torch==$(TORCH)+cpu" "torch_npu==$(TORCH).*" --editable ".[npu,dev]"
+	touch $@

@@ -1,0 +1,98 @@
+"""CANN's functions as attributes: typed, resolved on first use, and raising on a bad status."""
+
+import ctypes
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ascendbench.cann.install import LIBRARY_FILES, Install, driver_folder, find_install
+from ascendbench.cann.prototypes import ctype, prototypes
+from ascendbench.cann.status import CannError
+from ascendbench.errors import StackError
+
+_EMULATOR_MARK = "ascendbenchEmulatorUsesModelledClock"
+
+
+class MissingFunctionError(StackError):
+    """The libraries load, but lack a function."""
+
+
+class Cann:
+    """`Cann().aclrtSetDevice(0)` calls that function, and raises `CannError` unless it succeeds."""
+
+    def __init__(self, install: Install | None = None) -> None:
+        self.install = install or find_install()
+        self._loaded: dict[Path, ctypes.CDLL] = {}
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in prototypes():
+            raise AttributeError(f"{name} is not in ascendbench's table of CANN prototypes")
+        function = self._resolve(name)
+        setattr(self, name, function)
+        return function
+
+    @property
+    def emulated(self) -> bool:
+        """Asked of the loaded library, so that it holds however the emulator was started."""
+        return hasattr(self.library("acl_rt"), _EMULATOR_MARK)
+
+    @property
+    def modelled_clock(self) -> bool:
+        """Whether events follow the emulator's model and not real time."""
+        return self.emulated and bool(self.library("acl_rt")[_EMULATOR_MARK]())
+
+    def library(self, group: str) -> ctypes.CDLL:
+        return next(self._libraries(group))
+
+    def _libraries(self, group: str) -> Iterator[ctypes.CDLL]:
+        paths = self.install.library_paths(group)
+        if group == "dcmi" and not paths:  # comes with the driver; a bare name leaves the search to the loader
+            paths = [path for path in [driver_folder() / "lib64/driver/libdcmi.so"] if path.is_file()]
+            paths = paths or [Path("libdcmi.so")]
+        if not paths:
+            raise StackError(
+                f"{self.install.home / 'lib64'} has no {' or '.join(LIBRARY_FILES[group])}.",
+                "Install the full CANN toolkit.",
+            )
+        for path in paths:
+            if path not in self._loaded:
+                self._loaded[path] = self._load(path)
+            yield self._loaded[path]
+
+    def _load(self, path: Path) -> ctypes.CDLL:
+        try:
+            return ctypes.CDLL(str(path))
+        except OSError as error:
+            fix = f"Run `source {self.install.set_env}` first."
+            if any(name in str(error) for name in ("libascend_hal", "libdcmi")):
+                fix = f"Install the driver, or mount it into the container, and add {driver_folder()}/lib64/driver "
+                fix += f"and {driver_folder()}/lib64/common to LD_LIBRARY_PATH."
+            raise StackError(f"{path} does not load: {error}.", fix) from error
+
+    def _resolve(self, name: str) -> Callable[..., Any]:
+        prototype = prototypes()[name]
+        library = next((each for each in self._libraries(prototype.library) if hasattr(each, name)), None)
+        if library is None:
+            part = "driver" if prototype.library == "dcmi" else "CANN"
+            raise MissingFunctionError(
+                f"{name} is missing from {self.install.home} (CANN {self.install.version or 'of unknown version'}).",
+                f"The install is incomplete: reinstall {part}." if prototype.in_8_1 else f"It needs a newer {part}.",
+            )
+        function = library[name]
+        function.restype = ctype(prototype.result)
+        function.argtypes = [ctype(argument) for argument in prototype.arguments]
+        if prototype.result != "status":
+            return function
+
+        def checked(*arguments: Any) -> None:
+            if status := function(*arguments):
+                raise CannError(name, status, "" if prototype.library == "dcmi" else self._recent_message())
+
+        return checked
+
+    def _recent_message(self) -> str:
+        try:
+            message: bytes | None = self.aclGetRecentErrMsg()
+        except StackError:
+            return ""
+        return (message or b"").decode(errors="replace").strip()

@@ -1,0 +1,90 @@
+"""Finding a CANN install, in the 8.x or the 9.x layout, and the driver beside it."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ascendbench.errors import StackError
+
+HOME_VARIABLES = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME")
+_PREFIX = Path("usr/local/Ascend")
+_HOMES = ("cann", "ascend-toolkit/latest", "nnae/latest", "nnrt/latest")
+
+# The files that may hold each group of functions, newest layout first.
+LIBRARY_FILES = {
+    "acl_rt": ("libacl_rt.so", "libascendcl.so"),
+    "acl_mdl": ("libacl_mdl.so", "libascendcl.so"),
+    "rt": ("libruntime.so",),
+    "hccl": ("libhccl.so",),
+    "hccl_comm": ("libhccl.so", "libhcomm.so"),
+    "dcmi": ("libdcmi.so",),
+}
+
+
+@dataclass(frozen=True)
+class Install:
+    home: Path
+
+    @property
+    def set_env(self) -> Path:
+        """The script to source. 8.x keeps it beside `latest`, 9.x inside the install."""
+        beside = self.home.parent / "set_env.sh"
+        return beside if beside.is_file() and not (self.home / "set_env.sh").is_file() else self.home / "set_env.sh"
+
+    @property
+    def version(self) -> str | None:
+        """As recorded on disk. `runtime/version.info` is not read: in 8.x it holds an internal number."""
+        files = [*self.home.glob("*-linux/ascend_*_install.info"), self.home / "share/info/runtime/version.info"]
+        return read_version(files)
+
+    def library_paths(self, group: str) -> list[Path]:
+        """Only lib64 itself is searched, because devlib and lib64/stub hold same-named link-time stubs."""
+        return [path for name in LIBRARY_FILES[group] if (path := self.home / "lib64" / name).is_file()]
+
+
+def read_version(files: Iterable[Path]) -> str | None:
+    """The first `version=` line of the first of `files` that has one."""
+    for file in files:
+        try:
+            lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        except OSError:
+            continue
+        for line in lines:
+            key, _, value = line.partition("=")
+            if key.strip().lower() == "version" and value.strip():
+                return value.strip()
+    return None
+
+
+def driver_folder(root: Path = Path("/")) -> Path:
+    return root / _PREFIX / "driver"
+
+
+def usual_homes(environ: Mapping[str, str], root: Path) -> list[Path]:
+    prefixes = [root / _PREFIX, *([Path(environ["HOME"]) / "Ascend"] if environ.get("HOME") else [])]
+    return [prefix / home for prefix in prefixes for home in _HOMES]
+
+
+def find_install(environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> Install:
+    """The install that the environment names, or else the first in a usual place.
+
+    A variable that names a broken install is an error: going on with another would test the wrong stack.
+    """
+    for variable in HOME_VARIABLES:
+        if environ.get(variable):
+            install = Install(Path(environ[variable]))
+            if not install.library_paths("acl_rt"):
+                raise StackError(
+                    f"{variable} is {install.home}, which has no lib64/libacl_rt.so or lib64/libascendcl.so.",
+                    f"Source the set_env.sh of a complete CANN install, or unset {variable}.",
+                )
+            return install
+    homes = usual_homes(environ, root)
+    for home in homes:
+        if os.access(home, os.X_OK) and Install(home).library_paths("acl_rt"):
+            return Install(home)
+    raise StackError(
+        f"No CANN install was found: ASCEND_HOME_PATH is not set and there is none under {root / _PREFIX} or ~/Ascend.",
+        "Install the CANN toolkit and source its set_env.sh. Without a card, use --target emulator.",
+    )

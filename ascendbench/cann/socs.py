@@ -1,0 +1,57 @@
+"""The one list of Ascend SoCs, and what each family can do."""
+
+import re
+from typing import NamedTuple
+
+
+class Family(NamedTuple):
+    name: str
+    pattern: str
+    lacks: frozenset[str]
+    """Dtypes that it cannot hold."""
+    products: frozenset[str]
+    """Dtypes that its cube units multiply, through an operator that torch_npu offers."""
+    int8_result: str = "int32"
+    graphs: bool = True
+    peer_access: bool = True
+
+
+class Soc(NamedTuple):
+    cube_cores: int
+    vector_cores: int
+    l2_mib: int
+
+
+_FP8 = frozenset({"float8_e4m3fn", "float8_e5m2"})
+_NO_BF16 = _FP8 | {"bfloat16"}
+_FP16 = frozenset({"float16"})
+_ALL = frozenset({"float16", "bfloat16", "float32", "int8"})
+
+# First match wins: Ascend910B with no digit after the B is a first-generation chip.
+_FAMILIES = (
+    Family("310B", r"Ascend310B", _NO_BF16, _FP16, graphs=False, peer_access=False),
+    Family("310P", r"Ascend310P", _NO_BF16, _FP16 | {"int8"}, int8_result="float16"),
+    Family("A2", r"Ascend910B\d", _FP8, _ALL),
+    Family("A3", r"Ascend910_93", _FP8, _ALL),
+    Family("910A", r"Ascend910(A|B|Pro|Premium)", _NO_BF16, _FP16, graphs=False),
+    Family("950", r"Ascend950", frozenset(), _ALL),
+)
+# A SoC that is newer than this list is asked for everything, so that a gap fails and is not skipped.
+_UNKNOWN = Family("unknown", "", frozenset(), _ALL)
+
+SOCS = {
+    "Ascend310P1": Soc(10, 8, 16),
+    "Ascend310P3": Soc(8, 7, 16),
+    "Ascend910A": Soc(32, 0, 32),
+    "Ascend910B1": Soc(24, 48, 192),
+    "Ascend910B2": Soc(24, 48, 192),
+    "Ascend910B3": Soc(20, 40, 192),
+    "Ascend910B4": Soc(20, 40, 96),
+    "Ascend910_9372": Soc(20, 40, 192),
+    "Ascend910_9381": Soc(24, 48, 192),
+    "Ascend910_9391": Soc(24, 48, 192),
+}
+
+
+def family_of(soc: str) -> Family:
+    return next((family for family in _FAMILIES if re.match(family.pattern, soc)), _UNKNOWN)

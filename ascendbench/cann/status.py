@@ -1,0 +1,31 @@
+"""Status codes, and the error that a failing call becomes."""
+
+import functools
+from pathlib import Path
+
+
+@functools.cache
+def _names() -> dict[tuple[str, int], str]:
+    lines = Path(__file__).with_name("statuses.txt").read_text(encoding="ascii").splitlines()
+    rows = (line.split() for line in lines if not line.startswith("#"))
+    return {(name.partition("_")[0], int(code)): name for code, name in rows}
+
+
+def status_name(code: int, call: str = "acl") -> str:
+    """The header's name for `code`, in the numbering that `call` uses."""
+    numbering = "DCMI" if call.startswith("dcmi") else "HCCL" if call.startswith("Hccl") else "ACL"
+    return _names().get((numbering, code), "unknown status")
+
+
+class CannError(RuntimeError):
+    """A call returned a status other than success. `detail` is CANN's own message, where it left one."""
+
+    def __init__(self, call: str, code: int, detail: str = "") -> None:
+        super().__init__(call, code, detail)
+        self.call = call
+        self.code = code
+        self.name = status_name(code, call)
+        self.detail = detail
+
+    def __str__(self) -> str:
+        return f"{self.call} failed with {self.code} ({self.name})" + (f": {self.detail}" if self.detail else "")

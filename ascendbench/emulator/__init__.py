@@ -1,0 +1,1 @@
+"""CANN's C interface in software. It presents itself as a CANN install, chosen through the environment."""

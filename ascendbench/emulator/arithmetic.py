@@ -1,0 +1,62 @@
+"""What an operator computes on the host, and how long the modelled clock says that it takes."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+
+_HALVES = (torch.float16, torch.bfloat16)
+
+# Operators for the cube units, with the position of the operand whose last axis is summed over.
+_PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "addmm": 1, "baddbmm": 1, "addmv": 1, "npu_quant_matmul": 0}
+_CONVOLUTIONS = ("convolution", "_convolution")
+
+
+def quantised_product(x1: torch.Tensor, x2: torch.Tensor, scale: torch.Tensor, **options: Any) -> torch.Tensor:
+    """npu_quant_matmul on int8, with an int32 result (which ignores the scale) or a float16 one."""
+    result = options.pop("output_dtype", None)
+    result = {3: torch.int32, 5: torch.float16}.get(result, result)  # the schema carries a ScalarType's number
+    plain = x1.dtype == x2.dtype == torch.int8 and scale.dtype == torch.float32
+    if not plain or result not in (torch.int32, torch.float16) or any(value is not None for value in options.values()):
+        raise RuntimeError("the emulator's npu_quant_matmul takes int8 and a float32 scale, for int32 or float16")
+    product = x1.double() @ x2.double()
+    return (product if result == torch.int32 else product * scale).to(result)
+
+
+def host_kernel(name: str, operator: Callable[..., Any]) -> Callable[..., Any]:
+    """torch's CPU kernel. Its 16-bit products are very slow on most hosts, so they run in float32 and round once."""
+    if name == "npu_quant_matmul":
+        return quantised_product
+    if name not in _PRODUCTS and name not in _CONVOLUTIONS:
+        return operator
+
+    def widened(*args: Any, **kwargs: Any) -> Any:
+        dtypes = {arg.dtype for arg in (*args, *kwargs.values()) if isinstance(arg, torch.Tensor)}
+        if len(dtypes) != 1 or (dtype := dtypes.pop()) not in _HALVES:
+            return operator(*args, **kwargs)
+        out = kwargs.pop("out", None)
+        wide = getattr(torch.ops.aten, name)(*(a.float() if isinstance(a, torch.Tensor) else a for a in args), **kwargs)
+        return wide.to(dtype) if out is None else out.resize_(wide.shape).copy_(wide)
+
+    return widened
+
+
+def modelled_seconds(
+    name: str,
+    args: Sequence[Any],
+    inputs: Sequence[torch.Tensor],
+    outputs: Sequence[torch.Tensor],
+    settings: Mapping[str, str],
+) -> float:
+    """Products are bound by their dtype's rate, and everything else by the bytes that it reads and writes."""
+    if name in _PRODUCTS:
+        operand = args[_PRODUCTS[name]]
+        depth = operand.shape[-1]
+    elif name in _CONVOLUTIONS:
+        operand = args[1]
+        depth = math.prod(operand.shape[1:])
+    else:
+        return sum(tensor.nbytes for tensor in (*inputs, *outputs)) / (float(settings["memory"]) * 1e9)
+    rate = settings.get(str(operand.dtype).removeprefix("torch."), settings["float32"])
+    return float(2 * depth * outputs[0].numel() / (float(rate) * 1e12))

@@ -1,0 +1,55 @@
+/* Planted faults. Nothing here happens unless machine.py named it. */
+#include "emulator.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define LARGE_COPY (1 << 20)
+
+/* A lost device stays lost for every process of the machine. */
+Status check_alive(Device *device) {
+    char path[PATH_MAX];
+    if (!device->lost && !device->users && state_path(path, sizeof path, "lost", device->id))
+        device->lost = access(path, F_OK) == 0;
+    return device->lost ? fail(ACL_ERROR_RT_LOST_HEARTBEAT, "device %d has lost its heartbeat", device->id) : ACL_SUCCESS;
+}
+
+static bool due(const char *kind, const Device *device) {
+    double after = fault_amount(kind, device->id);
+    return after && (double)device->tasks_run >= after;
+}
+
+/* Called with the lock held, before each copy or operator. */
+void before_work(Device *device) {
+    device->tasks_run++;
+    if (due("crash", device)) {
+        fprintf(stderr, "emulator: device %d aborts the process\n", device->id);
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+        abort();
+    }
+    if (due("hang", device)) {
+        pthread_mutex_unlock(&big_lock);
+        for (;;) pause();
+    }
+    if (due("lost", device) && !device->lost) {
+        char path[PATH_MAX];
+        device->lost = true;
+        if (state_path(path, sizeof path, "lost", device->id)) close(open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+    }
+}
+
+double slowdown(const char *kind, const Device *device) {
+    double factor = fault_amount(kind, device->id);
+    return factor ? factor : 1;
+}
+
+void maybe_corrupt(Device *device, void *data, size_t count) {
+    uint64_t period = count < LARGE_COPY ? 0 : (uint64_t)fault_amount("corrupt-copy", device->id);
+    if (!period || ++device->large_copies % period) return;
+    uint64_t bit = (device->large_copies * 0x9E3779B97F4A7C15ULL >> 16) % (count * 8);
+    ((uint8_t *)data)[bit / 8] ^= 1 << bit % 8;
+}

@@ -1,0 +1,72 @@
+/* Capturing one stream's work and replaying it with a single launch. */
+#include "emulator.h"
+
+#include <stdlib.h>
+
+API Status aclmdlRICaptureBegin(Stream *stream, int32_t mode) {
+    LOCKED;
+    static uint32_t graphs_made;
+    REQUIRE(stream && mode >= 0 && mode <= 2);
+    TRY(stream_resolve(&stream));
+    if (stream->capture) return fail(ACL_ERROR_RT_STREAM_CAPTURED, "the stream is being captured already");
+    stream->capture = handle_new(GRAPHS, sizeof(Graph));
+    *stream->capture = (Graph){.device = stream->device, .id = ++graphs_made};
+    return ACL_SUCCESS;
+}
+
+API Status aclmdlRICaptureGetInfo(Stream *stream, int32_t *active, Graph **graph) {
+    LOCKED;
+    TRY(stream ? handle_check(STREAMS, stream) : stream_resolve(&stream));
+    if (active) *active = stream->capture != NULL;
+    if (graph) *graph = stream->capture;
+    return ACL_SUCCESS;
+}
+
+API Status aclmdlRICaptureEnd(Stream *stream, Graph **graph) {
+    LOCKED;
+    REQUIRE(graph);
+    TRY(stream_resolve(&stream));
+    if (!stream->capture) return fail(ACL_ERROR_RT_STREAM_NOT_CAPTURED, "the stream is not being captured");
+    *graph = stream->capture;
+    stream->capture = NULL;
+    return ACL_SUCCESS;
+}
+
+API Status aclmdlRICaptureThreadExchangeMode(int32_t *mode) {
+    static __thread int32_t current;
+    REQUIRE(mode);
+    int32_t before = current;
+    current = *mode;
+    *mode = before;
+    return ACL_SUCCESS;
+}
+
+API Status aclmdlRIGetId(Graph *graph, uint32_t *id) {
+    LOCKED;
+    REQUIRE(id);
+    TRY(handle_check(GRAPHS, graph));
+    *id = graph->id;
+    return ACL_SUCCESS;
+}
+
+API Status aclmdlRIExecuteAsync(Graph *graph, Stream *stream) {
+    LOCKED;
+    TRY(handle_check(GRAPHS, graph));
+    TRY(stream_resolve(&stream));
+    REQUIRE(graph->device == stream->device && !stream->capture);
+    for (const Task *task = graph->tasks.head; task; task = task->next)
+        TRY((task == graph->tasks.head ? submit : enqueue)(stream, *task));
+    return ACL_SUCCESS;
+}
+
+API Status aclmdlRIDestroy(Graph *graph) {
+    LOCKED;
+    TRY(handle_check(GRAPHS, graph));
+    handle_forget(GRAPHS, graph);
+    for (Task *task = graph->tasks.head, *next; task; task = next) {
+        next = task->next;
+        free(task);
+    }
+    free(graph);
+    return ACL_SUCCESS;
+}

@@ -1,0 +1,36 @@
+/* Functions that torch_npu links or needs at start-up, and that have no effect here.
+ * None reads its arguments, so one signature serves for all on x86-64 and aarch64.
+ */
+#include "emulator.h"
+
+#define ACCEPTED(name) API intptr_t name(void) { return ACL_SUCCESS; }
+#define OPAQUE(name) API void *name(void) { static char nothing; return &nothing; }
+#define REFUSED(name) API Status name(void) { return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, #name " is not emulated"); }
+
+/* Profiling, logging and tuning */
+ACCEPTED(MsprofGetHashId) ACCEPTED(MsprofRegisterCallback) ACCEPTED(MsprofReportAdditionalInfo)
+ACCEPTED(MsprofReportApi) ACCEPTED(MsprofReportCompactInfo) ACCEPTED(MsprofSysCycleTime) ACCEPTED(aclAppLog)
+ACCEPTED(aclSetCompileopt) ACCEPTED(aclrtSetDeviceSatMode) ACCEPTED(aclrtSetOpExecuteTimeOut)
+ACCEPTED(aclrtSetOpWaitTimeout) ACCEPTED(aclrtSetStreamFailureMode) ACCEPTED(aclrtSetStreamAttribute)
+ACCEPTED(HcclSetConfig)
+
+/* Describing an operator to the compiler, which then refuses it by name */
+OPAQUE(aclCreateDataBuffer) OPAQUE(aclCreateTensorDesc) OPAQUE(aclopCreateAttr)
+ACCEPTED(aclDestroyDataBuffer) ACCEPTED(aclDestroyTensorDesc) ACCEPTED(aclopDestroyAttr)
+ACCEPTED(aclGetTensorDescDimV2) ACCEPTED(aclGetTensorDescFormat) ACCEPTED(aclGetTensorDescNumDims)
+ACCEPTED(aclGetTensorDescType) ACCEPTED(aclSetTensorDescName) ACCEPTED(aclSetTensorFormat)
+ACCEPTED(aclSetTensorPlaceMent) ACCEPTED(aclSetTensorShape) ACCEPTED(aclopSetAttrBool) ACCEPTED(aclopSetAttrDataType)
+ACCEPTED(aclopSetAttrFloat) ACCEPTED(aclopSetAttrInt) ACCEPTED(aclopSetAttrListBool) ACCEPTED(aclopSetAttrListFloat)
+ACCEPTED(aclopSetAttrListInt) ACCEPTED(aclopSetAttrListListInt) ACCEPTED(aclopSetAttrString)
+
+API Status aclopCompileAndExecute(const char *operator) {
+    return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "the operator %s is not emulated", operator);
+}
+
+/* Dumps, callbacks, kernel binaries and virtual memory */
+REFUSED(aclmdlFinalizeDump) REFUSED(aclmdlInitDump) REFUSED(aclmdlSetDump) REFUSED(aclrtProcessReport)
+REFUSED(aclrtBinaryGetFunction) REFUSED(aclrtBinaryLoadFromData) REFUSED(aclrtGetFunctionAddr)
+REFUSED(rtDevBinaryRegister) REFUSED(rtFunctionRegister) REFUSED(rtGetC2cCtrlAddr) REFUSED(rtKernelLaunch)
+REFUSED(aclrtFreePhysical) REFUSED(aclrtMallocPhysical) REFUSED(aclrtMapMem) REFUSED(aclrtUnmapMem)
+REFUSED(aclrtReleaseMemAddress) REFUSED(aclrtReserveMemAddress) REFUSED(aclrtMemExportToShareableHandle)
+REFUSED(aclrtMemImportFromShareableHandle) REFUSED(aclrtMemSetPidToShareableHandle)

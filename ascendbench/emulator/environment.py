@@ -1,0 +1,25 @@
+"""What a process must inherit to run on an emulated machine."""
+
+import os
+from pathlib import Path
+
+from ascendbench.emulator.build import build
+from ascendbench.emulator.machine import VARIABLE, Machine
+
+
+def emulator_environment(machine: Machine, state: Path) -> dict[str, str]:
+    """The variables to add. Processes that share the folder `state` share one machine."""
+    home = build(machine.cann)
+
+    def prepend(variable: str, folder: Path) -> str:
+        return os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))
+
+    return {
+        VARIABLE: machine.encode(),
+        f"{VARIABLE}_STATE": str(state),
+        "ASCEND_HOME_PATH": str(home),
+        "ASCEND_TOOLKIT_HOME": str(home),
+        "ASCEND_OPP_PATH": str(home / "opp"),
+        "LD_LIBRARY_PATH": prepend("LD_LIBRARY_PATH", home / "lib64"),
+        "PYTHONPATH": prepend("PYTHONPATH", home / "python/site-packages"),
+    }

@@ -1,0 +1,126 @@
+"""The description of an emulated machine: its devices, its clock and its faults."""
+
+import math
+import os
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ascendbench.cann.socs import SOCS, family_of
+from ascendbench.errors import InputError
+
+VARIABLE = "ASCENDBENCH_EMULATOR"
+_MAX_DEVICES = 64
+_MEMORY_BYTES = 8 << 30
+
+# Round figures that no Ascend part has, so that none can be mistaken for a measurement.
+DEFAULT_RATES = {
+    # GB/s. `memory` counts bytes read plus bytes written.
+    **{"h2d": 10.0, "d2h": 12.0, "pageable": 5.0, "link": 20.0, "memory": 100.0},
+    # Matrix products, in 1e12 operations a second.
+    **{"float16": 4.0, "bfloat16": 3.0, "float32": 1.0, "int8": 8.0},
+    # Microseconds: the host's cost of a launch, and the least that a task takes on the device.
+    **{"launch": 10.0, "task": 2.0},
+}
+
+# Each kind with its default amount: a factor, a period ("one in N"), or how many tasks run before it strikes.
+FAULT_AMOUNTS = {
+    **{"slow-copy": 3.0, "slow-link": 3.0, "slow-compute": 3.0},
+    **{"corrupt-copy": 7.0},
+    **{"lost": 20.0, "hang": 20.0, "crash": 20.0},
+}
+
+
+class Fault(NamedTuple):
+    kind: str
+    device: int
+    amount: float
+
+
+def _number(text: str, what: str, least: float) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not least <= value < math.inf:
+        raise InputError(f"{what} must be a number of at least {least:g}, not {text!r}")
+    return value
+
+
+def parse_fault(text: str) -> Fault:
+    match = re.fullmatch(r"([\w-]+)@(\d+)(?:=(.*))?", text.strip().lower())
+    if not match:
+        raise InputError(f"the fault {text!r} is not KIND@DEVICE[=AMOUNT], such as crash@1 or slow-copy@0=2")
+    kind, device, amount = match.groups()
+    if kind not in FAULT_AMOUNTS:
+        raise InputError(f"there is no fault {kind!r}; choose from {', '.join(FAULT_AMOUNTS)}")
+    return Fault(kind, int(device), FAULT_AMOUNTS[kind] if amount is None else _number(amount, f"{kind}'s amount", 1))
+
+
+def parse_clock(text: str) -> dict[str, float] | None:
+    """None for `real`; otherwise the modelled clock's rates, from `modelled` or a list such as `h2d=20,launch=5`."""
+    text = text.strip().lower()
+    if text == "real":
+        return None
+    rates = dict(DEFAULT_RATES)
+    for item in [] if text == "modelled" else text.split(","):
+        name, _, value = (part.strip() for part in item.partition("="))
+        if name not in rates:
+            raise InputError(
+                f"the emulator's clock is real, modelled, or a list of NAME=RATE with names from {', '.join(rates)}; "
+                f"{item!r} is none of these"
+            )
+        rates[name] = _number(value, f"the rate {name}", 0.001)
+    return rates
+
+
+@dataclass(frozen=True)
+class Machine:
+    devices: int = 2
+    soc: str = "Ascend910B3"
+    cann: str = "8.5.0"
+    clock: str | None = None
+    """By default real, and modelled when there are faults."""
+    faults: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.devices <= _MAX_DEVICES:
+            raise InputError(f"the emulator has 1 to {_MAX_DEVICES} devices, not {self.devices}")
+        if self.soc not in SOCS:
+            raise InputError(f"the emulator has no SoC {self.soc!r}; choose from {', '.join(SOCS)}")
+        if not re.fullmatch(r"(8\.[2-9]|9\.\d+)\.(RC)?\d+", self.cann):
+            raise InputError(f"the emulator's CANN is 8.2 to 9.x, written as 8.2.RC1 or 9.0.0, not {self.cann!r}")
+        for fault in map(parse_fault, self.faults):
+            if fault.device >= self.devices:
+                raise InputError(f"{fault.kind}@{fault.device}: the emulator has devices 0 to {self.devices - 1}")
+            if fault.kind.startswith("slow") and not self.rates:
+                raise InputError(f"{fault.kind} needs the modelled clock, and the real one was asked for")
+        self.rates  # noqa: B018  # refuses a bad clock now
+
+    @property
+    def rates(self) -> dict[str, float] | None:
+        return parse_clock(self.clock or ("modelled" if self.faults else "real"))
+
+    def encode(self) -> str:
+        """The value of `VARIABLE`, which settings.c and `current_settings` read."""
+        soc = SOCS[self.soc]
+        settings = {
+            "devices": self.devices,
+            "soc": self.soc,
+            "cann": self.cann,
+            "driver": "25.5.0",
+            "memory_bytes": _MEMORY_BYTES,
+            "cube_cores": soc.cube_cores,
+            "vector_cores": soc.vector_cores,
+            "l2_bytes": soc.l2_mib << 20,
+            "peer_access": int(family_of(self.soc).peer_access),
+            "modelled": int(self.rates is not None),
+            **(self.rates or DEFAULT_RATES),
+            **{f"{fault.kind}@{fault.device}": fault.amount for fault in map(parse_fault, self.faults)},
+        }
+        return " ".join(f"{key}={value}" for key, value in settings.items())
+
+
+def current_settings() -> dict[str, str]:
+    """The machine that this process runs on."""
+    return dict(word.split("=", 1) for word in os.environ[VARIABLE].split())

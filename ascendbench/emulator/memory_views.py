@@ -1,0 +1,47 @@
+"""Emulated device memory, seen as CPU tensors."""
+
+import ctypes
+from typing import NamedTuple
+
+import torch
+
+from ascendbench.dtypes.table import DTYPES
+
+_BY_ACL_CODE = {dtype.acl: getattr(torch, dtype.name) for dtype in DTYPES}
+_MAX_RANK = 16
+
+
+class Span(NamedTuple):
+    """Where a tensor is. As on hardware, queued work holds only addresses and keeps no tensor alive."""
+
+    address: int
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> "Span":
+        return cls(tensor.data_ptr(), tensor.dtype, tuple(tensor.shape), tensor.stride())
+
+    def view(self) -> torch.Tensor:
+        if 0 in self.shape:
+            return torch.empty(self.shape, dtype=self.dtype, device="cpu")
+        elements = 1 + sum((extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True))
+        memory = (ctypes.c_char * (elements * self.dtype.itemsize)).from_address(self.address)
+        return torch.frombuffer(memory, dtype=self.dtype).as_strided(self.shape, self.strides)
+
+
+class CTensor(ctypes.Structure):
+    """`Tensor` of emulator.h."""
+
+    _fields_ = (
+        ("data", ctypes.c_uint64),
+        ("dtype", ctypes.c_int64),
+        ("rank", ctypes.c_int64),
+        ("shape", ctypes.c_int64 * _MAX_RANK),
+        ("strides", ctypes.c_int64 * _MAX_RANK),
+    )
+
+    def view(self) -> torch.Tensor:
+        shape, strides = tuple(self.shape[: self.rank]), tuple(self.strides[: self.rank])
+        return Span(self.data, _BY_ACL_CODE[self.dtype], shape, strides).view()

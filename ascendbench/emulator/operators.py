@@ -1,0 +1,59 @@
+"""Replacing torch_npu's arithmetic with emulated kernels.
+
+Allocation, views and copies stay torch_npu's own. So does its fall-back to the CPU: an operator for which it has no
+kernel gets none here either.
+"""
+
+import warnings
+from typing import Any
+
+import torch
+
+from ascendbench.emulator.kernel import Kernel
+from ascendbench.emulator.launcher import Launcher
+from ascendbench.emulator.machine import current_settings
+
+_UNTOUCHED = {
+    *("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "resize_", "resize_as_", "set_"),
+    *("copy_", "_to_copy", "to", "clone", "contiguous", "_copy_from", "_copy_from_and_resize", "_local_scalar_dense"),
+    *("record_stream", "is_pinned", "pin_memory", "_pin_memory", "is_set_to", "_unsafe_view", "_fused_sdp_choice"),
+}
+_HOST_KEYS = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
+_keep_alive: list[object] = []  # registrations end when their Library is collected
+
+
+def _has(name: str, key: str) -> bool:
+    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(name, key))
+
+
+def _operator(name: str) -> Any:
+    namespace, _, rest = name.partition("::")
+    packet, _, overload = rest.partition(".")
+    return getattr(getattr(getattr(torch.ops, namespace), packet), overload or "default")
+
+
+def install() -> None:
+    launcher, settings = Launcher(), current_settings()
+    library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
+    custom = torch.library.Library("npu", "IMPL")  # type: ignore[no-untyped-call]
+    _keep_alive.extend((launcher, library, custom))
+
+    def replace(name: str, key: str, kernel: Any) -> None:
+        owner: Any = library if name.startswith("aten::") else custom
+        owner.impl(name, kernel, key, allow_override=True)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # torch warns that a kernel is being overridden
+        for name in torch._C._dispatch_get_registrations_for_dispatch_key("PrivateUse1"):
+            composite = _has(name, "CompositeImplicitAutograd")
+            if not name.startswith("aten::") or not (composite or any(_has(name, key) for key in _HOST_KEYS)):
+                continue
+            operator = _operator(name)
+            if operator._opname in _UNTOUCHED or operator.is_view or torch.Tag.inplace_view in operator.tags:
+                continue
+            if composite and not _has(name, "CPU"):  # matmul, attention: built from other operators, as on the CPU
+                replace(name, "PrivateUse1", operator.decompose)
+                replace(name, "AutogradPrivateUse1", operator.decompose)
+            else:
+                replace(name, "PrivateUse1", Kernel(operator, launcher, settings))
+        replace("npu::npu_quant_matmul", "PrivateUse1", Kernel(_operator("npu::npu_quant_matmul"), launcher, settings))

@@ -1,0 +1,42 @@
+"""The emulated install's `sitecustomize`: gives torch_npu its arithmetic as soon as a program has imported it.
+
+It runs at the start of every Python under the emulator, so it imports next to nothing.
+"""
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from types import ModuleType
+from typing import Any
+
+
+class AfterTorchNpu:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        if name != "torch_npu":
+            return None
+        others = (finder for finder in sys.meta_path if not isinstance(finder, AfterTorchNpu))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec is not None and spec.loader is not None:
+            load = spec.loader.exec_module
+
+            def load_then_install(module: ModuleType) -> None:
+                load(module)
+                importlib.import_module("ascendbench.emulator.operators").install()
+
+            setattr(spec.loader, "exec_module", load_then_install)  # noqa: B010
+        return spec
+
+
+def _run_shadowed() -> None:
+    """The `sitecustomize` that this one hides, such as a distribution's own."""
+    here = os.path.dirname(__file__)
+    if here in sys.path:
+        spec = importlib.machinery.PathFinder.find_spec("sitecustomize", sys.path[sys.path.index(here) + 1 :])
+        if spec is not None and spec.loader is not None and spec.origin != __file__:
+            spec.loader.exec_module(importlib.util.module_from_spec(spec))
+
+
+if __name__ == "sitecustomize":
+    sys.meta_path.insert(0, AfterTorchNpu())
+    _run_shadowed()

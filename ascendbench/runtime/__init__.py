@@ -1,0 +1,1 @@
+"""CANN's runtime without torch."""
