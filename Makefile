@@ -24,7 +24,7 @@ lint: $(READY)
 	$(BIN)/mypy
 
 bench: $(READY)
-	$(BIN)/python benchmarks/measure_overhead.py
+	$(BIN)/python benchmarks/quick_run.py
 
 env: $(READY)
 

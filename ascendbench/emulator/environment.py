@@ -17,6 +17,7 @@ def emulator_environment(machine: Machine, state: Path) -> dict[str, str]:
     return {
         VARIABLE: machine.encode(),
         f"{VARIABLE}_STATE": str(state),
+        "THP_MEM_ALLOC_ENABLE": "1",  # huge pages for torch's temporaries, which the emulated arithmetic churns
         "ASCEND_HOME_PATH": str(home),
         "ASCEND_TOOLKIT_HOME": str(home),
         "ASCEND_OPP_PATH": str(home / "opp"),

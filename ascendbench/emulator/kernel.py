@@ -136,7 +136,7 @@ class Kernel:
         return modelled_seconds(self._name, args, _tensors(args), _tensors(results), self._settings)
 
     def _make_plan(self, names: tuple[str, ...], described: tuple[Any, ...]) -> _Plan | None:
-        """Tries the operator on meta tensors. None if that fails: running it then gives the result or the true error."""
+        """Tries the operator on meta tensors. None if that fails: running it gives the result or the true error."""
         values = _map(_stand_in, described)
         try:
             results = self._call(names, values)
@@ -156,7 +156,10 @@ class Kernel:
         first = len(values) - len(names)
         views = (  # a view cannot be resized, so `out` tensors are computed apart and copied in
             *views[:first],
-            *(_map(torch.clone, view) if name in outs else view for name, view in zip(names, views[first:], strict=True)),
+            *(
+                _map(torch.clone, view) if name in outs else view
+                for name, view in zip(names, views[first:], strict=True)
+            ),
         )
         results = self._call(names, views)
         self._launcher.launch(device, lambda: None, self._seconds(names, views, results))

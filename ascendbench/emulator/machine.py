@@ -16,18 +16,30 @@ _MEMORY_BYTES = 8 << 30
 # Round figures that no Ascend part has, so that none can be mistaken for a measurement.
 DEFAULT_RATES = {
     # GB/s. `memory` counts bytes read plus bytes written.
-    **{"h2d": 10.0, "d2h": 12.0, "pageable": 5.0, "link": 20.0, "memory": 100.0},
+    "h2d": 10.0,
+    "d2h": 12.0,
+    "pageable": 5.0,
+    "link": 20.0,
+    "memory": 100.0,
     # Matrix products, in 1e12 operations a second.
-    **{"float16": 4.0, "bfloat16": 3.0, "float32": 1.0, "int8": 8.0},
+    "float16": 4.0,
+    "bfloat16": 3.0,
+    "float32": 1.0,
+    "int8": 8.0,
     # Microseconds: the host's cost of a launch, and the least that a task takes on the device.
-    **{"launch": 10.0, "task": 2.0},
+    "launch": 10.0,
+    "task": 2.0,
 }
 
 # Each kind with its default amount: a factor, a period ("one in N"), or how many tasks run before it strikes.
 FAULT_AMOUNTS = {
-    **{"slow-copy": 3.0, "slow-link": 3.0, "slow-compute": 3.0},
-    **{"corrupt-copy": 7.0},
-    **{"lost": 20.0, "hang": 20.0, "crash": 20.0},
+    "slow-copy": 3.0,
+    "slow-link": 3.0,
+    "slow-compute": 3.0,
+    "corrupt-copy": 7.0,
+    "lost": 20.0,
+    "hang": 20.0,
+    "crash": 20.0,
 }
 
 

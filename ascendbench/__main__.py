@@ -1,0 +1,5 @@
+import sys
+
+from ascendbench.cli import main
+
+sys.exit(main())

@@ -1,0 +1,43 @@
+"""An Ascend NPU, through torch_npu."""
+
+from collections.abc import Callable
+
+import torch
+import torch_npu
+
+from ascendbench.backends.accelerator import Accelerator
+from ascendbench.backends.device import PRODUCT_DTYPES
+from ascendbench.backends.npu_gate import NpuGate
+from ascendbench.cann import Cann
+from ascendbench.cann.socs import family_of
+from ascendbench.runtime.latch import Latch
+
+_FLOAT16_SCALE = 2.0**-12  # exact, and keeps sums of int8 products well inside float16's range
+
+
+class NpuDevice(Accelerator):
+    _kind = "npu"
+    _graph_class = "NPUGraph"
+
+    def int8_product(self, a: torch.Tensor, b: torch.Tensor) -> tuple[Callable[[], torch.Tensor], float]:
+        """torch._int_mm has no NPU kernel, and would run on the host."""
+        result = getattr(torch, family_of(self.name).int8_result)
+        factor = 1.0 if result == torch.int32 else _FLOAT16_SCALE
+        scale = torch.tensor([factor]).to(self)
+        return lambda: torch_npu.npu_quant_matmul(a, b, scale, output_dtype=result), factor
+
+    def _missing_features(self) -> set[str]:
+        family = family_of(self.name)
+        missing = {*family.lacks, *(f"matmul:{name}" for name in PRODUCT_DTYPES if name not in family.products)}
+        return missing if family.graphs and hasattr(self._api, self._graph_class) else missing | {"graphs"}
+
+    def _open(self) -> None:
+        super()._open()
+        # float32 is to mean float32; convolutions default to the shorter HF32.
+        self._api.matmul.allow_hf32 = False
+        self._api.conv.allow_hf32 = False
+        cann = Cann()
+        if cann.modelled_clock:
+            self._clock = "device events on the emulator's modelled clock"
+        self.synchronize()  # torch_npu makes the context on first use, and the latch needs it
+        self._gate = NpuGate(Latch(cann), self._api, self._index)  # resetting the device at exit frees the latch

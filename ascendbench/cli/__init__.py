@@ -1,0 +1,42 @@
+"""The `ascendbench` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from ascendbench import __version__
+from ascendbench.cli import emulate, report, run
+from ascendbench.errors import InputError, StackError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see `{self.prog} --help`)\n")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    split = words.index("--") if "--" in words else len(words)
+    parser = _Parser(prog="ascendbench", description="Validation and benchmarks for Huawei Ascend NPUs.")
+    parser.add_argument("--version", action="version", version=f"ascendbench {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    modules = {"run": run, "report": report, "emulate": emulate}
+    for name, module in modules.items():
+        module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False))
+    if not words or words[0] not in modules:
+        parser.parse_args(words[:1])  # prints the help, the version or the error, and exits
+    name = words[0]
+    options = commands.choices[name].parse_intermixed_args(words[1:split])
+    try:
+        status: int = modules[name].execute(options, words[split + 1 :])
+    except (InputError, StackError) as error:
+        print(f"ascendbench {name}: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        return 1
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    return status

@@ -1,0 +1,54 @@
+"""Show or convert stored reports, and make the report of a run that was killed."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from ascendbench.errors import InputError
+
+FORMATS = ("text", "html", "json", "junit", "benchmarks")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a report or journal, or a folder of them")
+    parser.add_argument("--format", choices=FORMATS, type=str.lower, default="text", help="default: text")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="write there and not to standard output")
+
+
+def execute(options: argparse.Namespace, extra: list[str]) -> int:
+    """The status tells whether the reports could be read, not what they say."""
+    from rich.console import Console
+
+    from ascendbench.results.exports import EXPORTS, write_all, write_export
+    from ascendbench.results.files import REPORT, find_reports, is_journal, load_report
+    from ascendbench.results.journal import is_being_written
+    from ascendbench.results.text import print_summary
+
+    files = [file for path in [*options.paths, *map(Path, extra)] for file in find_reports(path)]
+    export = EXPORTS.get(options.format)
+    if export and len(files) > 1 and not options.out:
+        raise InputError(f"{len(files)} reports cannot all go to standard output as {options.format}; set --out")
+    if options.out and not export:
+        raise InputError(f"--out needs a --format other than text: {', '.join(EXPORTS)}")
+
+    for number, file in enumerate(files, 1):
+        report = load_report(file)
+        if is_journal(file) and not is_being_written(file) and not file.with_name(REPORT).exists():
+            try:
+                write_all(report, file.parent)
+                print(f"Wrote the reports of the killed run to {file.parent}", file=sys.stderr)
+            except OSError as error:
+                print(f"Cannot write the killed run's reports to {file.parent}: {error.strerror}", file=sys.stderr)
+        if export is None:
+            page = file.with_name(EXPORTS["html"].file)
+            print_summary(Console(highlight=False), report, page if page.exists() else None)
+        elif options.out is None:
+            sys.stdout.buffer.write(export.render(report).encode())
+        else:
+            folder = options.out / f"{number}-{file.absolute().parent.name}" if len(files) > 1 else options.out
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                write_export(report, export, folder)
+            except OSError as error:
+                raise InputError(f"cannot write to {folder}: {error.strerror}") from error
+    return 0

@@ -1,0 +1,24 @@
+"""What to do next after each kind of failure."""
+
+SUSPECT_CARD = (
+    "Read `npu-smi info` and the logs under ~/ascend/log. If it happens again on this device and not on others, "
+    "take the device out of service and reset or replace it."
+)
+SUSPECT_CARDS = "Run the devices one at a time with --devices, to tell a card from the link between them."
+SUSPECT_TEST = "It used no device, so look at the test itself."
+TOO_SLOW = "If the check is only slow, raise --deadline."
+WRONG_RESULT = "If it fails again on this device and passes on others, take the device out of service."
+FALLBACK = "Use an operator that the NPU has, or a torch_npu that has this one: the check would have tested the host."
+BROKEN_CHECK = "Read the traceback in the report: the check or the software stack is at fault, not a card."
+BROKEN_FILE = "Mend the file; the traceback is in the report."
+UNSTABLE_COLLECTION = "Make the tests' parameters the same in every process: no sets, random numbers or times in them."
+BROKEN_STACK = (
+    "Source CANN's set_env.sh, and check that torch is a CPU build, that torch_npu has torch's version, and that CANN "
+    "(with its operator package and Python dependencies) and the driver fit them."
+)
+RUN_AGAIN = "Run it again."
+MEND_FIRST = "Mend the failure above, then run again."
+
+
+def after_incident(devices: list[int]) -> str:
+    return SUSPECT_CARDS if len(devices) > 1 else SUSPECT_CARD if devices else SUSPECT_TEST

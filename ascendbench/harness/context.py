@@ -1,0 +1,21 @@
+"""What test modules need to know about the run, even while they are being imported."""
+
+import zlib
+from dataclasses import dataclass, field
+
+import numpy as np
+
+
+@dataclass
+class Context:
+    level: str = "quick"
+    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def seed_for(self, check_id: str) -> int:
+        """Each check gets its own data, the same in every run, so that memory left by another cannot satisfy it."""
+        seed = zlib.crc32(check_id.encode(errors="replace"))
+        self.random = np.random.default_rng(seed)
+        return seed
+
+
+CURRENT = Context()

@@ -1,0 +1,68 @@
+"""Naming a check the same way on every host, install and device."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ascendbench.harness.suites import SUITES_FOLDER
+from ascendbench.results.model import Check
+
+DEVICE_MARK = "device:"  # starts the part of a pytest id that names devices
+
+
+class DeviceIds(tuple[int, ...]):
+    """The parameter behind a device fixture. A project's own `device` parameter is of another type."""
+
+
+def _params(item: pytest.Item) -> dict[str, Any]:
+    callspec = getattr(item, "callspec", None)
+    return dict(callspec.params) if callspec else {}
+
+
+def devices_of(item: pytest.Item) -> list[int]:
+    """In order of first mention."""
+    return list(dict.fromkeys(id for value in _params(item).values() if isinstance(value, DeviceIds) for id in value))
+
+
+def size_of(item: pytest.Item) -> int | None:
+    size = _params(item).get("size")
+    return int(size) if isinstance(size, int) else None
+
+
+def suite_and_module(path: Path) -> tuple[str, str]:
+    """`transfer` and `transfer/host_link` for a built-in file. A user's file is a suite of its own."""
+    stem = path.stem.removeprefix("test_")
+    if path.resolve().is_relative_to(SUITES_FOLDER):
+        return path.parent.name, f"{path.parent.name}/{stem}"
+    packages = []
+    for folder in path.parents:
+        if not (folder / "__init__.py").exists():
+            break
+        packages.append(folder.name)
+    return stem, "/".join([*reversed(packages), stem])
+
+
+def describe(item: pytest.Item) -> Check:
+    """The check as it stands before it has run."""
+    suite, module = suite_and_module(item.path)
+    scope = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+    callspec = getattr(item, "callspec", None)
+    parts = [part for part in callspec._idlist if not part.startswith(DEVICE_MARK)] if callspec else []
+    name = getattr(item, "originalname", item.name) + (f"[{'-'.join(parts)}]" if parts else "")
+    params = {key: _label(value) for key, value in _params(item).items() if not isinstance(value, DeviceIds)}
+    id = "::".join([module, *scope, name])
+    return Check(id=id, suite=suite, devices=devices_of(item), outcome="not_run", params=params)
+
+
+def _label(value: object) -> str:
+    text = str(value)
+    return type(value).__name__ if " at 0x" in text or len(text) > 80 else text
+
+
+def command_to_repeat(item: pytest.Item, target: str, level: str) -> str:
+    built_in = item.path.resolve().is_relative_to(SUITES_FOLDER)
+    words = ["ascendbench", "run", item.path.parent.name if built_in else str(item.path), "--level", level]
+    words += [] if target == "auto" else ["--target", target]
+    return shlex.join([*words, "--", "-k", getattr(item, "originalname", item.name)])

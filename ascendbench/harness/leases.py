@@ -1,0 +1,91 @@
+"""Exclusive use of devices between runs.
+
+A lease is a set of `flock`s. Workers inherit them, so it ends when the last process that could use the device does,
+however that happens.
+"""
+
+import contextlib
+import fcntl
+import os
+import random
+import time
+import urllib.parse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ascendbench.errors import InputError
+from ascendbench.runtime.inventory import Card
+
+
+def lease_keys(kind: str, card: Card) -> list[str]:
+    """Every identity that is known, because a container may be denied one that another is given. The logic id is the
+    last resort: each container counts from 0."""
+    identities = {
+        "serial": card.serial and f"{card.serial}-{card.chip}",
+        "bus": card.bus_id and f"{card.bus_id}-{card.chip}",
+        "physical": card.physical_id,
+    }
+    known = [f"{name}-{value}" for name, value in identities.items() if value is not None] or [f"id-{card.id}"]
+    return [urllib.parse.quote(f"{kind}-{key}", safe="") for key in known]
+
+
+def _open_for_all(path: Path) -> int:
+    """Linux refuses O_CREAT on another user's file in a sticky folder, even when it exists."""
+    try:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
+    except FileExistsError:
+        return os.open(path, (os.O_RDWR if os.access(path, os.W_OK) else os.O_RDONLY) | os.O_NOFOLLOW)
+    os.fchmod(descriptor, 0o666)
+    return descriptor
+
+
+class Leases:
+    def __init__(self, folder: Path, kind: str) -> None:
+        self._folder = folder
+        self._kind = kind
+        self.held: dict[int, list[int]] = {}
+        """File descriptors, by device id."""
+
+    def acquire(self, cards: Sequence[Card], seconds: float, on_wait: Callable[[list[int]], None]) -> bool:
+        """Waits until all are free at once, holding none meanwhile, so that two runs cannot deadlock. When the time is
+        up it keeps those that are free. True if it had to wait."""
+        limit, waited = time.monotonic() + seconds, False
+        while True:
+            taken = [card.id for card in cards if not self._try(card)]
+            if not taken or time.monotonic() >= limit:
+                return waited
+            self.close()
+            if not waited:
+                on_wait(taken)
+            waited = True
+            time.sleep(random.uniform(0.1, 0.3))
+
+    def _try(self, card: Card) -> bool:
+        descriptors = self.held[card.id] = []
+        try:
+            with contextlib.suppress(FileExistsError):
+                self._folder.mkdir(parents=True)
+                self._folder.chmod(0o1777)
+            for key in lease_keys(self._kind, card):
+                descriptors.append(_open_for_all(self._folder / f"{key}.lock"))
+                fcntl.flock(descriptors[-1], fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.release(card.id)
+            return False
+        except OSError as error:
+            raise InputError(f"cannot keep leases in {self._folder}: {error.strerror}; set --lock-dir") from error
+        return True
+
+    def release(self, device: int) -> None:
+        for descriptor in self.held.pop(device, []):
+            os.close(descriptor)
+
+    def close(self) -> None:
+        for device in list(self.held):
+            self.release(device)
+
+    def __enter__(self) -> "Leases":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,49 @@
+"""Live progress: a bar on a terminal, and a line now and then in a log."""
+
+import time
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Column
+
+from ascendbench.results.digest import printable
+from ascendbench.results.model import FAILURES, Check
+from ascendbench.results.text import say
+
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+class LiveProgress:
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        label = TextColumn("{task.description}", table_column=Column(no_wrap=True, ratio=1))
+        self._bar = Progress(
+            *(BarColumn(24), MofNCompleteColumn(), TimeElapsedColumn(), label),
+            console=console,
+            transient=True,
+            expand=True,
+            refresh_per_second=2,
+            disable=not console.is_terminal,
+        )
+        self._task = self._bar.add_task("starting", total=None)
+        self._count = 0
+        self._last_line = 0.0
+
+    def advance(self, check: Check, total: int) -> None:
+        self._count += check.suite != "setup"
+        total = max(total, self._count)
+        self._bar.update(self._task, completed=self._count, total=total, description=escape(printable(check.label)))
+        failed = check.outcome in FAILURES
+        due = not self._console.is_terminal and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
+        if total and (failed or due):
+            self._last_line = time.monotonic()
+            say(self._console, f"[{self._count}/{total}] {check.outcome} {check.label}", "red" if failed else "")
+
+    def __enter__(self) -> "LiveProgress":
+        self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self._bar.disable:
+            self._bar.stop()

@@ -1,0 +1,249 @@
+"""One run, from choosing the target to writing the reports."""
+
+import contextlib
+import itertools
+import os
+import platform
+import shutil
+import signal
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Protocol
+
+from ascendbench import __version__
+from ascendbench.emulator.machine import VARIABLE
+from ascendbench.errors import InputError, StackError
+from ascendbench.harness.dispatch import Dispatcher
+from ascendbench.harness.lanes import Worker
+from ascendbench.harness.leases import Leases
+from ascendbench.harness.ledger import Ledger, Obstacle
+from ascendbench.harness.protocol import Assignment, Done
+from ascendbench.harness.settings import Settings
+from ascendbench.harness.survey import survey
+from ascendbench.harness.targets import Target, restrict, target_environment
+from ascendbench.results.exports import EXPORTS, write_all
+from ascendbench.results.files import load_report
+from ascendbench.results.journal import Journal
+from ascendbench.results.model import Device, Host, Report, counted, name_devices
+from ascendbench.runtime.inventory import Card, Inventory
+
+_SCRATCH = ".ascendbench-scratch"
+
+
+class Observer(Protocol):
+    def note(self, text: str) -> None: ...
+
+    def surveyed(self, header: Report) -> None: ...
+
+    def result(self, nodeid: str, done: Done, total: int) -> None: ...
+
+    def should_stop(self) -> bool: ...
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _first_header(settings: Settings, target: Target) -> Report:
+    return Report(
+        verdict="fail",
+        complete=False,
+        target=target.name,
+        target_reason=target.reason,
+        emulated=target.name == "emulator",
+        started=datetime.now().astimezone().isoformat(timespec="seconds"),
+        level=settings.level,
+        require_judged=settings.require_judged,
+        host=Host(name=platform.node(), system=f"{platform.system()} {platform.release()}", machine=platform.machine()),
+        stack={
+            "torch": _version("torch"),
+            "torch_npu": _version("torch_npu") if target.backend == "npu" else None,
+            **dict.fromkeys(("cann", "driver", "firmware")),
+            **{package: _version(package) for package in ("numpy", "pytest-benchmark")},
+            "python": platform.python_version(),
+            "ascendbench": __version__,
+        },
+        devices=[],
+        checks=[],
+    )
+
+
+def new_report_folder(parent: Path, target: Target) -> Path:
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{target.name}"
+    for attempt in itertools.count(1):
+        folder = parent / (stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise InputError(f"cannot write reports to {parent}: {error.strerror}; set --out") from error
+        break
+    return folder
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[Callable[[], None]]:
+    """SIGTERM and SIGHUP act like Ctrl-C, once. After that, or after calling what this yields, all three are ignored,
+    so that the workers are ended and the reports written."""
+    armed = True
+
+    def disarm() -> None:
+        nonlocal armed
+        armed = False
+
+    def interrupt(*_: object) -> None:
+        if armed:
+            disarm()
+            raise KeyboardInterrupt
+
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        numbers.append(signal.SIGHUP)
+    in_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, interrupt) for number in numbers if in_main}
+    try:
+        yield disarm
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+class Run:
+    def __init__(self, settings: Settings, target: Target, pytest_args: Sequence[str], observer: Observer) -> None:
+        self._settings = settings
+        self._target = target
+        self._pytest_args = list(pytest_args)
+        self._observer = observer
+        self._workers = itertools.count()
+
+    def execute(self, out: Path) -> Report:
+        """Raises `InputError`, and writes no report, if the arguments turn out to be unusable."""
+        with _interruptible() as disarm, Journal(out) as journal:
+            for export in EXPORTS.values():  # an earlier run's would pass for this one's if this one is killed
+                (out / export.file).unlink(missing_ok=True)
+            self._ledger = Ledger(journal, _first_header(self._settings, self._target), self._on_result)
+            try:
+                with self._scratch_folder(out) as self._scratch:
+                    complete = self._run_checks()
+                    disarm()
+            except KeyboardInterrupt:
+                complete = False
+            except StackError as error:
+                disarm()
+                self._ledger.record_setup_error("stack", error.cause, error.fix)
+                complete = self._ledger.plan is None
+            except InputError:
+                journal.path.unlink()
+                raise
+            self._ledger.update(complete=complete)
+            report = load_report(journal.path)
+            write_all(report, out)
+            journal.path.unlink()
+        return report
+
+    def collect(self) -> list[str]:
+        """The checks that `execute` would run, found without leasing or opening a device."""
+        with tempfile.TemporaryDirectory() as folder, Journal(Path(folder)) as journal:
+            self._scratch = Path(folder)
+            self._ledger = Ledger(journal, _first_header(self._settings, self._target), lambda *_: None)
+            cards, inventory = self._survey()
+            for card in cards:
+                self._ledger.withdraw(card.id, Obstacle("", ""))
+            self._dispatch(cards, inventory, {}, lambda: self._ledger.plan is not None)
+            for check in load_report(journal.path).checks:
+                if check.outcome == "error":
+                    raise InputError(f"{check.id}: {check.message}")
+            return [planned.check.label for planned in self._ledger.plan or []]
+
+    @contextlib.contextmanager
+    def _scratch_folder(self, out: Path) -> Iterator[Path]:
+        """Beside the journal, so that after a kill the workers' logs are there too."""
+        folder = out / _SCRATCH
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _on_result(self, nodeid: str, done: Done) -> None:
+        self._observer.result(nodeid, done, len(self._ledger.plan or []))
+
+    def _survey(self) -> tuple[list[Card], Inventory]:
+        self._environment = target_environment(self._target, self._settings, self._scratch)
+        inventory = survey(self._target.backend, self._environment, self._scratch)
+        wanted = self._settings.devices
+        cards = [card for card in inventory.cards if wanted is None or card.id in wanted]
+        facts = ("id", "name", "serial", "index", "physical_id", "bus_id")
+        self._ledger.update(
+            target="emulator" if inventory.emulated else self._target.name,
+            emulated=inventory.emulated,
+            emulator=self._environment.get(VARIABLE) if inventory.emulated else None,
+            stack={**self._ledger.header.stack, **inventory.versions},
+            devices=[Device(**{fact: getattr(card, fact) for fact in facts}) for card in cards],
+        )
+        return cards, inventory
+
+    def _run_checks(self) -> bool:
+        cards, inventory = self._survey()
+        self._observer.surveyed(self._ledger.header)
+        self._check_count([card.id for card in inventory.cards])
+        if not cards:
+            return True
+        with Leases(Path(self._settings.lock_dir), self._ledger.header.target) as leases:
+            waited = leases.acquire(cards, self._settings.lock_wait, self._on_wait)
+            if waited or any(card.processes for card in cards):  # the processes seen may have been another run's
+                cards, inventory = self._survey()
+            for card in cards:
+                if obstacle := self._obstacle_for(card, card.id in leases.held):
+                    self._ledger.withdraw(card.id, obstacle)
+                    leases.release(card.id)
+            return self._dispatch(cards, inventory, leases.held, self._observer.should_stop)
+
+    def _on_wait(self, ids: list[int]) -> None:
+        self._observer.note(f"Another run holds {name_devices(ids)}; waiting up to {self._settings.lock_wait:g} s.")
+
+    def _check_count(self, visible: list[int]) -> None:
+        found = f"{counted(len(visible), 'device')} visible: {', '.join(map(str, visible))}."
+        fix = "Compare with `npu-smi info`, and check ASCEND_RT_VISIBLE_DEVICES and the container's device list."
+        if self._settings.expect_devices not in (None, len(visible)):
+            self._ledger.record_setup_error("device_count", f"Expected {self._settings.expect_devices}; {found}", fix)
+        if missing := sorted(set(self._settings.devices or ()) - set(visible)):
+            self._ledger.record_setup_error("named_devices", f"Cannot find {name_devices(missing)}; {found}", fix)
+
+    def _obstacle_for(self, card: Card, leased: bool) -> Obstacle | None:
+        if not leased:
+            return Obstacle(f"Another ascendbench run holds device {card.id}.", "Run later, or raise --lock-wait.")
+        if card.processes and not self._settings.allow_busy:
+            message = f"Device {card.id} is in use by process {', '.join(map(str, card.processes))}."
+            return Obstacle(message, "Stop that process, or pass --allow-busy and accept figures that it disturbs.")
+        return None
+
+    def _dispatch(
+        self, cards: list[Card], inventory: Inventory, leases: dict[int, list[int]], should_stop: Callable[[], bool]
+    ) -> bool:
+        # Workers run side by side, and each would otherwise start a thread for every core.
+        self._environment.setdefault("OMP_NUM_THREADS", str(max(1, len(os.sched_getaffinity(0)) // max(1, len(cards)))))
+
+        def spawn(visible: Sequence[Card]) -> Worker:
+            assignment = Assignment(
+                self._settings,
+                self._target.backend,
+                [card.id for card in cards],
+                list(visible),
+                self._pytest_args,
+                str(self._scratch / f"worker-{next(self._workers)}.log"),
+            )
+            descriptors = [descriptor for card in visible for descriptor in leases[card.id]]
+            return Worker(assignment, restrict(self._environment, self._target, visible), descriptors)
+
+        on_host_cores = inventory.emulated and not inventory.modelled_clock
+        return Dispatcher(self._ledger, cards, spawn, self._settings.check_deadline, on_host_cores, should_stop).run()

@@ -1,0 +1,49 @@
+"""Which checks may start now, and which devices may still be used. No processes and no clocks here."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ascendbench.results.verdicts import sole_common_device
+
+
+class Head(NamedTuple):
+    """The check that a lane is running, or would run next."""
+
+    position: int
+    """How many checks the lane has finished."""
+    exclusive: bool
+    state: str
+    """`idle`, `running`, or `busy` with starting or stopping a process."""
+
+
+def startable(heads: Sequence[Head]) -> list[int]:
+    """Indices into `heads`. Lanes run side by side up to an exclusive check, and then take turns at it, which keeps
+    their measurements of the same thing close in time."""
+    if any(head.exclusive and head.state == "running" for head in heads):
+        return []
+    barrier = min((head.position for head in heads if head.exclusive), default=None)
+    idle = [(index, head) for index, head in enumerate(heads) if head.state == "idle"]
+    shared = [index for index, head in idle if not head.exclusive and (barrier is None or head.position <= barrier)]
+    if shared or len(idle) < len(heads):
+        return shared
+    return [index for index, head in idle if head.exclusive and head.position == barrier][:1]
+
+
+class Incidents:
+    """Crashes, time-outs and device errors, by the devices that the check was using."""
+
+    def __init__(self) -> None:
+        self._groups: list[frozenset[int]] = []
+
+    def add(self, devices: Sequence[int]) -> int | None:
+        """The device to retire, if this is the second incident with that device and no other in common."""
+        self._groups.append(frozenset(devices))
+        for device in devices:
+            groups = [group for group in self._groups if device in group]
+            if len(groups) > 1 and sole_common_device(groups) == device:
+                return device
+        return None
+
+    def repeated(self, devices: Sequence[int]) -> bool:
+        """Whether these devices have failed together twice, though neither can be singled out."""
+        return len(devices) > 1 and self._groups.count(frozenset(devices)) > 1

@@ -1,0 +1,134 @@
+"""A run's settings, from the command line over the config over the defaults."""
+
+import difflib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ascendbench.cann.socs import SOCS
+from ascendbench.emulator.machine import Machine
+from ascendbench.errors import InputError
+from ascendbench.harness.options import DEFAULT_LOCK_DIR, EMULATOR_OPTIONS, OPTIONS, Option
+
+MAX_CONFIG_BYTES = 1 << 20
+
+
+class Level(NamedTuple):
+    """All in seconds."""
+
+    deadline: float
+    budget: float
+    """For one measurement."""
+    longest_call: float
+    """A ladder of sizes stops before one call would take longer."""
+
+
+LEVEL_LIMITS = {"quick": Level(60, 0.15, 0.02), "standard": Level(300, 1.0, 0.25), "full": Level(900, 3.0, 1.0)}
+
+
+class Settings(msgspec.Struct, kw_only=True, frozen=True):
+    target: str = "auto"
+    level: str = "quick"
+    devices: list[int] | None = None
+    expect_devices: int | None = None
+    deadline: float | None = None
+    config: str | None = None
+    out: str | None = None
+    lock_dir: str = DEFAULT_LOCK_DIR
+    lock_wait: float = 600
+    allow_busy: bool = False
+    require_judged: bool = False
+    emulator_devices: int | None = None
+    emulator_soc: str | None = None
+    emulator_cann: str | None = None
+    emulator_clock: str | None = None
+    fault: list[str] | None = None
+
+    @property
+    def check_deadline(self) -> float:
+        return self.deadline or LEVEL_LIMITS[self.level].deadline
+
+    @property
+    def emulator_options_given(self) -> list[str]:
+        return [option.name for option in EMULATOR_OPTIONS if getattr(self, option.field)]
+
+    def machine(self) -> Machine:
+        soc = self.emulator_soc
+        given: dict[str, Any] = {
+            "devices": self.emulator_devices,
+            "soc": soc and next((name for name in SOCS if soc.lower() in (name.lower(), name[6:].lower())), soc),
+            "cann": self.emulator_cann and self.emulator_cann.upper(),
+            "clock": self.emulator_clock,
+            "faults": tuple(self.fault or ()),
+        }
+        return Machine(**{name: value for name, value in given.items() if value})
+
+
+def _convert(option: Option, value: object, where: str) -> Any:
+    items = value if isinstance(value, list) else [value]
+    try:
+        if option.metavar is None:
+            if not isinstance(value, bool):
+                raise ValueError("give true or false, without quotes")
+            return value
+        if not all(type(item) in (str, int, float) for item in items):
+            raise ValueError(f"give {option.metavar}")
+        if option.repeats:
+            return [option.parse(str(item)) for item in items]
+        if isinstance(value, list) and option.name != "devices":
+            raise ValueError("give one value, not a list")
+        return option.parse(",".join(map(str, items)))
+    except ValueError as error:
+        raise InputError(f"{where}{option.name} cannot be {value!r}: {error}") from error
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_CONFIG_BYTES + 1)
+        if len(data) > MAX_CONFIG_BYTES:
+            raise InputError(f"the config {path} is larger than the limit of {MAX_CONFIG_BYTES >> 20} MiB")
+        table: dict[str, Any] = msgspec.toml.decode(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read the config {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"the config {path} is not UTF-8 text; save it as UTF-8") from error
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"the config {path} is not valid TOML: {error}") from error
+    return table
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    """Keys may have any letter case, and `-` or `_`. Paths are relative to the file."""
+    known = {option.name: option for option in OPTIONS if option.name != "config"}
+    values = {}
+    for key, value in _read_toml(path).items():
+        name = key.lower().replace("_", "-")
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            hint = f"did you mean {close[0]}?" if close else f"the keys, outside any [table], are {', '.join(known)}"
+            raise InputError(f"{path}: there is no option {key!r}; {hint}")
+        option = known[name]
+        if option.field in values:
+            raise InputError(f"{path}: {name} is given twice")
+        value = _convert(option, value, f"{path}: ")
+        values[option.field] = str(path.parent / Path(value).expanduser()) if option.is_path else value
+    return values
+
+
+def resolve_settings(arguments: Mapping[str, Any], prefix: str = "") -> Settings:
+    """`arguments` is what argparse made of `Option.argparse_keywords(prefix)`."""
+    given = {}
+    for option in OPTIONS:
+        if (value := arguments.get(prefix + option.field)) is not None:
+            value = _convert(option, value, "")
+            given[option.field] = str(Path(value).expanduser().absolute()) if option.is_path else value
+    settings = Settings(**{**(read_config(Path(given["config"])) if "config" in given else {}), **given})
+    if settings.emulator_options_given and settings.target not in ("auto", "emulator"):
+        raise InputError(
+            f"{settings.emulator_options_given[0]} is for the emulator, and the target is {settings.target}"
+        )
+    settings.machine()  # refuses a bad machine before anything starts
+    return settings

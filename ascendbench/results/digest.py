@@ -1,0 +1,125 @@
+"""What the terminal summary and the HTML page both say about a report."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from ascendbench.results.model import FAILURES, Check, Metric, Report, counted, name_devices
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+class Cell(NamedTuple):
+    state: str
+    """pass, fail, not_run or none."""
+    text: str
+
+
+class Headline(NamedTuple):
+    title: str
+    unit: str
+    cells: dict[int, str]
+
+
+class Group(NamedTuple):
+    """Checks that ended for the same reason."""
+
+    message: str
+    next_step: str
+    checks: list[Check]
+
+    @property
+    def where(self) -> str:
+        ids = sorted({device for check in self.checks for device in check.devices})
+        return f" on {name_devices(ids)}" if ids else ""
+
+
+def printable(text: str) -> str:
+    """Control characters spelt out: they would drive a terminal, and XML cannot hold them."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def figure(value: float) -> str:
+    """Three significant digits, and no exponent."""
+    if not value or not math.isfinite(value):
+        return f"{value:g}"
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
+
+
+def verdict_line(report: Report) -> str:
+    blamed = [device.id for device in report.devices if device.verdict == "fail"]
+    reasons = [*([f"{name_devices(blamed)} at fault"] if blamed else []), *report.reasons]
+    return report.verdict.upper() + (f": {'; '.join(reasons)}" if reasons else "")
+
+
+def counts_line(report: Report) -> str:
+    outcomes = Counter(check.outcome for check in report.checks)
+    metrics = Counter(metric.verdict for check in report.checks for metric in check.metrics)
+    checks = ", ".join(f"{count} {outcome.replace('_', ' ')}" for outcome, count in outcomes.most_common())
+    return (
+        f"{counted(len(report.checks), 'check')}{': ' if checks else ''}{checks}. "
+        f"{counted(metrics.total(), 'metric')}: {metrics['unjudged']} unjudged, {metrics['inconclusive']} inconclusive."
+    )
+
+
+def _cell(checks: Iterable[Check]) -> Cell:
+    outcomes = Counter(check.outcome for check in checks)
+    failures = sum(outcomes[outcome] for outcome in FAILURES)
+    parts = {"FAILED": failures, "not run": outcomes["not_run"], "passed": outcomes["passed"]}
+    text = ", ".join(f"{count} {word}" for word, count in parts.items() if count)
+    state = "fail" if failures else "not_run" if outcomes["not_run"] else "pass" if text else "none"
+    return Cell(state, text or ("skipped" if outcomes else "-"))
+
+
+def grid(report: Report) -> tuple[list[str], dict[str, list[Cell]]]:
+    """The suites, and a row of cells for each device. Checks on several devices have a row of their own."""
+    suites = list(dict.fromkeys(check.suite for check in report.checks))
+    rows: dict[str, list[Check]] = {f"device {device.id}": [] for device in report.devices}
+    for check in sorted(report.checks, key=lambda check: not check.devices):
+        row = name_devices(check.devices) if len(check.devices) == 1 else "between devices" if check.devices else "host"
+        rows.setdefault(row, []).append(check)
+    return suites, {
+        row: [_cell(check for check in checks if check.suite == suite) for suite in suites]
+        for row, checks in rows.items()
+    }
+
+
+def headlines(report: Report) -> list[Headline]:
+    """Each at the largest size that all devices ran. A check on several devices counts for its first, and the worst of
+    a device's figures is shown, so that one slow link is not hidden."""
+    found: dict[str, dict[int, list[Metric]]] = defaultdict(lambda: defaultdict(list))
+    for check in report.checks:
+        for metric in check.metrics:
+            if metric.headline and check.devices:
+                found[metric.headline][check.devices[0]].append(metric)
+    lines = []
+    for title, by_device in found.items():
+        shared = set.intersection(*({metric.size or 0 for metric in metrics} for metrics in by_device.values()))
+        cells = {}
+        for device, metrics in by_device.items():
+            size = max(shared or {metric.size or 0 for metric in metrics})
+            values = [metric.value for metric in metrics if (metric.size or 0) == size]
+            cells[device] = figure(min(values) if metrics[0].better == "higher" else max(values))
+        lines.append(Headline(title, metrics[0].unit, cells))
+    return lines
+
+
+def _grouped(report: Report, wanted: Callable[[Check], bool]) -> list[Group]:
+    groups: dict[tuple[str, str], list[Check]] = defaultdict(list)
+    for check in filter(wanted, report.checks):
+        groups[check.message, check.next_step].append(check)
+    return [Group(*key, checks) for key, checks in groups.items()]
+
+
+def failures(report: Report) -> list[Check]:
+    return [check for check in report.checks if check.outcome in FAILURES]
+
+
+def not_run(report: Report) -> list[Group]:
+    return _grouped(report, lambda check: check.outcome == "not_run")
+
+
+def skipped(report: Report) -> list[Group]:
+    return _grouped(report, lambda check: check.outcome == "skipped")

@@ -1,0 +1,99 @@
+"""Results on disk as they arrive, so that a killed run still yields a report.
+
+Each line replaces either the report's header or one check. A finished run makes its report by the same replay.
+"""
+
+import fcntl
+import os
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from ascendbench.errors import InputError
+from ascendbench.results.model import Check, Report
+from ascendbench.results.verdicts import judge
+
+JOURNAL = "journal.jsonl"
+
+
+class _Header(msgspec.Struct, tag="header"):
+    report: Report
+
+
+class _Entry(msgspec.Struct, tag="check"):
+    key: str
+    check: Check
+    elapsed: float
+
+
+class Journal:
+    """Locked while it is open, which tells a run that is under way from one that was killed."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / JOURNAL
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._file = self.path.open("ab")
+        except OSError as error:
+            raise InputError(f"cannot write reports to {folder}: {error.strerror}") from error
+        if not _try_lock(self._file.fileno()):
+            self._file.close()
+            raise InputError(f"another run is writing to {folder}; give this one its own --out")
+        self._file.truncate(0)
+
+    def write_header(self, report: Report) -> None:
+        self._write([_Header(report)])
+
+    def write_checks(self, checks: dict[str, Check], elapsed: float) -> None:
+        self._write([_Entry(key, check, elapsed) for key, check in checks.items()])
+
+    def _write(self, records: list[_Header] | list[_Entry]) -> None:
+        self._file.write(msgspec.json.Encoder().encode_lines(records))
+        self._file.flush()
+        os.fsync(self._file.fileno())  # a failing card can take the whole host down
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> "Journal":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:  # some network file systems have no locks
+        pass
+    return True
+
+
+def is_being_written(path: Path) -> bool:
+    with path.open("rb") as file:
+        return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+
+
+def replay(text: bytes, source: Path) -> Report:
+    """The judged report. A last line that was cut short is passed over; damage anywhere else is an error."""
+    decoder = msgspec.json.Decoder(_Header | _Entry)
+    header, checks, elapsed = None, {}, 0.0
+    lines = text.splitlines()
+    for number, line in enumerate(lines, 1):
+        try:
+            record = decoder.decode(line)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            if number == len(lines) or not line.strip():
+                continue
+            raise InputError(f"{source} is damaged at line {number}: {error}") from error
+        if isinstance(record, _Header):
+            header = record.report
+        else:
+            checks[record.key], elapsed = record.check, record.elapsed
+    if header is None:
+        raise InputError(f"{source} holds no run")
+    return judge(replace(header, checks=list(checks.values()), duration=max(header.duration, elapsed)))

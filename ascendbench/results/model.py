@@ -1,0 +1,99 @@
+"""report.json, format 1. docs/report.schema.json is generated from these classes."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+FORMAT = 1
+MAX_SAMPLES = 32
+EMULATED_NOTICE = "EMULATED RUN: no Ascend device was used. The figures say nothing about Ascend hardware."
+
+Outcome = Literal["passed", "failed", "error", "timeout", "skipped", "not_run"]
+FAILURES: tuple[Outcome, ...] = ("failed", "error", "timeout")
+
+
+class Metric(msgspec.Struct, kw_only=True):
+    """One figure. `value` is the median of the samples, and `spread` their interquartile range over that median."""
+
+    name: str
+    value: float
+    unit: str
+    better: Literal["higher", "lower"]
+    verdict: Literal["pass", "fail", "inconclusive", "unjudged"] = "unjudged"
+    method: str
+    samples: Annotated[list[float], msgspec.Meta(max_length=MAX_SAMPLES)] = []
+    spread: float | None = None
+    steady: bool | None = None
+    size: int | None = None
+    headline: str | None = None
+    seconds: dict[str, int | float | str] = {}
+
+
+class Check(msgspec.Struct, kw_only=True):
+    """One test on one set of devices. `id` is the same on every host, install and device."""
+
+    id: str
+    suite: str
+    devices: list[int]
+    outcome: Outcome
+    message: str = ""
+    next_step: str = ""
+    metrics: list[Metric] = []
+    params: dict[str, str] = {}
+    implicates: bool = False
+    details: str = ""
+    duration: float = 0.0
+
+    @property
+    def label(self) -> str:
+        return f"{self.id} on {name_devices(self.devices)}" if self.devices else self.id
+
+
+class Device(msgspec.Struct, kw_only=True):
+    """`id` is the logic id. The verdict is `fail` only when the evidence points at this device."""
+
+    id: int
+    name: str
+    serial: str | None = None
+    verdict: Literal["pass", "fail"] = "pass"
+    note: str = ""
+    index: int | None = None
+    physical_id: int | None = None
+    bus_id: str | None = None
+    memory_total_mb: int | None = None
+
+
+class Host(msgspec.Struct, kw_only=True):
+    name: str
+    system: str = ""
+    machine: str = ""
+
+
+class Report(msgspec.Struct, kw_only=True):
+    """One run on one host."""
+
+    format: int = FORMAT
+    notice: str | None = None
+    verdict: Literal["pass", "fail"]
+    reasons: list[str] = []
+    complete: bool
+    target: str
+    target_reason: str = ""
+    emulated: bool
+    emulator: str | None = None
+    started: str
+    duration: float = 0.0
+    level: str = "quick"
+    require_judged: bool = False
+    host: Host
+    stack: dict[str, str | None]
+    devices: list[Device]
+    checks: list[Check]
+
+
+def name_devices(ids: list[int]) -> str:
+    return f"device{'s' if len(ids) > 1 else ''} {', '.join(map(str, ids))}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,87 @@
+"""The short summary that ends a run."""
+
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ascendbench.results import digest
+from ascendbench.results.model import Report, counted
+
+_STYLES = {"pass": "green", "fail": "bold red", "not_run": "yellow", "none": "dim"}
+_MOST_FAILURES = 20
+_MOST_LINES = 6
+_DEVICES_PER_TABLE = 8
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(digest.printable(text), style=style)
+
+
+def say(console: Console, text: str = "", style: str = "") -> None:
+    """As it is: never read as markup, and never wrapped, so that paths and commands can be copied."""
+    console.print(_text(text, style), soft_wrap=True)
+
+
+def _table(*columns: str) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    for column in columns:
+        table.add_column(_text(column), overflow="fold")
+    return table
+
+
+def _print_grid(console: Console, report: Report) -> None:
+    suites, rows = digest.grid(report)
+    table = _table("", *suites)
+    for row, cells in rows.items():
+        table.add_row(row, *(_text(cell.text, _STYLES[cell.state]) for cell in cells))
+    console.print("", table)
+    for device in report.devices:
+        if device.verdict == "fail" or device.note:
+            identity = ", ".join(filter(None, [device.name, device.serial, device.bus_id]))
+            state = " is at fault" if device.verdict == "fail" else ""
+            say(console, f"Device {device.id} ({identity}){state}. {device.note}".strip(), _STYLES["fail"])
+
+
+def _print_headlines(console: Console, report: Report) -> None:
+    lines = digest.headlines(report)
+    for first in range(0, len(report.devices) if lines else 0, _DEVICES_PER_TABLE):
+        ids = [device.id for device in report.devices[first : first + _DEVICES_PER_TABLE]]
+        table = _table("emulated figures" if report.emulated else "figures", "", *(f"dev {id}" for id in ids))
+        for column in table.columns[2:]:
+            column.justify = "right"
+        for line in lines:
+            table.add_row(_text(line.title), _text(line.unit), *(line.cells.get(id, "-") for id in ids))
+        console.print("", table)
+
+
+def _print_problems(console: Console, report: Report) -> None:
+    failures = digest.failures(report)
+    for check in failures[:_MOST_FAILURES]:
+        say(console, f"\n{check.outcome.upper()} {check.label}", _STYLES["fail"])
+        for line in check.message.splitlines()[:_MOST_LINES]:
+            say(console, f"  {line}")
+        say(console, f"  Next: {check.next_step}")
+    if len(failures) > _MOST_FAILURES:
+        say(console, f"\n{counted(len(failures) - _MOST_FAILURES, 'more failure')} in the report.")
+    for group in digest.not_run(report):
+        say(console, f"\nNOT RUN {counted(len(group.checks), 'check')}{group.where}: {group.message}", "yellow")
+        say(console, f"  Next: {group.next_step}")
+    for position, group in enumerate(digest.skipped(report)):
+        say(console, ("" if position else "\n") + f"Skipped {counted(len(group.checks), 'check')}: {group.message}")
+
+
+def print_summary(console: Console, report: Report, page: Path | None) -> None:
+    if report.notice:
+        say(console, report.notice, "bold black on yellow")
+    say(console, digest.verdict_line(report), _STYLES[report.verdict])
+    say(console, digest.counts_line(report))
+    say(console, f"Target {report.target}, level {report.level}, host {report.host.name}, {report.duration:.0f} s.")
+    if report.devices:
+        _print_grid(console, report)
+    _print_headlines(console, report)
+    _print_problems(console, report)
+    if page:
+        say(console, f"\nReport: {page}")

@@ -1,0 +1,22 @@
+"""Everything that a check may import. docs/checks.md is the guide."""
+
+from ascendbench.backends.device import Device
+from ascendbench.harness.inputs import by_level, fits, random_bytes, random_tensor, require, require_memory, sizes
+from ascendbench.harness.measure import Measure, Measurement
+from ascendbench.harness.verify import assert_close, assert_product, assert_same_bytes
+
+__all__ = [
+    "Device",
+    "Measure",
+    "Measurement",
+    "assert_close",
+    "assert_product",
+    "assert_same_bytes",
+    "by_level",
+    "fits",
+    "random_bytes",
+    "random_tensor",
+    "require",
+    "require_memory",
+    "sizes",
+]

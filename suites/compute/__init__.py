@@ -1,0 +1,1 @@
+"""Arithmetic: how fast it is, and whether it is right."""

@@ -1,0 +1,63 @@
+"""The operators that models are made of, against float64 on the host."""
+
+from collections.abc import Callable
+
+import pytest
+import torch
+from torch.nn import functional
+
+from ascendbench.testing import Device, Measure, assert_close, by_level, random_tensor, require
+
+SCALE = by_level(quick=1, standard=2, full=4)
+
+pytestmark = pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+
+
+def time_and_verify(
+    device: Device, measure: Measure, dtype: str, operator: Callable[..., torch.Tensor], *inputs: torch.Tensor
+) -> None:
+    """The reference starts from the rounded inputs, so only the operator's own error is judged."""
+    rounded = [tensor.to(getattr(torch, dtype)) for tensor in inputs]
+    operands = [tensor.to(device) for tensor in rounded]
+    result = operator(*operands)
+
+    def work() -> None:
+        nonlocal result
+        result = operator(*operands)
+
+    measure(work)
+
+    assert (result.dtype, result.device) == (operands[0].dtype, operands[0].device)
+    assert_close(result, operator(*(tensor.double() for tensor in rounded)))
+
+
+def test_attention(device: Device, measure: Measure, dtype: str) -> None:
+    """Causal attention. A wrong result on every device points at CANN's operator package."""
+    require(device, f"matmul:{dtype}")
+
+    def attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+        return functional.scaled_dot_product_attention(query, key, value, is_causal=True)
+
+    time_and_verify(device, measure, dtype, attention, *(random_tensor(1, 8, 256 * SCALE, 64) for _ in range(3)))
+
+
+def test_convolution(device: Device, measure: Measure, dtype: str) -> None:
+    """3x3 with 64 channels. A wrong result on every device points at CANN's operator package."""
+    require(device, f"matmul:{dtype}")
+
+    def convolution(images: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+        return functional.conv2d(images, weight, bias, padding=1)
+
+    images, weight = random_tensor(2 * SCALE, 64, 56, 56), random_tensor(64, 64, 3, 3) / 24
+    time_and_verify(device, measure, dtype, convolution, images, weight, random_tensor(64))
+
+
+def test_layer_norm(device: Device, measure: Measure, dtype: str) -> None:
+    """On data whose mean is not zero. A wrong result on every device points at CANN's operator package."""
+    require(device, dtype)
+
+    def layer_norm(tokens: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+        return functional.layer_norm(tokens, weight.shape, weight, bias)
+
+    tokens = random_tensor(256 * SCALE, 4096) * 2 + 1
+    time_and_verify(device, measure, dtype, layer_norm, tokens, random_tensor(4096), random_tensor(4096))

@@ -1,0 +1,31 @@
+"""Work that is bound by device memory."""
+
+import torch
+
+from ascendbench.testing import Device, Measure, assert_close, by_level, fits, random_tensor
+
+SIZES = [mib << 20 for mib in (1, 4, 16, 64, 128, 256, 1024)][: by_level(quick=5, standard=6, full=7)]
+
+
+def time_add(device: Device, measure: Measure, size: int) -> None:
+    shape = (size // 4096, 1024)
+    a, b = random_tensor(*shape), random_tensor(*shape)
+    left, right, result = a.to(device), b.to(device), device.empty(shape, torch.float32)
+
+    measure(
+        lambda: torch.add(left, right, out=result),
+        nbytes=3 * size,
+        footprint=3 * size,
+        size=size,
+        variant=f"{size >> 20}MiB",
+        headline="vector add",
+    )
+
+    assert_close(result, a + b, tolerance=2.0**-23)
+
+
+def test_add(device: Device, measure: Measure) -> None:
+    """Two reads and a write for each element. A slow result points at device memory or at the vector units."""
+    for size in measure.ladder(SIZES, float):
+        if size == SIZES[0] or fits(device, 3 * size, host=3 * size):
+            time_add(device, measure, size)

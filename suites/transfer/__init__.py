@@ -1,0 +1,1 @@
+"""Copies between the host and devices, within a device, and between devices."""
