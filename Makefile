@@ -7,7 +7,7 @@ READY := $(VENV)/.ready
 # Some of the environment's commands import torch, which fails beside torch_npu when there is no CANN.
 export TORCH_DEVICE_BACKEND_AUTOLOAD = 0
 
-.PHONY: run test lint acceptance bench env
+.PHONY: run test lint acceptance bench schema env
 
 run: $(READY)
 	$(BIN)/ascendbench run $(ARGS)
@@ -25,6 +25,10 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python benchmarks/quick_run.py
+
+schema: $(READY)
+	$(BIN)/python -c 'import json, msgspec, ascendbench.results as r; \
+		print(json.dumps(msgspec.json.schema(r.Report), indent=1))' > docs/report.schema.json
 
 env: $(READY)
 

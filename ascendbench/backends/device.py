@@ -11,9 +11,12 @@ from ascendbench.dtypes.table import DTYPES
 
 Work = Callable[[], object]
 PRODUCT_DTYPES = ("float16", "bfloat16", "float32", "int8")
-FEATURES = frozenset(
-    {"host_link", "graphs", *(dtype.name for dtype in DTYPES), *(f"matmul:{name}" for name in PRODUCT_DTYPES)}
-)
+FEATURES = {
+    "host_link": "host link",
+    "graphs": "graphs",
+    **{dtype.name: dtype.name for dtype in DTYPES},
+    **{f"matmul:{name}": f"{name} matrix product" for name in PRODUCT_DTYPES},
+}
 _Self = TypeVar("_Self", bound="Device")
 
 
@@ -69,9 +72,7 @@ class Device(str):
 
     def supports(self, feature: str) -> bool:
         """`feature` is a dtype's name, `matmul:` and a dtype's name, `graphs` or `host_link`."""
-        if feature not in FEATURES:
-            raise ValueError(f"{feature!r} is not a feature; choose from {', '.join(sorted(FEATURES))}")
-        return feature not in self._missing_features()
+        return self._why_not(feature) is None
 
     def can_access(self, peer: "Device") -> bool:
         """Whether copies to `peer` go directly."""
@@ -104,6 +105,11 @@ class Device(str):
     def int8_product(self, a: torch.Tensor, b: torch.Tensor) -> tuple[Callable[[], torch.Tensor], float]:
         """A callable that multiplies two int8 matrices, and the factor that its result carries."""
         return lambda: torch._int_mm(a, b), 1.0
+
+    def _why_not(self, feature: str) -> str | None:
+        if feature not in FEATURES:
+            raise ValueError(f"{feature!r} is not a feature; choose from {', '.join(FEATURES)}")
+        return f"{self.name} has no {FEATURES[feature]}" if feature in self._missing_features() else None
 
     def _missing_features(self) -> set[str]:
         return {"host_link", "graphs"}

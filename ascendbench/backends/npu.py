@@ -1,5 +1,6 @@
 """An Ascend NPU, through torch_npu."""
 
+import os
 from collections.abc import Callable
 
 import torch
@@ -26,6 +27,11 @@ class NpuDevice(Accelerator):
         scale = torch.tensor([factor]).to(self)
         return lambda: torch_npu.npu_quant_matmul(a, b, scale, output_dtype=result), factor
 
+    def _why_not(self, feature: str) -> str | None:
+        if feature == "graphs" and os.environ.get("TASK_QUEUE_ENABLE") == "2":
+            return "torch_npu cannot capture graphs with TASK_QUEUE_ENABLE=2"
+        return super()._why_not(feature)
+
     def _missing_features(self) -> set[str]:
         family = family_of(self.name)
         missing = {*family.lacks, *(f"matmul:{name}" for name in PRODUCT_DTYPES if name not in family.products)}
@@ -36,6 +42,8 @@ class NpuDevice(Accelerator):
         # float32 is to mean float32; convolutions default to the shorter HF32.
         self._api.matmul.allow_hf32 = False
         self._api.conv.allow_hf32 = False
+        # Before the A2, torch_npu compiles each operator for each new shape, which takes many seconds.
+        self._api.set_compile_mode(jit_compile=False)
         cann = Cann()
         if cann.modelled_clock:
             self._clock = "device events on the emulator's modelled clock"

@@ -18,7 +18,7 @@ class NpuGate:
         self._latch = latch
         self._npu = npu
         self._index = index
-        self._idle_stream = npu.Stream(index, priority=-1)
+        self._idle_stream = npu.Stream(index)
 
     def __call__(self, enqueue: Work, expected_seconds: float) -> bool:
         once = threading.Lock()

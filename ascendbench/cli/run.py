@@ -43,5 +43,6 @@ def execute(options: argparse.Namespace, pytest_args: list[str]) -> int:
         value = getattr(options, option.field)
         for each in [] if value is None else value if option.repeats else [value]:
             arguments.append(f"--ascend-{option.name}" + ("" if each is True else f"={each}"))
+    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # another pytest plugin may import torch before ours is asked
     status = pytest.main([*arguments, *paths, *pytest_args])
     return {pytest.ExitCode.OK: 0, pytest.ExitCode.USAGE_ERROR: 2}.get(pytest.ExitCode(status), 1)

@@ -7,6 +7,10 @@ from ascendbench.emulator.build import build
 from ascendbench.emulator.machine import VARIABLE, Machine
 
 
+def install_variables(home: Path) -> dict[str, str]:
+    return {"ASCEND_HOME_PATH": str(home), "ASCEND_TOOLKIT_HOME": str(home), "ASCEND_OPP_PATH": str(home / "opp")}
+
+
 def emulator_environment(machine: Machine, state: Path) -> dict[str, str]:
     """The variables to add. Processes that share the folder `state` share one machine."""
     home = build(machine.cann)
@@ -18,9 +22,7 @@ def emulator_environment(machine: Machine, state: Path) -> dict[str, str]:
         VARIABLE: machine.encode(),
         f"{VARIABLE}_STATE": str(state),
         "THP_MEM_ALLOC_ENABLE": "1",  # huge pages for torch's temporaries, which the emulated arithmetic churns
-        "ASCEND_HOME_PATH": str(home),
-        "ASCEND_TOOLKIT_HOME": str(home),
-        "ASCEND_OPP_PATH": str(home / "opp"),
+        **install_variables(home),
         "LD_LIBRARY_PATH": prepend("LD_LIBRARY_PATH", home / "lib64"),
         "PYTHONPATH": prepend("PYTHONPATH", home / "python/site-packages"),
     }

@@ -1,7 +1,6 @@
 """Child processes that never outlive their run."""
 
 import contextlib
-import ctypes
 import os
 import signal
 import subprocess
@@ -9,17 +8,11 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-_PARENT = "ASCENDBENCH_PARENT"
-_PR_SET_PDEATHSIG = 1
 _KILL_WAIT = 10.0  # a process that is stuck in the driver outlasts even SIGKILL
 MAX_LOG_BYTES = 16 << 10
 
-
-def die_with_parent() -> None:
-    """For the child to call first. It covers the one case in which the parent cannot clean up: SIGKILL."""
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-    if str(os.getppid()) != os.environ.pop(_PARENT):
-        os._exit(1)
+# Reads a pipe that only the parent holds, so it acts in the one case that the parent cannot handle: its own SIGKILL.
+_GUARD = 'read -r nothing; kill -s KILL -- "-$0"'
 
 
 def read_log(path: Path, start: int = 0) -> str:
@@ -43,14 +36,16 @@ class Child:
         with log.open("ab") as output:
             self._process = subprocess.Popen(
                 [sys.executable, "-u", "-c", start, *arguments],
-                env={**environment, _PARENT: str(os.getpid())},
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 pass_fds=keep,
                 start_new_session=True,
             )
-        self._closed = False
+        guard = ["/bin/sh", "-c", _GUARD, str(self._process.pid)]
+        quiet = subprocess.DEVNULL
+        self._guard = subprocess.Popen(guard, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)
 
     @property
     def alive(self) -> bool:
@@ -76,10 +71,11 @@ class Child:
 
     def close(self) -> None:
         """Ends it, and whatever it started."""
-        if not self._closed:
+        if self._guard.returncode is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
-            self._closed = True
+            self._guard.kill()
+            self._guard.communicate()
             self.wait(_KILL_WAIT)
 
     def __enter__(self) -> "Child":

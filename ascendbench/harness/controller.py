@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import os
 from collections.abc import Generator, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import pytest
 from rich.console import Console
 
 from ascendbench.emulator.build import build
+from ascendbench.emulator.environment import install_variables
 from ascendbench.errors import InputError, StackError
 from ascendbench.harness.plugin import PREFIX
 from ascendbench.harness.progress import LiveProgress
@@ -29,13 +31,25 @@ _REFUSED = {
 }
 
 
-def make_torch_importable(arguments: Mapping[str, Any]) -> None:
-    """Loads the emulator's libraries, with no device behind them. Any error comes up again, and is reported, later."""
-    with contextlib.suppress(InputError, StackError, OSError):
+@contextlib.contextmanager
+def torch_importable(arguments: Mapping[str, Any]) -> Iterator[None]:
+    """The controller loads conftest.py too, which may import torch or torch_npu on a machine without CANN. For that
+    it gets the emulator's libraries, with no device behind them."""
+    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+    variables = {}
+    with contextlib.suppress(InputError, StackError, OSError):  # each comes up again, and is reported, later
         settings = resolve_settings(arguments, PREFIX)
         if choose_target(settings).name == "emulator":
-            for library in sorted(build(settings.machine().cann).glob("lib64/*.so")):
+            home = build(settings.machine().cann)
+            variables = {name: value for name, value in install_variables(home).items() if name not in os.environ}
+            for library in sorted(home.glob("lib64/*.so")):
                 ctypes.CDLL(str(library))
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
 
 
 @contextlib.contextmanager
@@ -55,7 +69,7 @@ class Controller:
         with _as_usage_error():
             self._settings = resolve_settings(vars(config.option), PREFIX)
         self._target = choose_target(self._settings)
-        self._emulated = self._target.name == "emulator"
+        self._emulated = self._target.emulated
         self._console = Console(highlight=False)
         self._progress = LiveProgress(self._console)
         self._ending: tuple[Report, Path] | None = None

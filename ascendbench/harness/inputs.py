@@ -64,11 +64,8 @@ def random_tensor(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tens
 def require(device: Device, *features: str) -> None:
     """Skips the check unless the device has the features; see `Device.supports`."""
     for feature in features:
-        if not device.supports(feature):
-            what = (
-                f"{feature[7:]} matrix product" if feature.startswith("matmul:") else feature.replace("host_", "host ")
-            )
-            pytest.skip(f"{device.name} has no {what}")
+        if reason := device._why_not(feature):
+            pytest.skip(reason)
 
 
 def fits(device: Device, nbytes: int, host: int = 0) -> bool:

@@ -20,6 +20,8 @@ _FALLBACK = re.compile(
 )
 # CANN's 507xxx codes come from the device or its driver. A refused argument or a missing operator has another.
 _DEVICE_FAULT = re.compile(r"(?:error code(?: is|:)|failed with) ?507\d{3}\b|CUDA error: (?!out of memory)")
+# torch_npu's code for any failed CANN call. After one in its task queue, it drops work or waits for it for ever.
+_FAILED_CALL = "ERR00100"
 
 
 class Phase(NamedTuple):
@@ -77,4 +79,4 @@ def conclude(check: Check, phases: Sequence[Phase], log: str, hint: str, command
         return Done(
             replace(check, outcome="failed", next_step=next_step, implicates=bool(check.devices)), output=output
         )
-    return Done(replace(check, next_step=advice.BROKEN_CHECK), output=output)
+    return Done(replace(check, next_step=advice.BROKEN_CHECK), output=output, spoilt=_FAILED_CALL in errors)

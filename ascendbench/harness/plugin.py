@@ -1,6 +1,6 @@
 """The pytest plugin. Until it is asked for, it only declares its options."""
 
-import os
+from collections.abc import Generator
 from typing import Any
 
 import pytest
@@ -24,15 +24,15 @@ def _should_control(config: pytest.Config, arguments: dict[str, Any]) -> bool:
     return config.getini("ascendbench") or any(arguments.get(PREFIX + option.field) is not None for option in OPTIONS)
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """The controller loads conftest.py too, which may import torch or torch_npu on a machine without CANN."""
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
     arguments = vars(early_config.known_args_namespace)
-    if _should_control(early_config, arguments):
-        from ascendbench.harness.controller import make_torch_importable
+    if not _should_control(early_config, arguments):
+        return (yield)
+    from ascendbench.harness.controller import torch_importable
 
-        os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
-        make_torch_importable(arguments)
+    with torch_importable(arguments):
+        return (yield)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -36,7 +36,7 @@ class LiveProgress:
         self._bar.update(self._task, completed=self._count, total=total, description=escape(printable(check.label)))
         failed = check.outcome in FAILURES
         due = not self._console.is_terminal and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
-        if total and (failed or due):
+        if total and check.suite != "setup" and (failed or due):
             self._last_line = time.monotonic()
             say(self._console, f"[{self._count}/{total}] {check.outcome} {check.label}", "red" if failed else "")
 

@@ -55,9 +55,9 @@ def _first_header(settings: Settings, target: Target) -> Report:
     return Report(
         verdict="fail",
         complete=False,
-        target=target.name,
+        target="emulator" if target.emulated else target.name,
         target_reason=target.reason,
-        emulated=target.name == "emulator",
+        emulated=target.emulated,
         started=datetime.now().astimezone().isoformat(timespec="seconds"),
         level=settings.level,
         require_judged=settings.require_judged,

@@ -13,7 +13,7 @@ import msgspec
 
 from ascendbench.cann import Cann
 from ascendbench.errors import StackError
-from ascendbench.harness.children import Child, die_with_parent
+from ascendbench.harness.children import Child
 from ascendbench.runtime.inventory import Card, Inventory, take_inventory
 
 _DEADLINE = 90.0
@@ -75,7 +75,6 @@ def _cuda_inventory() -> Inventory:
 
 
 def _main(backend: str, answer_file: str) -> None:
-    die_with_parent()
     try:
         answer = _Answer(_cuda_inventory() if backend == "cuda" else take_inventory(Cann()))
     except StackError as error:

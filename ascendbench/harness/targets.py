@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ascendbench.cann.install import HOME_VARIABLES, driver_folder, usual_homes
 from ascendbench.emulator.build import compiler
 from ascendbench.emulator.environment import emulator_environment
+from ascendbench.emulator.machine import VARIABLE
 from ascendbench.harness.settings import Settings
 from ascendbench.runtime.inventory import VISIBLE_DEVICES, Card
 
@@ -27,6 +28,11 @@ class Target(NamedTuple):
     @property
     def backend(self) -> str:
         return _BACKENDS[self.name]
+
+    @property
+    def emulated(self) -> bool:
+        """As far as can be told before the survey has asked the libraries."""
+        return self.name == "emulator" or (self.name == "npu" and VARIABLE in os.environ)
 
 
 def ascend_signs(environ: Mapping[str, str], root: Path) -> Iterator[str]:

@@ -9,7 +9,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from ascendbench.harness import advice, protocol
-from ascendbench.harness.children import die_with_parent
 from ascendbench.harness.numa import bind_near
 
 _DEVICE_CLASSES = {"cpu": ("device", "Device"), "cuda": ("cuda", "CudaDevice"), "npu": ("npu", "NpuDevice")}
@@ -31,7 +30,6 @@ def _why_torch_fails(backend: str) -> protocol.Refused | None:
 
 
 def _main(descriptor: int) -> None:
-    die_with_parent()
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     connection = Connection(descriptor)

@@ -76,6 +76,11 @@ class WorkerSession:
         return report
 
     @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self) -> tuple[str, str, str]:
+        """Keeps pytest's dots out of the log, which is the checks' own output."""
+        return "", "", ""
+
+    @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         items = {item.nodeid: item for item in session.items}
         self._send(protocol.Collected([_plan(item) for item in items.values()], self._problems))

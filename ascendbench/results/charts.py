@@ -24,10 +24,10 @@ _STYLE = pygal.style.Style(
     opacity="1",
     stroke_opacity="1",
     font_family="system-ui, sans-serif",
-    label_font_size=12,
-    major_label_font_size=12,
-    legend_font_size=12,
-    title_font_size=13,
+    label_font_size=14,
+    major_label_font_size=14,
+    legend_font_size=14,
+    title_font_size=14,
     colors=_COLOURS,
 )
 
@@ -46,27 +46,29 @@ def _draw(sweep: _Sweep, lines: dict[str, dict[int, float]], labels: dict[int, s
     sizes = sorted(labels)
     chart = pygal.Line(
         width=480,
-        height=290,
+        height=300 + 18 * ((len(lines) - 1) // 4),
         style=_STYLE,
         js=[],
-        include_x_axis=True,
+        range=(0, 1.08 * max(max(points.values()) for points in lines.values())),
         legend_at_bottom=True,
         legend_at_bottom_columns=4,
         max_scale=6,
         min_scale=3,
         y_title=printable(sweep.unit),
-        x_label_rotation=30 if sum(map(len, labels.values())) > 45 else 0,
+        x_label_rotation=30 if sum(map(len, labels.values())) > 36 else 0,
         truncate_label=-1,
         truncate_legend=-1,
         dots_size=3,
         value_formatter=lambda value: f"{value:,.6g}",
-        margin=10,
+        margin=8,
+        margin_right=44,
+        margin_bottom=16 + 18 * ((len(lines) - 1) // 4),
     )
     chart.x_labels = [printable(labels[size]) for size in sizes]
     for position, (name, points) in enumerate(lines.items()):
         dashes = _DASHES[(position + position // len(_COLOURS)) % len(_DASHES)]
         values = [{"value": points.get(size), "label": figure(points.get(size, 0))} for size in sizes]
-        chart.add(name, values, stroke_style={"width": 2, "dasharray": dashes})
+        chart.add(name, values, stroke_style={"width": 2.5, "dasharray": dashes})
     root = chart.render_tree()
     for parent in list(root.iter()):
         for child in list(parent):

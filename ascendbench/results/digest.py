@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ascendbench.results.model import FAILURES, Check, Metric, Report, counted, name_devices
@@ -35,6 +35,13 @@ class Group(NamedTuple):
         ids = sorted({device for check in self.checks for device in check.devices})
         return f" on {name_devices(ids)}" if ids else ""
 
+    @property
+    def subject(self) -> str:
+        first, *others = dict.fromkeys(check.id for check in self.checks)
+        if len(self.checks) == 1:
+            return self.checks[0].label
+        return first + (f" and {counted(len(others), 'other check')}" if others else "") + self.where
+
 
 def printable(text: str) -> str:
     """Control characters spelt out: they would drive a terminal, and XML cannot hold them."""
@@ -45,7 +52,8 @@ def figure(value: float) -> str:
     """Three significant digits, and no exponent."""
     if not value or not math.isfinite(value):
         return f"{value:g}"
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
+    exponent = int(f"{value:.2e}".partition("e")[2])
+    return f"{value:,.{max(0, 2 - exponent)}f}"
 
 
 def verdict_line(report: Report) -> str:
@@ -106,20 +114,21 @@ def headlines(report: Report) -> list[Headline]:
     return lines
 
 
-def _grouped(report: Report, wanted: Callable[[Check], bool]) -> list[Group]:
+def _grouped(report: Report, *outcomes: str) -> list[Group]:
     groups: dict[tuple[str, str], list[Check]] = defaultdict(list)
-    for check in filter(wanted, report.checks):
-        groups[check.message, check.next_step].append(check)
+    for check in report.checks:
+        if check.outcome in outcomes:
+            groups[check.message, check.next_step].append(check)
     return [Group(*key, checks) for key, checks in groups.items()]
 
 
-def failures(report: Report) -> list[Check]:
-    return [check for check in report.checks if check.outcome in FAILURES]
+def failures(report: Report) -> list[Group]:
+    return _grouped(report, *FAILURES)
 
 
 def not_run(report: Report) -> list[Group]:
-    return _grouped(report, lambda check: check.outcome == "not_run")
+    return _grouped(report, "not_run")
 
 
 def skipped(report: Report) -> list[Group]:
-    return _grouped(report, lambda check: check.outcome == "skipped")
+    return _grouped(report, "skipped")

@@ -41,8 +41,8 @@ def _print_grid(console: Console, report: Report) -> None:
     for device in report.devices:
         if device.verdict == "fail" or device.note:
             identity = ", ".join(filter(None, [device.name, device.serial, device.bus_id]))
-            state = " is at fault" if device.verdict == "fail" else ""
-            say(console, f"Device {device.id} ({identity}){state}. {device.note}".strip(), _STYLES["fail"])
+            state, style = ("At fault", "fail") if device.verdict == "fail" else ("Not fully tested", "not_run")
+            say(console, f"{state}: device {device.id} ({identity}). {device.note}".strip(), _STYLES[style])
 
 
 def _print_headlines(console: Console, report: Report) -> None:
@@ -59,15 +59,15 @@ def _print_headlines(console: Console, report: Report) -> None:
 
 def _print_problems(console: Console, report: Report) -> None:
     failures = digest.failures(report)
-    for check in failures[:_MOST_FAILURES]:
-        say(console, f"\n{check.outcome.upper()} {check.label}", _STYLES["fail"])
-        for line in check.message.splitlines()[:_MOST_LINES]:
+    for group in failures[:_MOST_FAILURES]:
+        say(console, f"\n{group.checks[0].outcome.upper()} {group.subject}", _STYLES["fail"])
+        for line in group.message.splitlines()[:_MOST_LINES]:
             say(console, f"  {line}")
-        say(console, f"  Next: {check.next_step}")
+        say(console, f"  Next: {group.next_step}")
     if len(failures) > _MOST_FAILURES:
         say(console, f"\n{counted(len(failures) - _MOST_FAILURES, 'more failure')} in the report.")
     for group in digest.not_run(report):
-        say(console, f"\nNOT RUN {counted(len(group.checks), 'check')}{group.where}: {group.message}", "yellow")
+        say(console, f"\nNOT RUN {counted(len(group.checks), 'check')}: {group.message}", "yellow")
         say(console, f"  Next: {group.next_step}")
     for position, group in enumerate(digest.skipped(report)):
         say(console, ("" if position else "\n") + f"Skipped {counted(len(group.checks), 'check')}: {group.message}")

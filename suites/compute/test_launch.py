@@ -10,7 +10,7 @@ CHAIN = 32
 
 
 def test_launch_latency(device: Device, measure: Measure) -> None:
-    """Tiny operators back to back. A slow result points at the host: its clock, other load, or TASK_QUEUE_ENABLE."""
+    """A slow result points at the host: its clock, other load, or TASK_QUEUE_ENABLE."""
     a, b = random_tensor(64), random_tensor(64)
     left, right, result = a.to(device), b.to(device), device.empty(64, torch.float32)
 
@@ -20,7 +20,7 @@ def test_launch_latency(device: Device, measure: Measure) -> None:
 
 
 def test_graph_replay(device: Device, measure: Measure) -> None:
-    """A chain of tiny operators, launched one by one and as a graph. A failure points at CANN or torch_npu."""
+    """A failure of the replay alone points at CANN or torch_npu."""
     require(device, "graphs")
     data = random_tensor(64)
     source, total = data.to(device), device.empty(64, torch.float32)

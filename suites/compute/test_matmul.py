@@ -73,7 +73,7 @@ def test_square(device: Device, measure: Measure, dtype: str) -> None:
 
 @pytest.mark.parametrize("phase", ["prefill", "decode"])
 def test_llm_shaped(device: Device, measure: Measure, dtype: str, phase: str) -> None:
-    """A feed-forward layer. Prefill is bound by the cube units, and decode, with 32 tokens, by device memory."""
+    """Trouble in prefill points at the cube units, and in decode at device memory."""
     shapes = [Shape(hidden // 2 if phase == "prefill" else 32, hidden, wide) for hidden, wide in MODELS]
     for shape in climb(device, measure, shapes):
         time_product(device, measure, dtype, shape, size=shape.k)
@@ -82,7 +82,10 @@ def test_llm_shaped(device: Device, measure: Measure, dtype: str, phase: str) ->
 if by_level(quick=False, full=True):
 
     def test_shape_search(device: Device, measure: Measure, dtype: str) -> None:
-        """The best rate near the largest square. Sides in 5s and 3s suit the 20 and 24 cores of the A2 and A3."""
+        """A wrong result at only some shapes points at CANN's operator package.
+
+        Looks for the best rate near the largest square. Sides in 5s and 3s suit 20 and 24 cores.
+        """
         trial = {"budget": 0.1, "record": False}
         rates = {
             shape: time_product(device, measure, dtype, shape, **trial) for shape in climb(device, measure, SQUARES)

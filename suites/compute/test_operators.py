@@ -32,7 +32,7 @@ def time_and_verify(
 
 
 def test_attention(device: Device, measure: Measure, dtype: str) -> None:
-    """Causal attention. A wrong result on every device points at CANN's operator package."""
+    """A wrong result on every device points at CANN's operator package."""
     require(device, f"matmul:{dtype}")
 
     def attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
@@ -42,7 +42,7 @@ def test_attention(device: Device, measure: Measure, dtype: str) -> None:
 
 
 def test_convolution(device: Device, measure: Measure, dtype: str) -> None:
-    """3x3 with 64 channels. A wrong result on every device points at CANN's operator package."""
+    """A wrong result on every device points at CANN's operator package."""
     require(device, f"matmul:{dtype}")
 
     def convolution(images: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
@@ -53,11 +53,11 @@ def test_convolution(device: Device, measure: Measure, dtype: str) -> None:
 
 
 def test_layer_norm(device: Device, measure: Measure, dtype: str) -> None:
-    """On data whose mean is not zero. A wrong result on every device points at CANN's operator package."""
+    """A wrong result on every device points at CANN's operator package."""
     require(device, dtype)
 
     def layer_norm(tokens: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
         return functional.layer_norm(tokens, weight.shape, weight, bias)
 
-    tokens = random_tensor(256 * SCALE, 4096) * 2 + 1
+    tokens = random_tensor(256 * SCALE, 4096) * 2 + 1  # a mean of zero would hide a mean that is never subtracted
     time_and_verify(device, measure, dtype, layer_norm, tokens, random_tensor(4096), random_tensor(4096))

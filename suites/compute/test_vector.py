@@ -14,7 +14,7 @@ def time_add(device: Device, measure: Measure, size: int) -> None:
 
     measure(
         lambda: torch.add(left, right, out=result),
-        nbytes=3 * size,
+        nbytes=3 * size,  # two reads and a write
         footprint=3 * size,
         size=size,
         variant=f"{size >> 20}MiB",
@@ -25,7 +25,7 @@ def time_add(device: Device, measure: Measure, size: int) -> None:
 
 
 def test_add(device: Device, measure: Measure) -> None:
-    """Two reads and a write for each element. A slow result points at device memory or at the vector units."""
+    """A slow or wrong result points at device memory or at the vector units."""
     for size in measure.ladder(SIZES, float):
         if size == SIZES[0] or fits(device, 3 * size, host=3 * size):
             time_add(device, measure, size)

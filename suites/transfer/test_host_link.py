@@ -67,7 +67,7 @@ def test_pageable(device: Device, measure: Measure, direction: str, size: int) -
 @pytest.mark.exclusive
 @pytest.mark.parametrize("size", sizes(quick="64MiB", standard="1MiB,16MiB,256MiB", full="4KiB..1GiB"))
 def test_both_ways(device: Device, measure: Measure, size: int) -> None:
-    """The sum of both directions. Little more than one direction means that they are not copied at the same time."""
+    """A slow or wrong result, when each direction is fine alone, points at the DMA engines or a PCIe switch."""
     require_memory(device, 2 * size, host=6 * size)
     upward, downward = device.pinned(random_bytes(size)), random_bytes(size)
     source, on_device, on_host = downward.to(device), device.empty(size), device.pinned(~downward)
@@ -87,7 +87,7 @@ def test_both_ways(device: Device, measure: Measure, size: int) -> None:
 @pytest.mark.exclusive
 @pytest.mark.parametrize("direction", ["to_device", "to_host"])
 def test_small_copy_latency(device: Device, measure: Measure, direction: str) -> None:
-    """Until the host knows that 64 bytes have arrived. A slow result points at the driver or at CPU power saving."""
+    """A slow result points at the driver or at CPU power saving, and a wrong one at the link."""
     data = random_bytes(64)
     on_host, on_device = device.pinned(data), data.to(device)
     source, target = (on_host, on_device) if direction == "to_device" else (on_device, on_host)
@@ -99,7 +99,10 @@ def test_small_copy_latency(device: Device, measure: Measure, direction: str) ->
 
 
 def test_every_copy_arrives_intact(device: Device) -> None:
-    """A timing verifies only its last copy; this verifies each. Wrong bits point at the link or at device memory."""
+    """Wrong bits point at the link or at device memory.
+
+    A timing verifies only its last copy. This verifies each one.
+    """
     size = 4 << 20
     on_device, back = device.empty(size), device.pinned(torch.empty(size, dtype=torch.uint8))
     for _ in range(by_level(quick=16, standard=128, full=1024)):

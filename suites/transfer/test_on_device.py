@@ -7,12 +7,13 @@ from ascendbench.testing import Device, Measure, assert_same_bytes, random_bytes
 
 @pytest.mark.parametrize("size", sizes(quick="4KiB,256KiB,16MiB,256MiB", standard="4KiB..1GiB"))
 def test_within_device(device: Device, measure: Measure, size: int) -> None:
-    """Counts bytes read plus bytes written. A slow or wrong result points at device memory or its clock."""
+    """A slow or wrong result points at device memory or its clock."""
     require_memory(device, 2 * size, host=3 * size)
     data = random_bytes(size)
     source, target = data.to(device, copy=True), device.empty(size)
 
-    measure(lambda: target.copy_(source), nbytes=2 * size, footprint=2 * size, headline="within a device")
+    moved = 2 * size  # read plus written
+    measure(lambda: target.copy_(source), nbytes=moved, footprint=moved, headline="within a device")
 
     assert_same_bytes(target, data)
 

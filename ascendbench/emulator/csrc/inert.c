@@ -12,7 +12,7 @@ ACCEPTED(MsprofGetHashId) ACCEPTED(MsprofRegisterCallback) ACCEPTED(MsprofReport
 ACCEPTED(MsprofReportApi) ACCEPTED(MsprofReportCompactInfo) ACCEPTED(MsprofSysCycleTime) ACCEPTED(aclAppLog)
 ACCEPTED(aclSetCompileopt) ACCEPTED(aclrtSetDeviceSatMode) ACCEPTED(aclrtSetOpExecuteTimeOut)
 ACCEPTED(aclrtSetOpWaitTimeout) ACCEPTED(aclrtSetStreamFailureMode) ACCEPTED(aclrtSetStreamAttribute)
-ACCEPTED(HcclSetConfig)
+ACCEPTED(aclrtSetStreamOverflowSwitch) ACCEPTED(HcclSetConfig)
 
 /* Describing an operator to the compiler, which then refuses it by name */
 OPAQUE(aclCreateDataBuffer) OPAQUE(aclCreateTensorDesc) OPAQUE(aclopCreateAttr)

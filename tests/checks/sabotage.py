@@ -1,0 +1,29 @@
+"""A plugin that makes one element of each result on the device wrong, and one bit of each copy to or from it."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+SPOILT = {"mm", "bmm", "add", "convolution", "native_layer_norm", "npu_quant_matmul", "copy_"}
+
+
+class Sabotage(TorchDispatchMode):
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        results = operator(*args, **(kwargs or {}))
+        result = results[0] if isinstance(results, tuple) else results
+        on_device = any(isinstance(arg, torch.Tensor) and not arg.is_cpu for arg in args)
+        if operator._opname in SPOILT and on_device and result.numel() and result.is_contiguous():
+            if operator._opname != "copy_":
+                result.view(-1)[-1:].add_(8)
+            elif not result.is_cpu:
+                result.view(-1).view(torch.uint8)[:1].add_(1)
+            else:
+                torch.npu.synchronize()
+                result.view(-1).view(torch.uint8)[:1].add_(1)
+        return results
+
+
+@pytest.fixture(autouse=True)
+def sabotage():
+    with Sabotage():
+        yield

@@ -1,0 +1,60 @@
+import json
+import shutil
+
+import pytest
+from product import ASCENDBENCH, ROOT, command, write
+
+from ascendbench.harness.options import OPTIONS
+
+SAMPLE = ROOT / "reports/sample"
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("", "COMMAND"),
+        ("frobnicate", "frobnicate"),
+        ("run --no-such-option", "--no-such-option"),
+        ("run transfr", "neither a suite"),
+        ("run --level deep", "choose from quick"),
+        ("run --devices 0-3", "such as 0,1"),
+        ("run --config absent.toml", "No such file"),
+        ("run --out test_it.py/out", "cannot write reports"),
+        ("run --target cpu --lock-dir test_it.py", "cannot keep leases"),
+        ("run -- --pdb", "--pdb cannot be used"),
+        ("run -- --no-such-option", "--no-such-option"),
+        ("run --target cpu test_it.py::test_absent", "test_absent"),
+        ("run --target cpu test_it.py -- -k (", "Wrong expression"),
+        ("report absent.json", "absent.json"),
+        ("report .", "holds no report.json"),
+        ("report test_it.py", "not an ascendbench report"),
+        ("emulate", "give the command"),
+        ("emulate -- no-such-program", "cannot run no-such-program"),
+    ],
+)
+def test_bad_usage_is_one_message_and_status_2(tmp_path, words, cause):
+    write(tmp_path / "test_it.py", "def test_it(device): pass")
+    done = command(*ASCENDBENCH, *words.split(), cwd=tmp_path)
+    assert (done.returncode, cause in done.stderr) == (2, True), done.stdout + done.stderr
+    assert "Traceback" not in done.stderr + done.stdout
+    assert not list(tmp_path.glob("reports/*"))
+
+
+def test_every_option_is_in_the_help_and_the_manual():
+    texts = command(*ASCENDBENCH, "run", "--help").stdout, (ROOT / "docs/commands.md").read_text()
+    assert [option.name for option in OPTIONS for text in texts if f"--{option.name}" not in text] == []
+
+
+def test_report_converts_without_torch(tmp_path):
+    write(tmp_path / "torch.py", "raise ImportError")
+    done = command(*ASCENDBENCH, "report", SAMPLE, "--format", "JSON", PYTHONPATH=str(tmp_path))
+    assert json.loads(done.stdout) == json.loads((SAMPLE / "report.json").read_text())
+
+
+def test_report_on_a_folder_of_runs(tmp_path):
+    for name in ("a", "b"):
+        shutil.copytree(SAMPLE, tmp_path / "runs" / name)
+    assert command(*ASCENDBENCH, "report", tmp_path / "runs").stdout.count("EMULATED RUN") == 2
+    assert command(*ASCENDBENCH, "report", tmp_path / "runs", "--format=html").returncode == 2
+    assert command(*ASCENDBENCH, "report", tmp_path / "runs", "--format=html", "--out", tmp_path / "to").returncode == 0
+    assert len(list(tmp_path.glob("to/*/report.html"))) == 2

@@ -1,0 +1,53 @@
+import importlib.util
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from product import ASCENDBENCH, ROOT, clean_environment, command, emulated, write
+
+from ascendbench.emulator.build import build
+
+
+def symbols(library, *flags):
+    return set(re.findall(r"(?m) ((?:acl|rt[A-Z]|Hccl|Msprof)\w+)$", command("nm", "-D", *flags, library).stdout))
+
+
+def test_it_compiles_without_a_warning(tmp_path):
+    sources = (ROOT / "ascendbench/emulator/csrc").glob("*.c")
+    done = command("cc", "-Wall", "-Wextra", "-Werror", "-O2", "-shared", "-fPIC", "-o", tmp_path / "x.so", *sources)
+    assert done.returncode == 0, done.stderr
+
+
+def test_it_exports_all_that_the_wheel_links():
+    wheel = Path(importlib.util.find_spec("torch_npu").origin).parent
+    needed = symbols(wheel / "lib/libtorch_npu.so", "-u") | symbols(wheel / "lib/libtensorpipe.so", "-u")
+    assert len(needed) > 80
+    assert needed - symbols(build("8.5.0") / "lib64/libascendcl.so", "--defined-only") == set()
+
+
+def test_first_uses_at_once_share_one_build(tmp_path):
+    words = [*ASCENDBENCH, "emulate", "--", "true"]
+    builders = [subprocess.Popen(words, env=clean_environment(XDG_CACHE_HOME=str(tmp_path))) for _ in range(3)]
+    assert [builder.wait() for builder in builders] == [0, 0, 0]
+    assert len(list((tmp_path / "ascendbench").iterdir())) == 1
+
+
+def test_without_a_compiler(tmp_path):
+    done = command(*ASCENDBENCH, "emulate", "--", "true", XDG_CACHE_HOME=str(tmp_path), CC="no-such-cc")
+    assert (done.returncode, "no C compiler" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+
+
+def test_another_sitecustomize_still_runs(tmp_path):
+    write(tmp_path / "sitecustomize.py", "import sys; sys.theirs = True")
+    assert emulated("import sys; print(sys.theirs)", PYTHONPATH=str(tmp_path)) == "True\n"
+
+
+def test_emulate_passes_on_the_status_and_leaves_standard_output_alone():
+    done = command(*ASCENDBENCH, "emulate", "--", sys.executable, "-c", "raise SystemExit(7)")
+    assert (done.returncode, done.stdout) == (7, "")
+    assert done.stderr.startswith("EMULATED")
+
+
+def test_plain_import_torch_loads_torch_npu_and_computes():
+    assert emulated("import torch; print((torch.ones(2).npu() * 3).sum().item())") == "6.0\n"

@@ -1,0 +1,138 @@
+"""A device that breaks down, and a run that is stopped."""
+
+import fcntl
+import os
+import signal
+import time
+from xml.etree import ElementTree
+
+import pytest
+from product import ASCENDBENCH, FILES, Run, command, wait_until, write
+
+BUSY = """
+import pytest, torch
+
+@pytest.mark.parametrize("round", range(5))
+def test_work(device, measure, round):
+    x = torch.ones(8, device=device)
+    measure(lambda: x + x)
+
+def test_pair(device_pair):
+    assert torch.ones(8, device=device_pair[0]).to(device_pair[1]).sum() == 8
+"""
+
+
+def assert_nothing_is_left(run):
+    wait_until(lambda: not run.processes(), 10)
+    locks = list(run.locks.iterdir())
+    assert locks
+    for path in locks:
+        with path.open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def assert_only_device_1_suffered(run):
+    assert set(run.outcomes([0])) <= {"passed", "skipped"}
+    assert run.verdicts[0] == "pass"
+    assert run.verdicts[1] == "fail"
+    assert "FAIL: device 1 at fault" in run.text
+    assert run.report["complete"]
+    assert set(run.outcomes([0, 1]) + run.outcomes([1, 0])) == {"not_run"}
+    assert_nothing_is_left(run)
+
+
+@pytest.mark.parametrize(
+    ("fault", "outcomes", "cause"),
+    [
+        ("crash", ["error", "error", *["not_run"] * 3], "signal 6"),
+        ("hang", ["timeout", "timeout", *["not_run"] * 3], "No result within 10 s"),
+        ("lost", ["error", *["not_run"] * 4, "error"], "507010"),
+    ],
+)
+def test_a_device_breaks_down(tmp_path, fault, outcomes, cause):
+    run = Run(tmp_path, write(tmp_path / "test_busy.py", BUSY), f"--fault={fault}@1", "--deadline=10").wait(1)
+    assert_only_device_1_suffered(run)
+    assert run.outcomes([0]) == ["passed"] * 5
+    assert run.outcomes([1]) == outcomes
+    first = run.checks(devices=[1])[0]
+    assert cause in first["message"]
+    assert "test_busy.py" in first["details"]
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("fault", ["crash", "hang", "lost"])
+def test_a_device_breaks_down_in_the_default_run(tmp_path, fault):
+    run = Run(tmp_path, f"--fault={fault}@1").wait(1)
+    assert_only_device_1_suffered(run)
+    assert run.outcomes([0]).count("passed") > 50
+
+
+def test_a_device_lost_in_a_pair_is_found_by_the_probe(tmp_path):
+    checks = """
+    import torch
+
+    def test_pair(device_pair):
+        for device in device_pair * 20:
+            torch.ones(8, device=device).sum().item()
+    """
+    run = Run(tmp_path, write(tmp_path / "test_pairs.py", checks), "--fault=lost@1", "--emulator-devices=3").wait(1)
+    assert run.verdicts == {0: "pass", 1: "fail", 2: "pass"}
+    outcomes = {tuple(check["devices"]): check["outcome"] for check in run.checks("test_pair")}
+    assert outcomes == {
+        **dict.fromkeys([(1, 0), (1, 2), (2, 1)], "not_run"),
+        (0, 1): "error",
+        (0, 2): "passed",
+        (2, 0): "passed",
+    }
+
+
+STUCK = """
+import pathlib, subprocess
+
+def test_first(device):
+    pass
+
+def test_stuck(device):
+    pathlib.Path("stuck").touch()
+    subprocess.run(["sleep", "300"])
+
+def test_last(device):
+    pass
+"""
+
+
+def start_stuck(folder, checks=STUCK):
+    run = Run(folder, write(folder / "test_stuck.py", checks), "--target=cpu")
+    wait_until((folder / "stuck").exists)
+    time.sleep(0.2)
+    return run
+
+
+def assert_incomplete(run):
+    assert {path.name for path in run.out.iterdir()} >= FILES
+    assert (run.report["complete"], run.report["verdict"], run.verdicts) == (False, "fail", {0: "pass"})
+    assert run.outcomes([0]) == ["passed", "not_run", "not_run"]
+    assert "while this was running" in run.check("test_stuck")["message"]
+    assert ElementTree.parse(run.out / "junit.xml").getroot().get("errors") == "2"
+    assert_nothing_is_left(run)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_an_incomplete_report(tmp_path, number):
+    run = start_stuck(tmp_path)
+    for _ in range(3):  # as an impatient user does
+        os.kill(run.process.pid, number)
+    assert "incomplete" in run.wait(1).text
+    assert_incomplete(run)
+
+
+def test_after_sigkill_the_journal_gives_the_report(tmp_path):
+    write(tmp_path / "out/report.json", "an earlier run's")
+    run = start_stuck(tmp_path)
+    under_way = command(*ASCENDBENCH, "report", run.out)
+    assert ("incomplete" in under_way.stdout, (run.out / "report.json").exists()) == (True, False)
+    run.process.kill()
+    run.wait(-signal.SIGKILL)
+    done = command(*ASCENDBENCH, "report", run.out)
+    assert (done.returncode, "incomplete" in done.stdout) == (0, True)
+    assert_incomplete(run)

@@ -1,0 +1,64 @@
+import os
+
+from hypothesis import given
+from hypothesis import strategies as st
+from product import Run, write
+
+from ascendbench.harness.numa import local_cpus, parse_cpu_list
+from ascendbench.harness.schedule import Head, Incidents, startable
+
+
+@given(st.lists(st.lists(st.booleans(), max_size=6), min_size=1, max_size=4), st.randoms())
+def test_everything_runs_and_an_exclusive_check_runs_alone(lanes, random):
+    done, running = [0] * len(lanes), set()
+    while active := [index for index, lane in enumerate(lanes) if done[index] < len(lane)]:
+        heads = [Head(done[i], lanes[i][done[i]], "running" if i in running else "idle") for i in active]
+        started = {active[index] for index in startable(heads)}
+        assert not started & running
+        running |= started
+        assert running
+        assert len(running) == 1 or not any(lanes[i][done[i]] for i in running)
+        finished = random.choice(sorted(running))
+        running.remove(finished)
+        done[finished] += 1
+
+
+def test_shared_checks_start_together_and_exclusive_ones_wait_for_quiet():
+    assert startable([Head(0, False, "idle")] * 3) == [0, 1, 2]
+    assert startable([Head(0, True, "idle"), Head(0, False, "busy")]) == []
+    assert startable([Head(1, False, "idle"), Head(0, True, "idle")]) == [1]
+
+
+def test_incidents():
+    alone, shared, same = Incidents(), Incidents(), Incidents()
+    assert [alone.add(devices) for devices in ([0], [1], [], [], [1])] == [None, None, None, None, 1]
+    assert [shared.add(devices) for devices in ([0, 1], [2, 1])] == [None, 1]
+    assert [same.add(devices) for devices in ([0, 1], [1, 0])] == [None, None]
+    assert (same.repeated([1, 0]), same.repeated([0, 2]), shared.repeated([0, 1])) == (True, False, False)
+
+
+def test_real_workers_overlap_except_in_exclusive_checks(tmp_path):
+    checks = """
+    import pathlib, time, pytest
+
+    def test_together(device):
+        pathlib.Path(f"here-{device.id}").touch()
+        while not pathlib.Path(f"here-{1 - device.id}").exists():
+            time.sleep(0.01)
+
+    @pytest.mark.exclusive
+    @pytest.mark.parametrize("round", range(3))
+    def test_alone(device, round):
+        pathlib.Path("mine").mkdir()
+        time.sleep(0.2)
+        pathlib.Path("mine").rmdir()
+    """
+    assert len(Run(tmp_path, write(tmp_path / "test_it.py", checks), "--target=emulator").wait(0).checks()) == 8
+
+
+def test_cores_near_a_card(tmp_path):
+    assert parse_cpu_list("0-2,8\n") == {0, 1, 2, 8}
+    write(tmp_path / "sys/bus/pci/devices/0000:c1:00.0/local_cpulist", "0-4095\n")
+    write(tmp_path / "sys/bus/pci/devices/0000:c2:00.0/local_cpulist", "100000\n")
+    assert local_cpus("0000:c1:00.0", tmp_path) == os.sched_getaffinity(0)
+    assert local_cpus("0000:c2:00.0", tmp_path) == local_cpus("absent", tmp_path) == local_cpus(None) == set()

@@ -1,0 +1,66 @@
+import pytest
+
+from ascendbench.errors import InputError
+from ascendbench.harness.options import OPTIONS
+from ascendbench.harness.settings import Settings, resolve_settings
+
+CONFIG = 'level = "standard"  # 夜间\ndevices = [1, 0]\nfault = "crash@1"\nallow-busy = true\nout = "报告"\n'
+
+
+def from_config(tmp_path, data, **arguments):
+    (tmp_path / "config.toml").write_bytes(data if isinstance(data, bytes) else data.encode())
+    return resolve_settings({"config": str(tmp_path / "config.toml"), **arguments})
+
+
+def test_every_option_is_a_setting():
+    assert [option.field for option in OPTIONS] == list(Settings.__struct_fields__)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CONFIG,
+        "\ufeff" + CONFIG.replace("\n", "\r\n"),
+        CONFIG.replace("level", "Level").replace("standard", "STANDARD").replace("allow-busy", "ALLOW_BUSY"),
+        CONFIG.replace("[1, 0]", '"0, 1"').replace('"crash@1"', '["crash@1"]'),
+    ],
+)
+def test_configs_as_people_save_them(tmp_path, text):
+    settings = from_config(tmp_path, text)
+    assert (settings.level, settings.devices, settings.fault) == ("standard", [0, 1], ["crash@1"])
+    assert (settings.allow_busy, settings.out, settings.check_deadline) == (True, str(tmp_path / "报告"), 300)
+
+
+def test_the_command_line_wins(tmp_path):
+    settings = from_config(tmp_path, CONFIG, level="full", deadline="7")
+    assert (settings.level, settings.check_deadline, settings.devices) == ("full", 7, [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ('levle = "full"', "did you mean level"),
+        ('[run]\nlevel = "full"', "outside any"),
+        ('level = "full"\nLEVEL = "quick"', "given twice"),
+        ("level = full", "not valid TOML.*line 1"),
+        ('allow-busy = "no"', "true or false"),
+        ("deadline = true", "deadline cannot be True"),
+        ("deadline = nan", "seconds above 0"),
+        ('out = ["a", "b"]', "not a list"),
+        ("devices = []", "such as 0,1"),
+        ('target = "npu"\nfault = "hang@0"', "fault is for the emulator"),
+        ('fault = "hang@2"', "devices 0 to 1"),
+        ('fault = "melt@0"', "no fault 'melt'"),
+        ('fault = "slow-copy@0=x"', "must be a number"),
+        ('fault = "slow-copy@0"\nemulator-clock = "real"', "needs the modelled clock"),
+        ('emulator-clock = "h2e=1"', "names from h2d"),
+        ('emulator-soc = "A100"', "choose from Ascend310P1"),
+        ("emulator-devices = 65", "1 to 64"),
+        ('emulator-cann = "7.0.0"', "8.2 to 9.x"),
+        (CONFIG.encode("utf-16"), "save it as UTF-8"),
+        pytest.param("#" * (2 << 20), "limit of 1 MiB", id="large"),
+    ],
+)
+def test_a_bad_config_names_the_cause(tmp_path, data, message):
+    with pytest.raises(InputError, match=message):
+        from_config(tmp_path, data)

@@ -1,0 +1,49 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from samples import check, metric, report
+
+from ascendbench.results import digest
+
+OUTCOMES = ["passed", "failed", "error", "timeout", "skipped", "not_run"]
+
+
+def blamed(*checks, devices=2):
+    return [device.id for device in report(*checks, devices=devices).devices if device.verdict == "fail"]
+
+
+@given(st.lists(st.sampled_from(OUTCOMES), max_size=5), st.booleans())
+def test_a_run_passes_only_if_all_that_applied_passed(outcomes, complete):
+    judged = report(*(check(outcome=outcome, id=str(n)) for n, outcome in enumerate(outcomes)), complete=complete)
+    assert (judged.verdict == "pass") == (complete and set(outcomes) - {"skipped"} == {"passed"})
+    assert bool(judged.reasons) == (judged.verdict == "fail")
+
+
+def test_blame():
+    assert blamed(check([0]), check([1], "failed")) == [1]
+    assert blamed(check([0], "failed"), devices=1) == [0]
+    assert blamed(check([0], "failed"), check([1], "failed")) == []
+    assert blamed(check([0], "failed"), check([1], "failed"), check([2]), devices=3) == [0, 1]
+    assert blamed(check([0], "error"), check([1], "not_run")) == []
+
+
+def test_a_link_blames_no_card_until_another_link_shares_it():
+    assert blamed(check([0, 1], "failed"), check([1, 0], "failed")) == []
+    assert blamed(check([0, 1], "failed"), check([2, 1], "failed"), check([0, 2]), devices=3) == [1]
+
+
+def test_headlines_compare_like_with_like_and_show_the_worst_link():
+    def rung(size, value):
+        return metric(value, name=f"x[{size}]", size=size, headline="product")
+
+    ladders = [check([0], metrics=[rung(1, 10), rung(2, 20)]), check([1], metrics=[rung(1, 9)])]
+    links = [check(pair, metrics=[metric(value, headline="link")]) for pair, value in [([0, 1], 50), ([0, 2], 5)]]
+    lines = digest.headlines(report(*ladders, *links, devices=3))
+    assert [line.cells for line in lines] == [{0: "10.0", 1: "9.00"}, {0: "5.00"}]
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(0, "0"), (0.012345, "0.0123"), (24.14, "24.1"), (9.9999, "10.0"), (4217.3, "4,217")]
+)
+def test_figure(value, text):
+    assert digest.figure(value) == text

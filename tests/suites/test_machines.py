@@ -1,0 +1,49 @@
+"""The suites on other targets, SoCs and levels."""
+
+import pytest
+from product import Run
+
+
+def reasons(run):
+    return {check["message"] for check in run.checks() if check["outcome"] == "skipped"}
+
+
+def test_cpu(tmp_path):
+    run = Run(tmp_path, "--target=cpu").wait(0)
+    assert (run.report["emulated"], run.report["notice"], "EMULATED" in run.text) == (False, None, False)
+    assert {check["suite"] for check in run.checks() if check["outcome"] == "passed"} == {
+        "compute",
+        "dtypes",
+        "transfer",
+    }
+
+
+def test_310p_skips_what_it_lacks_and_says_why(tmp_path):
+    machine = ["--emulator-soc=310p3", "--emulator-cann=8.2.RC1", "--emulator-devices=1"]
+    run = Run(tmp_path, *machine, pytest_args=["-k", "square or operators or bfloat16"]).wait(0)
+    assert reasons(run) == {
+        f"Ascend310P3 has no {x}" for x in ("bfloat16", "bfloat16 matrix product", "float32 matrix product")
+    }
+    assert run.check("test_square[int8]")["outcome"] == "passed"
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--emulator-soc=Ascend910_9391 --emulator-cann=9.0.0 --emulator-devices=4",
+        "--emulator-soc=Ascend910A --emulator-cann=8.2.RC1",
+        "--emulator-devices=2 --level=standard --emulator-clock=modelled",
+    ],
+)
+def test_whole_runs(tmp_path, options):
+    run = Run(tmp_path, *options.split()).wait(0, timeout=3600)
+    assert run.outcomes([0]).count("passed") > 30
+
+
+@pytest.mark.acceptance
+def test_full_searches_shapes(tmp_path):
+    options = ["--level=full", "--emulator-devices=1", "--emulator-clock=modelled"]
+    run = Run(tmp_path, "compute", *options, pytest_args=["-k", "search and bfloat16"]).wait(0)
+    (metric,) = run.check("test_shape_search")["metrics"]
+    assert metric["value"] == pytest.approx(3, rel=0.02)
