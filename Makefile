@@ -24,7 +24,7 @@ lint: $(READY)
 	$(BIN)/mypy
 
 bench: $(READY)
-	$(BIN)/python benchmarks/quick_run.py
+	$(BIN)/python -m benchmarks $(ARGS)
 
 schema: $(READY)
 	$(BIN)/python -c 'import json, msgspec, ascendbench.results as r; \

@@ -32,9 +32,16 @@ _STYLE = pygal.style.Style(
 )
 
 
+class _Line(NamedTuple):
+    name: str
+    colour: str
+    dashes: str
+
+
 class Chart(NamedTuple):
     title: str
     svg: Markup
+    legend: list[_Line]
 
 
 class _Sweep(NamedTuple):
@@ -42,39 +49,38 @@ class _Sweep(NamedTuple):
     unit: str
 
 
-def _draw(sweep: _Sweep, lines: dict[str, dict[int, float]], labels: dict[int, str]) -> Markup:
+def _draw(sweep: _Sweep, lines: dict[str, dict[int, float]], labels: dict[int, str]) -> Chart:
     sizes = sorted(labels)
     chart = pygal.Line(
         width=480,
-        height=300 + 18 * ((len(lines) - 1) // 4),
+        height=280,
         style=_STYLE,
         js=[],
         range=(0, 1.08 * max(max(points.values()) for points in lines.values())),
-        legend_at_bottom=True,
-        legend_at_bottom_columns=4,
+        show_legend=False,  # pygal's own does not wrap
         max_scale=6,
         min_scale=3,
         y_title=printable(sweep.unit),
         x_label_rotation=30 if sum(map(len, labels.values())) > 36 else 0,
         truncate_label=-1,
-        truncate_legend=-1,
         dots_size=3,
         value_formatter=lambda value: f"{value:,.6g}",
         margin=8,
-        margin_right=44,
-        margin_bottom=16 + 18 * ((len(lines) - 1) // 4),
+        margin_right=56,
     )
     chart.x_labels = [printable(labels[size]) for size in sizes]
+    legend = []
     for position, (name, points) in enumerate(lines.items()):
         dashes = _DASHES[(position + position // len(_COLOURS)) % len(_DASHES)]
         values = [{"value": points.get(size), "label": figure(points.get(size, 0))} for size in sizes]
         chart.add(name, values, stroke_style={"width": 2.5, "dasharray": dashes})
+        legend.append(_Line(name, _COLOURS[position % len(_COLOURS)], dashes))
     root = chart.render_tree()
     for parent in list(root.iter()):
         for child in list(parent):
             if child.tag in ("script", "title"):
                 parent.remove(child)
-    return Markup(pygal.etree.etree.tostring(root, encoding="unicode"))
+    return Chart(sweep.title, Markup(pygal.etree.etree.tostring(root, encoding="unicode")), legend)
 
 
 def sweep_charts(report: Report) -> list[Chart]:
@@ -90,4 +96,4 @@ def sweep_charts(report: Report) -> list[Chart]:
             sweep = _Sweep(f"{check.id.partition('[')[0]}{f' ({others})' if others else ''}: {name}", metric.unit)
             lines[sweep][f"device {check.devices[0]}"][metric.size] = metric.value
             labels[sweep][metric.size] = variant or format_size(metric.size)
-    return [Chart(sweep.title, _draw(sweep, lines[sweep], labels[sweep])) for sweep in lines if len(labels[sweep]) > 1]
+    return [_draw(sweep, lines[sweep], labels[sweep]) for sweep in lines if len(labels[sweep]) > 1]
