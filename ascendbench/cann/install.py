@@ -1,6 +1,7 @@
 """Finding a CANN install, in the 8.x or the 9.x layout, and the driver beside it."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,8 @@ LIBRARY_FILES = {
     "hccl": ("libhccl.so",),
     "hccl_comm": ("libhccl.so", "libhcomm.so"),
     "dcmi": ("libdcmi.so",),
+    "profiler": ("libprofapi.so", "libmsprofiler.so"),
+    "dump": ("libascend_dump.so",),
 }
 
 
@@ -41,6 +44,15 @@ class Install:
     def library_paths(self, group: str) -> list[Path]:
         """Only lib64 itself is searched, because devlib and lib64/stub hold same-named link-time stubs."""
         return [path for name in LIBRARY_FILES[group] if (path := self.home / "lib64" / name).is_file()]
+
+    def simulator(self, soc: str) -> Path:
+        """The library that stands in for libruntime.so."""
+        return self.home / "tools/simulator" / soc / "lib/libruntime_camodel.so"
+
+
+def is_before_8_2(version: str | None) -> bool:
+    numbers = re.match(r"(\d+)\.(\d+)", version or "")
+    return numbers is not None and (int(numbers[1]), int(numbers[2])) < (8, 2)
 
 
 def read_version(files: Iterable[Path]) -> str | None:

@@ -14,12 +14,18 @@ class Family(NamedTuple):
     int8_result: str = "int32"
     graphs: bool = True
     peer_access: bool = True
+    saturates: bool = False
+    """Whether a float that overflows always becomes the largest finite one. Later SoCs give an infinity by default."""
+    ddr: bool = False
+    max_streams: int = 1984
+    max_events: int = 65536
 
 
 class Soc(NamedTuple):
     cube_cores: int
     vector_cores: int
     l2_mib: int
+    mhz: int
 
 
 _FP8 = frozenset({"float8_e4m3fn", "float8_e5m2"})
@@ -29,27 +35,56 @@ _ALL = frozenset({"float16", "bfloat16", "float32", "int8"})
 
 # First match wins: Ascend910B with no digit after the B is a first-generation chip.
 _FAMILIES = (
-    Family("310B", r"Ascend310B", _NO_BF16, _FP16, graphs=False, peer_access=False),
-    Family("310P", r"Ascend310P", _NO_BF16, _FP16 | {"int8"}, int8_result="float16"),
+    Family(
+        "310B",
+        r"Ascend310B",
+        _NO_BF16,
+        _FP16,
+        graphs=False,
+        peer_access=False,
+        saturates=True,
+        ddr=True,
+        max_streams=512,
+    ),
+    Family(
+        "310P",
+        r"Ascend310P",
+        _NO_BF16,
+        _FP16 | {"int8"},
+        "float16",
+        saturates=True,
+        ddr=True,
+        max_streams=1024,
+        max_events=1023,
+    ),
     Family("A2", r"Ascend910B\d", _FP8, _ALL),
     Family("A3", r"Ascend910_93", _FP8, _ALL),
-    Family("910A", r"Ascend910(A|B|Pro|Premium)", _NO_BF16, _FP16, graphs=False),
+    Family(
+        "910A",
+        r"Ascend910(A|B|Pro|Premium)",
+        _NO_BF16,
+        _FP16,
+        graphs=False,
+        saturates=True,
+        max_streams=2048,
+        max_events=65535,
+    ),
     Family("950", r"Ascend950", frozenset(), _ALL),
 )
 # A SoC that is newer than this list is asked for everything, so that a gap fails and is not skipped.
 _UNKNOWN = Family("unknown", "", frozenset(), _ALL)
 
 SOCS = {
-    "Ascend310P1": Soc(10, 8, 16),
-    "Ascend310P3": Soc(8, 7, 16),
-    "Ascend910A": Soc(32, 0, 32),
-    "Ascend910B1": Soc(24, 48, 192),
-    "Ascend910B2": Soc(24, 48, 192),
-    "Ascend910B3": Soc(20, 40, 192),
-    "Ascend910B4": Soc(20, 40, 96),
-    "Ascend910_9372": Soc(20, 40, 192),
-    "Ascend910_9381": Soc(24, 48, 192),
-    "Ascend910_9391": Soc(24, 48, 192),
+    "Ascend310P1": Soc(10, 8, 16, 1060),
+    "Ascend310P3": Soc(8, 7, 16, 1060),
+    "Ascend910A": Soc(32, 0, 32, 1000),
+    "Ascend910B1": Soc(24, 48, 192, 1850),
+    "Ascend910B2": Soc(24, 48, 192, 1800),
+    "Ascend910B3": Soc(20, 40, 192, 1800),
+    "Ascend910B4": Soc(20, 40, 96, 1500),
+    "Ascend910_9372": Soc(20, 40, 192, 1800),
+    "Ascend910_9381": Soc(24, 48, 192, 1800),
+    "Ascend910_9391": Soc(24, 48, 192, 1850),
 }
 
 

@@ -24,15 +24,21 @@ def quantised_product(x1: torch.Tensor, x2: torch.Tensor, scale: torch.Tensor, *
     return (product if result == torch.int32 else product * scale).to(result)
 
 
-def host_kernel(name: str, operator: Callable[..., Any]) -> Callable[..., Any]:
+def is_product(name: str) -> bool:
+    return name in _PRODUCTS or name in _CONVOLUTIONS
+
+
+def host_kernel(name: str, operator: Callable[..., Any], cube_has_float32: bool) -> Callable[..., Any]:
     """torch's CPU kernel. Its 16-bit products are very slow on most hosts, so they run in float32 and round once."""
     if name == "npu_quant_matmul":
         return quantised_product
-    if name not in _PRODUCTS and name not in _CONVOLUTIONS:
+    if not is_product(name):
         return operator
 
     def widened(*args: Any, **kwargs: Any) -> Any:
         dtypes = {arg.dtype for arg in (*args, *kwargs.values()) if isinstance(arg, torch.Tensor)}
+        if dtypes == {torch.float32} and not cube_has_float32:  # torch_npu lets CANN narrow the operands
+            args = tuple(a.half().float() if isinstance(a, torch.Tensor) else a for a in args)
         if len(dtypes) != 1 or (dtype := dtypes.pop()) not in _HALVES:
             return operator(*args, **kwargs)
         out = kwargs.pop("out", None)

@@ -21,6 +21,7 @@ def emulator_environment(machine: Machine, state: Path) -> dict[str, str]:
     return {
         VARIABLE: machine.encode(),
         f"{VARIABLE}_STATE": str(state),
+        f"{VARIABLE}_ROOT": str(Path(__file__).parents[2]),
         "THP_MEM_ALLOC_ENABLE": "1",  # huge pages for torch's temporaries, which the emulated arithmetic churns
         **install_variables(home),
         "LD_LIBRARY_PATH": prepend("LD_LIBRARY_PATH", home / "lib64"),

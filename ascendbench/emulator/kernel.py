@@ -6,13 +6,16 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ascendbench.emulator.arithmetic import host_kernel, modelled_seconds
+from ascendbench.cann.socs import family_of
+from ascendbench.emulator.arithmetic import host_kernel, is_product, modelled_seconds
+from ascendbench.emulator.conversions import Core, saturate
 from ascendbench.emulator.launcher import Launcher
 from ascendbench.emulator.memory_views import Span
 
 # Their shapes or values depend on data or on the host's random state, so the host waits for them.
 _WAITING_TAGS = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output, torch.Tag.nondeterministic_seeded}
 _TAKES_HOST_INDICES = ("index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_index")
+_ONLY_SELECTS = ("where", "masked_fill", "masked_fill_")
 
 
 class _Layout(NamedTuple):
@@ -78,7 +81,11 @@ def _on_host(value: Any) -> Any:
 class Kernel:
     def __init__(self, operator: Any, launcher: Launcher, settings: Mapping[str, str]) -> None:
         self._name: str = operator._opname
-        self._compute = host_kernel(self._name, operator)
+        family = family_of(settings["soc"])
+        self._compute = host_kernel(self._name, operator, "float32" in family.products)
+        self._lacks = {getattr(torch, name) for name in family.lacks}
+        is_arithmetic = is_product(self._name) or torch.Tag.pointwise in operator.tags
+        self._can_overflow = is_arithmetic and self._name not in _ONLY_SELECTS
         self._waits = not _WAITING_TAGS.isdisjoint(operator.tags)
         self._schema = operator._schema
         self._launcher = launcher
@@ -89,6 +96,7 @@ class Kernel:
         names, values = tuple(kwargs), (*args, *kwargs.values())
         tensors = _tensors(values)
         device = self._device_of(values, tensors)
+        self._check_dtypes([*(tensor.dtype for tensor in tensors), kwargs.get("dtype")])
         plan = None if self._waits else self._plan(names, _map(_describe, values))
         if plan is None:
             return self._run_now(device, names, values)
@@ -107,9 +115,11 @@ class Kernel:
         kinds = zip(_leaves(results), _leaves(plan.results), strict=True)
         targets = [Span.of(result) if isinstance(kind, _Layout) else None for result, kind in kinds]
 
-        def work() -> None:
+        def work(core: Core) -> None:
             computed = self._call(names, _map(_on_host, operands))
             for target, result in zip(targets, _leaves(computed), strict=True):
+                if core.saturates and self._can_overflow and result is not None:
+                    saturate(result)
                 if target is not None and result is not None and result.numel():
                     target.view().copy_(result)
 
@@ -119,6 +129,13 @@ class Kernel:
     def _call(self, names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
         split = len(values) - len(names)
         return self._compute(*values[:split], **dict(zip(names, values[split:], strict=True)))
+
+    def _check_dtypes(self, dtypes: list[torch.dtype | None]) -> None:
+        if lacking := self._lacks.intersection(dtypes):
+            raise RuntimeError(
+                f"{self._name} failed with 161002: EZ1001: {lacking.pop()} is not in the dtype support list of "
+                f"{self._settings['soc']}"
+            )
 
     def _device_of(self, values: tuple[Any, ...], tensors: list[torch.Tensor]) -> torch.device:
         exempt = self._name in _TAKES_HOST_INDICES
@@ -162,7 +179,7 @@ class Kernel:
             ),
         )
         results = self._call(names, views)
-        self._launcher.launch(device, lambda: None, self._seconds(names, views, results))
+        self._launcher.launch(device, lambda _: None, self._seconds(names, views, results))
         originals = {id(view): tensor for view, tensor in zip(_tensors(views), _tensors(values), strict=True)}
 
         def to_device(result: Any) -> Any:

@@ -5,16 +5,20 @@ import gc
 import itertools
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
 from ascendbench.cann import Cann, CannError
+from ascendbench.emulator.conversions import Core, convert
 from ascendbench.emulator.memory_views import CTensor
 
-_Operator = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_uint64)
-_Conversion = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(CTensor), ctypes.POINTER(CTensor))
+_Operator = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_uint64, ctypes.c_bool, ctypes.c_int32)
+_Conversion = ctypes.CFUNCTYPE(
+    ctypes.c_int32, ctypes.POINTER(CTensor), ctypes.POINTER(CTensor), ctypes.c_bool, ctypes.c_int32
+)
+_Work = Callable[[Core], object]
 
 
 def _guarded(work: Callable[[], object]) -> int:
@@ -34,22 +38,28 @@ def _guarded(work: Callable[[], object]) -> int:
 
 
 class Launcher:
-    def __init__(self) -> None:
+    def __init__(self, settings: Mapping[str, str]) -> None:
+        self._settings = settings
         self._cann = Cann()
         self._npu: Any = sys.modules["torch_npu"]._C
         self._tokens = itertools.count()
-        self._queued: dict[int, Callable[[], object]] = {}
-        self._captured: dict[int, Callable[[], object]] = {}  # kept, since a graph runs them again
-        self._callbacks = (
-            _Operator(lambda token: _guarded(self._captured.get(token) or self._queued.pop(token))),
-            _Conversion(lambda to, source: _guarded(lambda: to.contents.view().copy_(source.contents.view()))),
-        )
+        self._queued: dict[int, _Work] = {}
+        self._captured: dict[int, _Work] = {}  # kept, since a graph runs them again
+        self._callbacks = (_Operator(self._run_operator), _Conversion(self._run_conversion))
         library = self._cann.library("acl_rt")
         library.ascendbenchEmulatorSetKernels(*self._callbacks)
         self._launch = library.ascendbenchEmulatorLaunch
         self._launch.argtypes = (ctypes.c_void_p, ctypes.c_uint64, ctypes.c_double)
 
-    def launch(self, device: torch.device, work: Callable[[], object], modelled_seconds: float) -> None:
+    def _run_operator(self, token: int, saturates: bool, device: int) -> int:
+        work = self._captured.get(token) or self._queued.pop(token)
+        return _guarded(lambda: work(Core(device, saturates)))
+
+    def _run_conversion(self, to: Any, source: Any, saturates: bool, device: int) -> int:
+        core = Core(device, saturates)
+        return _guarded(lambda: convert(to.contents.view(), source.contents.view(), core, self._settings))
+
+    def launch(self, device: torch.device, work: _Work, modelled_seconds: float) -> None:
         with torch.get_device_module("npu").device(device):
             # Asking for the raw stream drains torch_npu's task queue, which puts this work after all earlier work.
             stream = self._npu._npu_getCurrentRawStream(device.index)

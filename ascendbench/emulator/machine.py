@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ascendbench.cann.install import is_before_8_2
+from ascendbench.cann.prototypes import prototypes
 from ascendbench.cann.socs import SOCS, family_of
 from ascendbench.errors import InputError
 
@@ -37,6 +39,8 @@ FAULT_AMOUNTS = {
     "slow-link": 3.0,
     "slow-compute": 3.0,
     "corrupt-copy": 7.0,
+    "leak": 1.0,
+    "stale-share": 1.0,
     "lost": 20.0,
     "hang": 20.0,
     "crash": 20.0,
@@ -69,6 +73,15 @@ def parse_fault(text: str) -> Fault:
     return Fault(kind, int(device), FAULT_AMOUNTS[kind] if amount is None else _number(amount, f"{kind}'s amount", 1))
 
 
+def parse_failing_call(text: str) -> tuple[str, int]:
+    name, equals, nth = (part.strip() for part in text.partition("="))
+    if name not in prototypes() or (equals and not (nth.isdecimal() and 0 < int(nth) < 2**53)):
+        raise InputError(
+            f"the call to fail, {text!r}, is not one of CANN's functions with a count, as in aclrtMalloc=3"
+        )
+    return name, int(nth or 1)
+
+
 def parse_clock(text: str) -> dict[str, float] | None:
     """None for `real`; otherwise the modelled clock's rates, from `modelled` or a list such as `h2d=20,launch=5`."""
     text = text.strip().lower()
@@ -94,20 +107,21 @@ class Machine:
     clock: str | None = None
     """By default real, and modelled when there are faults."""
     faults: tuple[str, ...] = ()
+    failing_calls: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not 1 <= self.devices <= _MAX_DEVICES:
             raise InputError(f"the emulator has 1 to {_MAX_DEVICES} devices, not {self.devices}")
         if self.soc not in SOCS:
             raise InputError(f"the emulator has no SoC {self.soc!r}; choose from {', '.join(SOCS)}")
-        if not re.fullmatch(r"(8\.[2-9]|9\.\d+)\.(RC)?\d+", self.cann):
-            raise InputError(f"the emulator's CANN is 8.2 to 9.x, written as 8.2.RC1 or 9.0.0, not {self.cann!r}")
+        if not re.fullmatch(r"(8\.[1-9]|9\.\d+)\.(RC)?\d+", self.cann):
+            raise InputError(f"the emulator's CANN is 8.1 to 9.x, written as 8.1.RC1 or 9.0.0, not {self.cann!r}")
         for fault in map(parse_fault, self.faults):
             if fault.device >= self.devices:
                 raise InputError(f"{fault.kind}@{fault.device}: the emulator has devices 0 to {self.devices - 1}")
             if fault.kind.startswith("slow") and not self.rates:
                 raise InputError(f"{fault.kind} needs the modelled clock, and the real one was asked for")
-        self.rates  # noqa: B018  # refuses a bad clock now
+        self.encode()  # refuses a bad clock or call now
 
     @property
     def rates(self) -> dict[str, float] | None:
@@ -115,7 +129,7 @@ class Machine:
 
     def encode(self) -> str:
         """The value of `VARIABLE`, which settings.c and `current_settings` read."""
-        soc = SOCS[self.soc]
+        soc, family = SOCS[self.soc], family_of(self.soc)
         settings = {
             "devices": self.devices,
             "soc": self.soc,
@@ -125,10 +139,19 @@ class Machine:
             "cube_cores": soc.cube_cores,
             "vector_cores": soc.vector_cores,
             "l2_bytes": soc.l2_mib << 20,
-            "peer_access": int(family_of(self.soc).peer_access),
+            "mhz": soc.mhz,
+            "max_streams": family.max_streams,
+            "max_events": family.max_events,
+            "peer_access": int(family.peer_access),
+            "ddr": int(family.ddr),
+            "bfloat16_ok": int("bfloat16" not in family.lacks),
+            "float8_ok": int("float8_e5m2" not in family.lacks),
+            "inf_nan": int(not family.saturates),
+            "cann_8_1": int(is_before_8_2(self.cann)),
             "modelled": int(self.rates is not None),
             **(self.rates or DEFAULT_RATES),
             **{f"{fault.kind}@{fault.device}": fault.amount for fault in map(parse_fault, self.faults)},
+            **{f"fail:{name}": nth for name, nth in map(parse_failing_call, self.failing_calls)},
         }
         return " ".join(f"{key}={value}" for key, value in settings.items())
 

@@ -33,7 +33,8 @@ def _operator(name: str) -> Any:
 
 
 def install() -> None:
-    launcher, settings = Launcher(), current_settings()
+    settings = current_settings()
+    launcher = Launcher(settings)
     library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
     custom = torch.library.Library("npu", "IMPL")  # type: ignore[no-untyped-call]
     _keep_alive.extend((launcher, library, custom))

@@ -28,6 +28,14 @@ class AfterTorchNpu:
         return spec
 
 
+class LastResort:
+    """Supplies ascendbench to a Python that does not have it installed."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        root = os.environ.get("ASCENDBENCH_EMULATOR_ROOT")
+        return importlib.machinery.PathFinder.find_spec(name, [root]) if root and name == "ascendbench" else None
+
+
 def _run_shadowed() -> None:
     """The `sitecustomize` that this one hides, such as a distribution's own."""
     here = os.path.dirname(__file__)
@@ -39,4 +47,5 @@ def _run_shadowed() -> None:
 
 if __name__ == "sitecustomize":
     sys.meta_path.insert(0, AfterTorchNpu())
+    sys.meta_path.append(LastResort())
     _run_shadowed()

@@ -79,6 +79,9 @@ EMULATOR_OPTIONS = (
     Option("emulator-soc", "NAME", "the SoC that the emulator reports (default: Ascend910B3)"),
     Option("emulator-cann", "VERSION", "the CANN version that the emulator reports (default: 8.5.0)"),
     Option("emulator-clock", "CLOCK", "real, modelled, or rates such as h2d=20,launch=5 (default: real)"),
+    Option(
+        "emulator-fail", "FUNCTION[=N]", "fail each process's N-th call of a function; may be repeated", repeats=True
+    ),
     Option("fault", "KIND@DEVICE[=AMOUNT]", "plant a fault in the emulator; may be repeated", repeats=True),
 )
 OPTIONS = (

@@ -44,6 +44,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     emulator_soc: str | None = None
     emulator_cann: str | None = None
     emulator_clock: str | None = None
+    emulator_fail: list[str] | None = None
     fault: list[str] | None = None
 
     @property
@@ -62,6 +63,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
             "cann": self.emulator_cann and self.emulator_cann.upper(),
             "clock": self.emulator_clock,
             "faults": tuple(self.fault or ()),
+            "failing_calls": tuple(self.emulator_fail or ()),
         }
         return Machine(**{name: value for name, value in given.items() if value})
 

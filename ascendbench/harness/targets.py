@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ascendbench.cann.install import HOME_VARIABLES, driver_folder, usual_homes
-from ascendbench.emulator.build import compiler
+from ascendbench.emulator.compiler import compiler
 from ascendbench.emulator.environment import emulator_environment
 from ascendbench.emulator.machine import VARIABLE
 from ascendbench.harness.settings import Settings

@@ -60,9 +60,8 @@ def _draw(sweep: _Sweep, lines: dict[str, dict[int, float]], labels: dict[int, s
         show_legend=False,  # pygal's own does not wrap
         max_scale=6,
         min_scale=3,
-        y_title=printable(sweep.unit),
         x_label_rotation=30 if sum(map(len, labels.values())) > 36 else 0,
-        truncate_label=-1,
+        truncate_label=20,
         dots_size=3,
         value_formatter=lambda value: f"{value:,.6g}",
         margin=8,
@@ -80,7 +79,7 @@ def _draw(sweep: _Sweep, lines: dict[str, dict[int, float]], labels: dict[int, s
         for child in list(parent):
             if child.tag in ("script", "title"):
                 parent.remove(child)
-    return Chart(sweep.title, Markup(pygal.etree.etree.tostring(root, encoding="unicode")), legend)
+    return Chart(f"{sweep.title}, {sweep.unit}", Markup(pygal.etree.etree.tostring(root, encoding="unicode")), legend)
 
 
 def sweep_charts(report: Report) -> list[Chart]:

@@ -72,7 +72,7 @@ def clone(tmp_path):
 
 def test_a_runner_with_numpy_1_26_keeps_its_versions(tmp_path, clone):
     runner = Environment(tmp_path, "torch", "torch_npu")
-    runner.shell("pip install -q --no-compile numpy==1.26.4")
+    runner.shell("pip install -q --no-compile numpy==1.26.4 torch torch_npu")  # with what they depend on
     before = set(runner.shell("pip list --format=freeze").split())
     (script,) = (
         block for block in re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "README.md").read_text()) if "hold.txt" in block

@@ -2,56 +2,86 @@
 #pragma once
 
 #define _GNU_SOURCE
+#include "abi.h"
+
 #include <pthread.h>
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
 #define API __attribute__((visibility("default")))
 #define MAX_DEVICES 64
 #define MAX_RANK 16
-
-typedef int32_t Status;
-enum {
-    ACL_SUCCESS = 0,
-    ACL_ERROR_INVALID_PARAM = 100000,
-    ACL_ERROR_REPEAT_INITIALIZE = 100002,
-    ACL_ERROR_INVALID_FILE = 100003,
-    ACL_ERROR_REPEAT_FINALIZE = 100037,
-    ACL_ERROR_RT_PARAM_INVALID = 107000,
-    ACL_ERROR_RT_INVALID_DEVICEID = 107001,
-    ACL_ERROR_RT_CONTEXT_NULL = 107002,
-    ACL_ERROR_RT_STREAM_CONTEXT = 107003,
-    ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID = 107006,
-    ACL_ERROR_RT_INVALID_HANDLE = 107017,
-    ACL_ERROR_RT_STREAM_CAPTURED = 107027,
-    ACL_ERROR_RT_STREAM_NOT_CAPTURED = 107029,
-    ACL_ERROR_RT_FEATURE_NOT_SUPPORT = 207000,
-    ACL_ERROR_RT_MEMORY_ALLOCATION = 207001,
-    ACL_ERROR_RT_NO_DEVICE = 207004,
-    ACL_ERROR_RT_RESOURCE_ALLOC_FAIL = 207005,
-    ACL_ERROR_RT_INTERNAL_ERROR = 507000,
-    ACL_ERROR_RT_LOST_HEARTBEAT = 507010,
-    ACL_ERROR_RT_AICORE_EXCEPTION = 507015,
-    ACL_ERROR_RT_STREAM_SYNC_TIMEOUT = 507046,
-    ACL_ERROR_RT_EVENT_SYNC_TIMEOUT = 507047,
-};
+#define PAGE 4096
 
 #define TRY(call) do { Status status_ = (call); if (status_) return status_; } while (0)
-#define REQUIRE(condition) \
+#define REQUIRE_OR(code, condition) \
     do { \
-        if (!(condition)) return fail(ACL_ERROR_INVALID_PARAM, "%s needs %s", __func__, #condition); \
+        if (!(condition)) return fail(code, "%s needs %s", __func__, #condition); \
     } while (0)
+#define REQUIRE(condition) REQUIRE_OR(ACL_ERROR_INVALID_PARAM, condition)
+#define REQUIRE_RT(condition) REQUIRE_OR(ACL_ERROR_RT_PARAM_INVALID, condition)
 
-/* One lock guards all state. LOCKED holds it to the end of the enclosing block. */
+/* calls.c. One lock guards all state. LOCKED holds it to the end of the enclosing block, and UNLOCKED drops it for as
+ * long. Each function of CANN's starts with CANN_CALL, which also counts the call and fails it if that was asked for.
+ */
+typedef struct Counter {
+    const char *name;
+    struct Counter *next;
+    uint64_t calls;
+} Counter;
 extern pthread_mutex_t big_lock;
-static inline void unlock_on_exit(int *unused) { (void)unused; pthread_mutex_unlock(&big_lock); }
-#define LOCKED __attribute__((cleanup(unlock_on_exit), unused)) int held_ = pthread_mutex_lock(&big_lock)
+int lock_take(void);
+void lock_give(int *unused);
+int lock_drop(void);
+void lock_retake(int *depth);
+Status call_begin(Counter *counter);
+#define LOCKED __attribute__((cleanup(lock_give), unused)) int held_ = lock_take()
+#define UNLOCKED __attribute__((cleanup(lock_retake), unused)) int depth_ = lock_drop()
+#define CANN_CALL_OR(failure) \
+    LOCKED; \
+    static Counter counter_ = {.name = __func__}; \
+    Status injected_ = call_begin(&counter_); \
+    if (injected_) return failure
+#define CANN_CALL CANN_CALL_OR(injected_)
+
+/* settings.c: the machine that the environment describes. machine.py says what each field means. */
+#define MACHINE_NUMBERS(X) \
+    X(devices) X(memory_bytes) X(cube_cores) X(vector_cores) X(l2_bytes) X(mhz) X(max_streams) X(max_events) \
+    X(peer_access) X(ddr) X(bfloat16_ok) X(float8_ok) X(inf_nan) X(cann_8_1) X(modelled) \
+    X(h2d) X(d2h) X(pageable) X(link) X(memory) X(launch) X(task)
+#define AS_FIELD(name) double name;
+typedef struct {
+    const char *soc, *cann, *driver;
+    MACHINE_NUMBERS(AS_FIELD)
+} Machine;
+extern Machine machine;
+double fault_amount(const char *kind, int device);
+bool state_path(char *path, size_t capacity, const char *what, int device);
+void plan_failure(const char *function, uint64_t nth, Status status);
+
+/* errors.c */
+void note_failure(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#define fail(status, ...) (note_failure(__VA_ARGS__), (Status)(status))
+const char *last_message(void);
+void *checked(void *allocated);
+
+/* handles.c: live objects, so that a stale or foreign handle is an error and not a crash */
+typedef enum {
+    CONTEXTS, STREAMS, EVENTS, GRAPHS, DEVICE_MEMORY, HOST_MEMORY, IPC_HANDLES, BINARY_FILES, BINARIES, FUNCTIONS,
+    KERNEL_ARGUMENTS, DATA_BUFFERS, TENSOR_DESCS, HANDLE_KINDS
+} HandleKind;
+void *handle_new(HandleKind kind, size_t size);
+bool handle_is_live(HandleKind kind, const void *handle);
+Status handle_check(HandleKind kind, const void *handle);
+void handle_forget(HandleKind kind, const void *handle);
+void handle_retire(void *handle);
+void handle_free(HandleKind kind, void *handle);
+void *handle_find(HandleKind kind, bool (*matches)(const void *handle, const void *key), const void *key);
+void handle_each(HandleKind kind, void (*visit)(void *handle, void *argument), void *argument);
 
 /* A point in a stream's work: what an event stands for between one record and the next. */
 typedef struct {
-    int references;
     bool reached;
+    Status error;
     double seconds;
 } Mark;
 
@@ -60,107 +90,163 @@ typedef struct {
     int64_t dtype, rank, shape[MAX_RANK], strides[MAX_RANK];
 } Tensor;
 
-typedef enum { TASK_COPY, TASK_FILL, TASK_CONVERT, TASK_OPERATOR, TASK_RECORD, TASK_WAIT, TASK_RESET } TaskKind;
+typedef struct Stream Stream;
+typedef struct Task Task;
+typedef enum { NATIVE_WORK, PYTHON_WORK, EVENT_WAIT, EVENT_CHANGE } TaskKind;
 
-typedef struct Task {
-    struct Task *next;
+struct Task {
+    Task *next;
     TaskKind kind;
-    double cost, submitted; /* on the modelled clock */
+    Status (*run)(Stream *stream, const Task *task); /* called with the lock held */
+    double cost, submitted;                          /* on the modelled clock */
+    void *shared[2];                                 /* from shared_new; dropped with the task */
     union {
-        struct { void *to; const void *from; size_t count; } copy;
-        struct { void *to; int value; size_t count; } fill;
+        struct { void *to; const void *from; size_t count; int value; } copy; /* a fill, if `from` is NULL */
         struct { Tensor to, from; } convert;
-        struct { uint64_t token; } operator;
-        struct { Mark *mark, *latch; } event;
+        uint64_t token;
     };
-} Task;
+};
 
 typedef struct {
     Task *head, *tail;
     int length;
 } TaskList;
 
-typedef struct Graph {
+typedef struct Context {
     struct Device *device;
+    Stream *streams, *default_stream;
+    bool live, stops_on_failure;
+    Status failure; /* what stopped it */
+} Context;
+
+typedef struct Graph {
+    Context *context;
     uint32_t id;
     TaskList tasks;
 } Graph;
 
-typedef struct Stream {
-    struct Stream *next;
+struct Stream {
+    Stream *next;
+    Context *context;
     struct Device *device;
     TaskList tasks;
     Graph *capture;
     pthread_cond_t has_work;
-    bool started, destroyed;
+    bool started, destroyed, saturates;
     double clock;
     Status error; /* of a task; reported at the next synchronise */
-} Stream;
+    char reason[200];
+};
 
-/* Its address is the handle of the device's default context. */
 typedef struct Device {
-    int id; /* logic id */
-    int users;
+    int id, index; /* the logic id, and its place among this process's devices */
+    Context *primary;
+    int primary_users, contexts, streams, events;
+    int presence; /* see usage.c */
     size_t used;
     uint64_t peers; /* bit per logic id that this device may access */
-    uint64_t tasks_run, large_copies;
+    uint64_t tasks_run, large_copies, frees;
     bool lost;
-    Stream *streams, *default_stream;
 } Device;
 
-/* settings.c: the machine that the environment describes */
-const char *setting_text(const char *key);
-double setting(const char *key);
-double fault_amount(const char *kind, int device);
-bool state_path(char *path, size_t capacity, const char *what, int device);
-
-/* errors.c */
-Status fail(Status status, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
-/* handles.c: live objects, so that a stale or foreign handle is an error and not a crash */
-typedef enum { STREAMS, EVENTS, GRAPHS, HANDLE_KINDS } HandleKind;
-void *handle_new(HandleKind kind, size_t size);
-Status handle_check(HandleKind kind, const void *handle);
-void handle_forget(HandleKind kind, const void *handle);
-
-/* devices.c */
+/* lifecycle.c, devices.c, contexts.c */
+extern bool has_default_device, saturation_mode;
 Status device_at(int32_t index, Device **device);
+Status context_current(Context **context);
 Status device_current(Device **device);
+void close_all_devices(void);
 
-/* memory.c */
+/* usage.c: who uses a device, across processes */
+void usage_join(Device *device);
+void usage_publish(const Device *device);
+void usage_leave(Device *device);
+int usage_list(int id, dcmi_proc_mem_info *processes, int capacity);
+size_t usage_total(const Device *device);
+
+/* blocks.c */
 typedef struct {
-    char *start;
-    size_t size;
-    Device *device; /* NULL for pinned host memory */
+    char *start, *mapping;
+    size_t size, mapped;
+    Device *device;  /* NULL for pinned host memory */
+    int home;        /* the logic id of the device that holds it, which differs from `device` only for an import */
+    int file;        /* that backs it once it is shared, or -1 */
+    int exports, pins;
+    bool freed, imported, p2p;
 } Block;
-const Block *block_of(const void *address);
+Block *block_of(const void *address);
+Block *block_new(Block shape);
+char *map_uncleared(size_t size);
+void block_release(Block *block);
+void block_pin(Block *block);
+void block_unpin(Block *block);
 Status check_span(const void *address, size_t count);
+Status check_on_device(const void *address, size_t count);
+
+/* What belongs to a device, or a context, goes with it. */
 void free_device_memory(Device *device);
+void close_device_ipc(Device *device);
+void destroy_device_events(Device *device);
+void destroy_context_graphs(Context *context);
 
 /* copies.c */
-double copy_cost(const Device *to, const Device *from, size_t count, bool pinned);
-void run_copy(Device *device, const Task *task);
+double copy_cost(int to, int from, size_t count, bool pinned);
+Status run_copy(Stream *stream, const Task *task);
 
 /* streams.c */
+Status stream_new(Context *context, Stream **out);
+void stream_destroy(Stream *stream);
 Status stream_resolve(Stream **stream);
 Status stream_synchronize(Stream *stream, int32_t timeout_ms);
-Status device_synchronize(Device *device, int32_t timeout_ms);
-Stream *stream_new(Device *device);
-void stream_destroy(Stream *stream);
+Status context_synchronize(Context *context, int32_t timeout_ms);
 
 /* tasks.c */
 extern double host_clock;
+double real_seconds(void);
 Status submit(Stream *stream, Task task);
 Status enqueue(Stream *stream, Task task);
-bool await_progress(bool (*done)(const void *), const void *subject, int32_t timeout_ms);
-Mark *mark_hold(Mark *mark);
-void mark_drop(Mark *mark);
+Status run_now(Task task);
+void task_free(Task *task);
+bool await_progress(bool (*done)(const void *), const void *subject, int64_t timeout_ms);
+void announce_progress(void);
+void pause_streams(void);
+void resume_streams(void);
 
-/* operators.c */
-Status run_in_python(const Task *task);
+/* shared.c: counted references */
+void *shared_new(size_t size, void (*finish)(void *));
+void *shared_hold(void *data);
+void shared_drop(void *data);
+
+/* kernels.c */
+typedef struct Binary Binary;
+typedef struct Function Function;
+Status binary_load(const void *data, size_t length, uint32_t magic, Binary **out);
+Status binary_unload(Binary *binary);
+Status function_new(Binary *binary, const char *name, const void *key, Function **out);
+Function *function_with_key(const void *key);
+Status kernel_launch(Function *function, uint32_t blocks, const void *arguments, size_t size, Stream *stream);
+
+/* descriptors.c */
+size_t element_size(int64_t dtype);
 
 /* faults.c */
 Status check_alive(Device *device);
 void before_work(Device *device);
-double slowdown(const char *kind, const Device *device);
+double slowdown(const char *kind, int device);
 void maybe_corrupt(Device *device, void *data, size_t count);
+bool leaks(Device *device);
+
+/* CANN's functions that others of the emulator's are built on. */
+API Status aclrtGetDeviceCount(uint32_t *count);
+API Status aclrtSetDevice(int32_t index);
+API Status aclrtGetDevice(int32_t *index);
+API Status aclrtResetDevice(int32_t index);
+API Status aclrtGetCurrentContext(Context **context);
+API Status aclrtSetCurrentContext(Context *context);
+API Status aclrtSynchronizeDevice(void);
+API Status aclrtCreateStream(Stream **out);
+API Status aclrtDestroyStream(Stream *stream);
+API Status aclrtSynchronizeStreamWithTimeout(Stream *stream, int32_t timeout_ms);
+API Status aclrtMallocAlign32(void **out, size_t size, int32_t policy);
+API Status aclrtFree(void *address);
+API Status aclrtMemcpy(void *to, size_t capacity, const void *from, size_t count, int32_t kind);
+API Status aclrtGetHardwareSyncAddr(void **address);

@@ -4,45 +4,84 @@
 #include "emulator.h"
 
 #include <math.h>
-#include <stdlib.h>
-
-enum { ACL_EVENT_SYNC = 1, ACL_EVENT_TIME_LINE = 8 };
 
 typedef struct {
     Device *device;
     uint32_t flags;
+    bool counted; /* against the device's limit */
     Mark *latest, *latch;
 } Event;
 
-static Mark *mark_new(void) {
-    Mark *mark = calloc(1, sizeof *mark);
-    if (!mark) abort();
-    return mark_hold(mark);
-}
+static uint32_t wait_seconds; /* 0 for no limit */
 
-static Status create(Event **out, uint32_t flags, bool latched) {
-    LOCKED;
+static Mark *mark_new(void) { return shared_new(sizeof(Mark), NULL); }
+
+static Status create(Event **out, uint32_t flags, bool latched, bool counted) {
     Device *device;
     REQUIRE(out);
+    if (flags & ACL_EVENT_IPC) return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "IPC events are not emulated");
     TRY(device_current(&device));
+    if (counted && device->events >= machine.max_events)
+        return fail(ACL_ERROR_RT_NO_EVENT_RESOURCE, "a device has at most %.0f events", machine.max_events);
+    device->events += counted;
     *out = handle_new(EVENTS, sizeof **out);
-    **out = (Event){.device = device, .flags = flags, .latch = latched ? mark_new() : NULL};
+    **out = (Event){.device = device, .flags = flags, .counted = counted, .latch = latched ? mark_new() : NULL};
     return ACL_SUCCESS;
 }
 
-API Status aclrtCreateEvent(Event **out) { return create(out, ACL_EVENT_SYNC | ACL_EVENT_TIME_LINE, false); }
+API Status aclrtCreateEvent(Event **out) {
+    CANN_CALL;
+    return create(out, ACL_EVENT_SYNC | ACL_EVENT_TIME_LINE, false, true);
+}
 
-API Status aclrtCreateEventWithFlag(Event **out, uint32_t flags) { return create(out, flags, flags & ACL_EVENT_SYNC); }
+API Status aclrtCreateEventWithFlag(Event **out, uint32_t flags) {
+    CANN_CALL;
+    return create(out, flags, flags & ACL_EVENT_SYNC, true);
+}
 
-API Status aclrtCreateEventExWithFlag(Event **out, uint32_t flags) { return create(out, flags, false); }
+API Status aclrtCreateEventExWithFlag(Event **out, uint32_t flags) {
+    CANN_CALL;
+    return create(out, flags, false, false);
+}
+
+static void destroy_if_on(void *handle, void *device) {
+    Event *event = handle;
+    if (event->device != device) return;
+    event->device->events -= event->counted;
+    shared_drop(event->latest);
+    shared_drop(event->latch);
+    handle_free(EVENTS, event);
+}
+
+void destroy_device_events(Device *device) { handle_each(EVENTS, destroy_if_on, device); }
 
 API Status aclrtDestroyEvent(Event *event) {
-    LOCKED;
+    CANN_CALL;
     TRY(handle_check(EVENTS, event));
-    handle_forget(EVENTS, event);
-    mark_drop(event->latest);
-    mark_drop(event->latch);
-    free(event);
+    destroy_if_on(event, event->device);
+    return ACL_SUCCESS;
+}
+
+static bool reached(const void *mark) { return !mark || ((const Mark *)mark)->reached; }
+
+static Status run_record(Stream *stream, const Task *task) {
+    Mark now = {true, stream->error, machine.modelled ? stream->clock : real_seconds()};
+    for (int i = 0; i < 2; i++)
+        if (task->shared[i]) *(Mark *)task->shared[i] = now;
+    return ACL_SUCCESS;
+}
+
+static Status run_wait(Stream *stream, const Task *task) {
+    const Mark *mark = task->shared[0];
+    if (!await_progress(reached, mark, wait_seconds ? wait_seconds * 1000LL : -1))
+        return fail(ACL_ERROR_RT_WAIT_TIMEOUT, "a stream waited more than %u s for an event", wait_seconds);
+    if (machine.modelled) stream->clock = fmax(stream->clock, mark->seconds);
+    return ACL_SUCCESS;
+}
+
+static Status run_reset(Stream *stream, const Task *task) {
+    (void)stream;
+    ((Mark *)task->shared[0])->reached = false;
     return ACL_SUCCESS;
 }
 
@@ -54,33 +93,35 @@ static Status check_pair(const Event *event, Stream **stream) {
 }
 
 API Status aclrtRecordEvent(Event *event, Stream *stream) {
-    LOCKED;
+    CANN_CALL;
     TRY(check_pair(event, &stream));
     if (event->device != stream->device) return fail(ACL_ERROR_RT_STREAM_CONTEXT, "the event is another device's");
-    mark_drop(event->latest);
-    event->latest = mark_new();
-    return enqueue(stream, (Task){.kind = TASK_RECORD, .event = {mark_hold(event->latest), mark_hold(event->latch)}});
+    Mark *mark = mark_new();
+    Status status = enqueue(stream, (Task){.kind = EVENT_CHANGE, .run = run_record, .shared = {mark, event->latch}});
+    shared_drop(status ? mark : event->latest);
+    if (!status) event->latest = mark;
+    return status;
 }
 
 API Status aclrtStreamWaitEvent(Stream *stream, Event *event) {
-    LOCKED;
+    CANN_CALL;
     TRY(check_pair(event, &stream));
     if (!(event->flags & ACL_EVENT_SYNC)) return fail(ACL_ERROR_RT_PARAM_INVALID, "the event lacks ACL_EVENT_SYNC");
-    Mark *mark = event->latch ? event->latch : event->latest;
-    return mark ? enqueue(stream, (Task){.kind = TASK_WAIT, .event = {mark_hold(mark), NULL}}) : ACL_SUCCESS;
+    Mark *mark = shared_hold(event->latch ? event->latch : event->latest);
+    Status status = mark ? enqueue(stream, (Task){.kind = EVENT_WAIT, .run = run_wait, .shared = {mark}}) : ACL_SUCCESS;
+    shared_drop(mark);
+    return status;
 }
 
 API Status aclrtResetEvent(Event *event, Stream *stream) {
-    LOCKED;
+    CANN_CALL;
     TRY(check_pair(event, &stream));
     if (!event->latch) return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "this kind of event cannot be reset");
-    return enqueue(stream, (Task){.kind = TASK_RESET, .event = {mark_hold(event->latch), NULL}});
+    return enqueue(stream, (Task){.kind = EVENT_CHANGE, .run = run_reset, .shared = {event->latch}});
 }
 
-static bool reached(const void *mark) { return !mark || ((const Mark *)mark)->reached; }
-
 API Status aclrtQueryEventStatus(Event *event, int32_t *complete) {
-    LOCKED;
+    CANN_CALL;
     REQUIRE(complete);
     TRY(handle_check(EVENTS, event));
     *complete = reached(event->latest);
@@ -88,21 +129,27 @@ API Status aclrtQueryEventStatus(Event *event, int32_t *complete) {
 }
 
 API Status aclrtSynchronizeEventWithTimeout(Event *event, int32_t timeout_ms) {
-    LOCKED;
+    CANN_CALL;
+    REQUIRE_RT(timeout_ms == -1 || timeout_ms > 0);
     TRY(handle_check(EVENTS, event));
     Device *device = event->device;
-    Mark *mark = mark_hold(event->latest);
+    Mark *mark = shared_hold(event->latest);
     bool finished = await_progress(reached, mark, timeout_ms);
-    if (finished && mark && setting("modelled")) host_clock = fmax(host_clock, mark->seconds);
-    mark_drop(mark);
+    Status error = mark ? mark->error : ACL_SUCCESS;
+    if (finished && mark && machine.modelled) host_clock = fmax(host_clock, mark->seconds);
+    shared_drop(mark);
     if (!finished) return fail(ACL_ERROR_RT_EVENT_SYNC_TIMEOUT, "the event is not reached after %d ms", timeout_ms);
-    return check_alive(device);
+    TRY(check_alive(device));
+    return error ? fail(error, "a task before the event failed on device %d", device->id) : ACL_SUCCESS;
 }
 
-API Status aclrtSynchronizeEvent(Event *event) { return aclrtSynchronizeEventWithTimeout(event, -1); }
+API Status aclrtSynchronizeEvent(Event *event) {
+    CANN_CALL;
+    return aclrtSynchronizeEventWithTimeout(event, -1);
+}
 
 API Status aclrtEventElapsedTime(float *milliseconds, Event *start, Event *end) {
-    LOCKED;
+    CANN_CALL;
     REQUIRE(milliseconds);
     TRY(handle_check(EVENTS, start));
     TRY(handle_check(EVENTS, end));
@@ -110,5 +157,12 @@ API Status aclrtEventElapsedTime(float *milliseconds, Event *start, Event *end) 
     if (!(start->flags & end->flags & ACL_EVENT_TIME_LINE) || !start->latest->reached || !end->latest->reached)
         return fail(ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID, "an event has no timestamp");
     *milliseconds = (float)((end->latest->seconds - start->latest->seconds) * 1e3);
+    return ACL_SUCCESS;
+}
+
+API Status aclrtSetOpWaitTimeout(uint32_t seconds) {
+    CANN_CALL;
+    if (machine.ddr) return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "this SoC cannot limit a wait");
+    wait_seconds = seconds;
     return ACL_SUCCESS;
 }

@@ -13,7 +13,7 @@
 /* A lost device stays lost for every process of the machine. */
 Status check_alive(Device *device) {
     char path[PATH_MAX];
-    if (!device->lost && !device->users && state_path(path, sizeof path, "lost", device->id))
+    if (!device->lost && !device->contexts && state_path(path, sizeof path, "lost", device->id))
         device->lost = access(path, F_OK) == 0;
     return device->lost ? fail(ACL_ERROR_RT_LOST_HEARTBEAT, "device %d has lost its heartbeat", device->id) : ACL_SUCCESS;
 }
@@ -32,7 +32,7 @@ void before_work(Device *device) {
         abort();
     }
     if (due("hang", device)) {
-        pthread_mutex_unlock(&big_lock);
+        UNLOCKED;
         for (;;) pause();
     }
     if (due("lost", device) && !device->lost) {
@@ -42,8 +42,8 @@ void before_work(Device *device) {
     }
 }
 
-double slowdown(const char *kind, const Device *device) {
-    double factor = fault_amount(kind, device->id);
+double slowdown(const char *kind, int device) {
+    double factor = fault_amount(kind, device);
     return factor ? factor : 1;
 }
 
@@ -52,4 +52,9 @@ void maybe_corrupt(Device *device, void *data, size_t count) {
     if (!period || ++device->large_copies % period) return;
     uint64_t bit = (device->large_copies * 0x9E3779B97F4A7C15ULL >> 16) % (count * 8);
     ((uint8_t *)data)[bit / 8] ^= 1 << bit % 8;
+}
+
+bool leaks(Device *device) {
+    uint64_t period = (uint64_t)fault_amount("leak", device->id);
+    return period && ++device->frees % period == 0;
 }

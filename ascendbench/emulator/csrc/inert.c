@@ -7,18 +7,12 @@
 #define OPAQUE(name) API void *name(void) { static char nothing; return &nothing; }
 #define REFUSED(name) API Status name(void) { return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, #name " is not emulated"); }
 
-/* Profiling, logging and tuning */
-ACCEPTED(MsprofGetHashId) ACCEPTED(MsprofRegisterCallback) ACCEPTED(MsprofReportAdditionalInfo)
-ACCEPTED(MsprofReportApi) ACCEPTED(MsprofReportCompactInfo) ACCEPTED(MsprofSysCycleTime) ACCEPTED(aclAppLog)
-ACCEPTED(aclSetCompileopt) ACCEPTED(aclrtSetDeviceSatMode) ACCEPTED(aclrtSetOpExecuteTimeOut)
-ACCEPTED(aclrtSetOpWaitTimeout) ACCEPTED(aclrtSetStreamFailureMode) ACCEPTED(aclrtSetStreamAttribute)
+/* Logging and tuning */
+ACCEPTED(MsprofRegisterCallback) ACCEPTED(aclAppLog) ACCEPTED(aclSetCompileopt) ACCEPTED(aclrtSetStreamAttribute)
 ACCEPTED(aclrtSetStreamOverflowSwitch) ACCEPTED(HcclSetConfig)
 
 /* Describing an operator to the compiler, which then refuses it by name */
-OPAQUE(aclCreateDataBuffer) OPAQUE(aclCreateTensorDesc) OPAQUE(aclopCreateAttr)
-ACCEPTED(aclDestroyDataBuffer) ACCEPTED(aclDestroyTensorDesc) ACCEPTED(aclopDestroyAttr)
-ACCEPTED(aclGetTensorDescDimV2) ACCEPTED(aclGetTensorDescFormat) ACCEPTED(aclGetTensorDescNumDims)
-ACCEPTED(aclGetTensorDescType) ACCEPTED(aclSetTensorDescName) ACCEPTED(aclSetTensorFormat)
+OPAQUE(aclopCreateAttr) ACCEPTED(aclopDestroyAttr) ACCEPTED(aclSetTensorDescName) ACCEPTED(aclSetTensorFormat)
 ACCEPTED(aclSetTensorPlaceMent) ACCEPTED(aclSetTensorShape) ACCEPTED(aclopSetAttrBool) ACCEPTED(aclopSetAttrDataType)
 ACCEPTED(aclopSetAttrFloat) ACCEPTED(aclopSetAttrInt) ACCEPTED(aclopSetAttrListBool) ACCEPTED(aclopSetAttrListFloat)
 ACCEPTED(aclopSetAttrListInt) ACCEPTED(aclopSetAttrListListInt) ACCEPTED(aclopSetAttrString)
@@ -27,10 +21,9 @@ API Status aclopCompileAndExecute(const char *operator) {
     return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "the operator %s is not emulated", operator);
 }
 
-/* Dumps, callbacks, kernel binaries and virtual memory */
+/* Dumps, callbacks and virtual memory */
 REFUSED(aclmdlFinalizeDump) REFUSED(aclmdlInitDump) REFUSED(aclmdlSetDump) REFUSED(aclrtProcessReport)
-REFUSED(aclrtBinaryGetFunction) REFUSED(aclrtBinaryLoadFromData) REFUSED(aclrtGetFunctionAddr)
-REFUSED(rtDevBinaryRegister) REFUSED(rtFunctionRegister) REFUSED(rtGetC2cCtrlAddr) REFUSED(rtKernelLaunch)
+REFUSED(aclrtGetFunctionAddr)
 REFUSED(aclrtFreePhysical) REFUSED(aclrtMallocPhysical) REFUSED(aclrtMapMem) REFUSED(aclrtUnmapMem)
 REFUSED(aclrtReleaseMemAddress) REFUSED(aclrtReserveMemAddress) REFUSED(aclrtMemExportToShareableHandle)
 REFUSED(aclrtMemImportFromShareableHandle) REFUSED(aclrtMemSetPidToShareableHandle)

@@ -1,112 +1,108 @@
-/* Device and pinned memory. Both are host mappings, told apart by a table of blocks. */
+/* Allocating and freeing. A device's memory is finite, and shared with the other processes that use it. */
 #include "emulator.h"
 
-#include <search.h>
-#include <stdlib.h>
-#include <sys/mman.h>
+#define HUGE_PAGE (2 << 20)
+#define LEAST_ALIGNMENT 64
 
-static void *blocks;
+static size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
-/* Overlapping blocks compare equal, so a one-byte key finds the block that holds it. */
-static int by_range(const void *left, const void *right) {
-    const Block *a = left, *b = right;
-    if ((uintptr_t)a->start + a->size <= (uintptr_t)b->start) return -1;
-    return (uintptr_t)b->start + b->size <= (uintptr_t)a->start;
-}
-
-const Block *block_of(const void *address) {
-    Block key = {.start = (char *)address, .size = 1};
-    Block **found = tfind(&key, &blocks, by_range);
-    return found ? *found : NULL;
-}
-
-Status check_span(const void *address, size_t count) {
-    const Block *block = block_of(address);
-    if (!block || count <= (size_t)(block->start + block->size - (const char *)address)) return ACL_SUCCESS;
-    return fail(ACL_ERROR_RT_PARAM_INVALID, "%zu bytes at %p run past the end of their allocation", count, address);
-}
-
-static Status allocate(void **out, size_t size, Device *device) {
-    size_t left = device ? (size_t)setting("memory_bytes") - device->used : SIZE_MAX;
-    if (size > left) return fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "%zu bytes asked for, %zu free", size, left);
-    char *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (start == MAP_FAILED) return fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "the host cannot map %zu bytes", size);
-    madvise(start, size, MADV_HUGEPAGE);
-    Block *block = malloc(sizeof *block);
-    if (!block) abort();
-    *block = (Block){start, size, device};
-    tsearch(block, &blocks, by_range);
-    if (device) device->used += size;
-    *out = start;
+/* Unless it is made of huge pages, a block is aligned no better than the manual promises. */
+static Status allocate(void **out, Block shape, bool huge) {
+    size_t offset = huge ? 0 : LEAST_ALIGNMENT;
+    shape.mapped = round_up(offset + shape.size, PAGE);
+    shape.mapping = map_uncleared(shape.mapped);
+    if (!shape.mapping) return fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "the host cannot map %zu bytes", shape.size);
+    shape.file = -1;
+    *out = shape.start = shape.mapping + offset;
+    block_new(shape);
     return ACL_SUCCESS;
 }
 
-static void release(const Block *block) {
-    tdelete(block, &blocks, by_range);
-    if (block->device) block->device->used -= block->size;
-    munmap(block->start, block->size);
-    free((void *)block);
+static size_t free_bytes(const Device *device) {
+    size_t used = usage_total(device), total = (size_t)machine.memory_bytes;
+    return used < total ? total - used : 0;
 }
 
-static Status allocate_on_device(void **out, size_t size, size_t padding) {
-    LOCKED;
+static Status allocate_on_device(void **out, size_t size, size_t padding, int32_t policy) {
     Device *device;
+    policy &= ~(ACL_MEM_TYPE_LOW_BAND_WIDTH | ACL_MEM_TYPE_HIGH_BAND_WIDTH);
     REQUIRE(out && size > 0 && size < SIZE_MAX - 64);
+    REQUIRE(policy >= 0 && policy <= ACL_MEM_MALLOC_HUGE1G_ONLY_P2P);
     TRY(device_current(&device));
-    return allocate(out, (size + 31) / 32 * 32 + padding, device);
-}
-
-static Status release_at(void *address, bool on_device) {
-    LOCKED;
-    const Block *block = block_of(address);
-    if (!block || block->start != address || (block->device != NULL) != on_device)
-        return fail(ACL_ERROR_RT_PARAM_INVALID, "%p is not a live %s allocation", address, on_device ? "device" : "host");
-    release(block);
+    size = round_up(size, 32) + padding;
+    size_t left = free_bytes(device);
+    if (size > left) return fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "%zu bytes asked for, %zu free", size, left);
+    bool huge = size > HUGE_PAGE / 2 || policy == ACL_MEM_MALLOC_HUGE_ONLY || policy == ACL_MEM_MALLOC_HUGE_ONLY_P2P ||
+                policy >= ACL_MEM_MALLOC_HUGE1G_ONLY;
+    bool p2p = policy >= ACL_MEM_MALLOC_HUGE_FIRST_P2P && policy != ACL_MEM_MALLOC_HUGE1G_ONLY;
+    TRY(allocate(out, (Block){.size = size, .device = device, .home = device->id, .p2p = p2p}, huge));
+    device->used += size;
+    usage_publish(device);
     return ACL_SUCCESS;
 }
 
 API Status aclrtMalloc(void **out, size_t size, int32_t policy) {
-    (void)policy;
-    return allocate_on_device(out, size, 32);
+    CANN_CALL;
+    return allocate_on_device(out, size, 32, policy);
 }
 
 API Status aclrtMallocAlign32(void **out, size_t size, int32_t policy) {
-    (void)policy;
-    return allocate_on_device(out, size, 0);
+    CANN_CALL;
+    return allocate_on_device(out, size, 0, policy);
 }
 
 API Status aclrtMallocHost(void **out, size_t size) {
-    LOCKED;
+    CANN_CALL;
     Device *device;
-    REQUIRE(out && size > 0);
+    REQUIRE(out && size > 0 && size < SIZE_MAX / 2);
     TRY(device_current(&device));
-    return allocate(out, size, NULL);
+    return allocate(out, (Block){.size = size, .home = -1}, false);
 }
 
-API Status aclrtFree(void *address) { return release_at(address, true); }
-
-API Status aclrtFreeHost(void *address) { return release_at(address, false); }
-
-API Status aclrtGetMemInfo(int32_t kind, size_t *free_bytes, size_t *total_bytes) {
-    LOCKED;
-    (void)kind;
-    Device *device;
-    REQUIRE(free_bytes && total_bytes);
-    TRY(device_current(&device));
-    *total_bytes = (size_t)setting("memory_bytes");
-    *free_bytes = *total_bytes - device->used;
+static Status find_allocation(void *address, bool on_device, Block **out) {
+    REQUIRE(address);
+    Block *block = *out = block_of(address);
+    if (block && block->freed) return fail(ACL_ERROR_RT_PARAM_INVALID, "%p has been freed already", address);
+    if (!block || block->start != address || block->imported || (block->device != NULL) != on_device)
+        return fail(ACL_ERROR_RT_PARAM_INVALID, "%p is not a %s allocation", address, on_device ? "device" : "host");
     return ACL_SUCCESS;
 }
 
-static const Device *sought;
-static const Block *found;
-
-static void look_at(const void *node, VISIT order, int depth) {
-    (void)order, (void)depth;
-    const Block *block = *(Block *const *)node;
-    if (block->device == sought) found = block;
+API Status aclrtFree(void *address) {
+    CANN_CALL;
+    Block *block;
+    TRY(find_allocation(address, true, &block));
+    if (block->exports) return fail(ACL_ERROR_RT_IPC_ERROR, "%p is exported; close its keys first", address);
+    if (!leaks(block->device)) block->device->used -= block->size;
+    usage_publish(block->device);
+    block_release(block);
+    return ACL_SUCCESS;
 }
 
-void free_device_memory(Device *device) {
-    for (sought = device; device->used; release(found)) twalk(blocks, look_at);
+API Status aclrtFreeHost(void *address) {
+    CANN_CALL;
+    Block *block;
+    TRY(find_allocation(address, false, &block));
+    block_release(block);
+    return ACL_SUCCESS;
 }
+
+/* Asking for HBM on a part with DDR answers for that. The other way round there is none. */
+API Status aclrtGetMemInfo(int32_t kind, size_t *free_out, size_t *total_out) {
+    CANN_CALL;
+    Device *device;
+    REQUIRE(free_out && total_out && kind >= 0 && kind <= ACL_MEM_P2P_HUGE1G);
+    TRY(device_current(&device));
+    bool ddr = kind == ACL_DDR_MEM || kind == ACL_DDR_MEM_HUGE || kind == ACL_DDR_MEM_NORMAL ||
+               kind == ACL_DDR_MEM_P2P_HUGE || kind == ACL_DDR_MEM_P2P_NORMAL;
+    bool absent = ddr && !machine.ddr;
+    *total_out = absent ? 0 : (size_t)machine.memory_bytes;
+    *free_out = absent ? 0 : free_bytes(device);
+    return ACL_SUCCESS;
+}
+
+static void release_if_on(void *block, void *device) {
+    if (((Block *)block)->device == device) block_release(block);
+}
+
+void free_device_memory(Device *device) { handle_each(DEVICE_MEMORY, release_if_on, device); }

@@ -7,37 +7,37 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int32_t (*run_operator)(uint64_t token);
-static int32_t (*run_conversion)(const Tensor *to, const Tensor *from);
+typedef int32_t (*Operator)(uint64_t token, bool saturates, int32_t device);
+typedef int32_t (*Conversion)(const Tensor *to, const Tensor *from, bool saturates, int32_t device);
+static Operator python_operator;
+static Conversion python_conversion;
 
-API void ascendbenchEmulatorSetKernels(int32_t (*operator)(uint64_t),
-                                       int32_t (*conversion)(const Tensor *, const Tensor *)) {
-    run_operator = operator;
-    run_conversion = conversion;
+API void ascendbenchEmulatorSetKernels(Operator operator, Conversion conversion) {
+    python_operator = operator;
+    python_conversion = conversion;
 }
 
-/* Called with the lock held; drops it, since Python may first have to wait for a thread that is in an ACL call. */
-Status run_in_python(const Task *task) {
-    pthread_mutex_unlock(&big_lock);
-    int32_t failed = task->kind == TASK_OPERATOR ? run_operator(task->operator.token)
-                                                 : run_conversion(&task->convert.to, &task->convert.from);
-    pthread_mutex_lock(&big_lock);
-    return failed ? ACL_ERROR_RT_AICORE_EXCEPTION : ACL_SUCCESS;
+static Status verdict(int32_t failed) {
+    return failed ? fail(ACL_ERROR_RT_AICORE_EXCEPTION, "an operator raised an exception; see standard error") : 0;
+}
+
+/* These drop the lock, since Python may first have to wait for a thread that is in an ACL call. */
+static Status run_operator(Stream *stream, const Task *task) {
+    UNLOCKED;
+    return verdict(python_operator(task->token, stream->saturates, stream->device->id));
+}
+
+static Status run_conversion(Stream *stream, const Task *task) {
+    UNLOCKED;
+    return verdict(python_conversion(&task->convert.to, &task->convert.from, stream->saturates, stream->device->id));
 }
 
 API Status ascendbenchEmulatorLaunch(Stream *stream, uint64_t token, double seconds) {
     LOCKED;
-    REQUIRE(run_operator);
+    REQUIRE(python_operator);
     TRY(stream_resolve(&stream));
-    double cost = fmax(setting("task") * 1e-6, seconds) * slowdown("slow-compute", stream->device);
-    return submit(stream, (Task){.kind = TASK_OPERATOR, .cost = cost, .operator = {token}});
-}
-
-/* By aclDataType; 0 for types that are not emulated. */
-static size_t element_size(int64_t dtype) {
-    static const uint8_t sizes[] = {[0] = 4, [1] = 2, [2] = 1, [3] = 4, [4] = 1, [6] = 2, [7] = 2, [8] = 4, [9] = 8,
-                                    [10] = 8, [11] = 8, [12] = 1, [16] = 8, [17] = 16, [27] = 2, [35] = 1, [36] = 1};
-    return dtype >= 0 && (size_t)dtype < sizeof sizes ? sizes[dtype] : 0;
+    double cost = fmax(machine.task * 1e-6, seconds) * slowdown("slow-compute", stream->device->id);
+    return submit(stream, (Task){.kind = PYTHON_WORK, .run = run_operator, .cost = cost, .token = token});
 }
 
 API Tensor *aclCreateTensor(const int64_t *shape, uint64_t rank, int32_t dtype, const int64_t *strides, int64_t offset,
@@ -71,23 +71,32 @@ static bool contiguous(const Tensor *tensor) {
     return true;
 }
 
+static Status check_dtype(int64_t dtype) {
+    bool float8 = dtype == ACL_FLOAT8_E5M2 || dtype == ACL_FLOAT8_E4M3FN;
+    if ((dtype != ACL_BF16 || machine.bfloat16_ok) && (!float8 || machine.float8_ok)) return ACL_SUCCESS;
+    return fail(ACLNN_ERR_PARAM_INVALID, "EZ1001: %s is not in the dtype support list of %s",
+                float8 ? "float8" : "bfloat16", machine.soc);
+}
+
 /* The executor that aclnn hands from its first call to its second is the task itself. */
 API Status aclnnInplaceCopyGetWorkspaceSize(Tensor *to, const Tensor *from, uint64_t *workspace, Task **executor) {
+    CANN_CALL;
     REQUIRE(to && from && workspace && executor);
+    TRY(check_dtype(to->dtype));
+    TRY(check_dtype(from->dtype));
     size_t count = byte_count(to);
     bool plain = to->dtype == from->dtype && count == byte_count(from) && contiguous(to) && contiguous(from);
-    if (!plain && !run_conversion) return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "a converting copy needs torch");
-    Task *task = *executor = malloc(sizeof *task);
-    if (!task) abort();
-    *task = plain ? (Task){.kind = TASK_COPY, .copy = {to->data, from->data, count}}
-                  : (Task){.kind = TASK_CONVERT, .convert = {*to, *from}};
-    task->cost = copy_cost(NULL, NULL, (count + byte_count(from)) / 2, true);
+    if (!plain && !python_conversion) return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "a converting copy needs torch");
+    Task *task = *executor = checked(malloc(sizeof *task));
+    *task = plain ? (Task){.run = run_copy, .copy = {to->data, from->data, count, 0}}
+                  : (Task){.kind = PYTHON_WORK, .run = run_conversion, .convert = {*to, *from}};
+    task->cost = copy_cost(0, 0, (count + byte_count(from)) / 2, true);
     *workspace = 0;
     return ACL_SUCCESS;
 }
 
 API Status aclnnInplaceCopy(void *workspace, uint64_t size, Task *executor, Stream *stream) {
-    LOCKED;
+    CANN_CALL;
     (void)workspace, (void)size;
     REQUIRE(executor);
     Task task = *executor;
@@ -97,10 +106,12 @@ API Status aclnnInplaceCopy(void *workspace, uint64_t size, Task *executor, Stre
 }
 
 API Status aclnnCastGetWorkspaceSize(const Tensor *from, int32_t dtype, Tensor *to, uint64_t *workspace, Task **executor) {
+    CANN_CALL;
     REQUIRE(to && to->dtype == dtype);
     return aclnnInplaceCopyGetWorkspaceSize(to, from, workspace, executor);
 }
 
 API Status aclnnCast(void *workspace, uint64_t size, Task *executor, Stream *stream) {
+    CANN_CALL;
     return aclnnInplaceCopy(workspace, size, executor, stream);
 }

@@ -2,43 +2,47 @@
 #include "emulator.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-Stream *stream_new(Device *device) {
+Status stream_new(Context *context, Stream **out) {
+    Device *device = context->device;
+    if (device->streams >= machine.max_streams)
+        return fail(ACL_ERROR_RT_NO_STREAM_RESOURCE, "a device has at most %.0f streams", machine.max_streams);
+    device->streams++;
     Stream *stream = handle_new(STREAMS, sizeof *stream);
+    *stream = (Stream){.next = context->streams, .context = context, .device = device, .saturates = saturation_mode};
     pthread_cond_init(&stream->has_work, NULL);
-    stream->device = device;
-    stream->next = device->streams;
-    return device->streams = stream;
+    *out = context->streams = stream;
+    return ACL_SUCCESS;
 }
 
 void stream_destroy(Stream *stream) {
-    Stream **link = &stream->device->streams;
+    Stream **link = &stream->context->streams;
     while (*link != stream) link = &(*link)->next;
     *link = stream->next;
+    stream->device->streams--;
     handle_forget(STREAMS, stream);
     stream->destroyed = true;
     if (stream->started)
         pthread_cond_signal(&stream->has_work); /* its thread frees it */
     else
-        free(stream);
+        handle_retire(stream);
 }
 
 /* NULL stands for the default stream. Any other must belong to the current context. */
 Status stream_resolve(Stream **stream) {
-    Device *device;
-    TRY(device_current(&device));
-    if (!*stream) *stream = device->default_stream;
+    Context *context;
+    TRY(context_current(&context));
+    if (!*stream) *stream = context->default_stream;
     TRY(handle_check(STREAMS, *stream));
-    if ((*stream)->device == device) return ACL_SUCCESS;
-    return fail(ACL_ERROR_RT_STREAM_CONTEXT, "the stream belongs to device %d, and device %d is current",
-                (*stream)->device->id, device->id);
+    if ((*stream)->context == context) return ACL_SUCCESS;
+    return fail(ACL_ERROR_RT_STREAM_CONTEXT, "the stream belongs to a context of device %d that is not the current one",
+                (*stream)->device->id);
 }
 
 static bool stream_idle(const void *stream) { return !((const Stream *)stream)->tasks.head; }
 
-static bool device_idle(const void *device) {
-    for (const Stream *stream = ((const Device *)device)->streams; stream; stream = stream->next)
+static bool context_idle(const void *context) {
+    for (const Stream *stream = ((const Context *)context)->streams; stream; stream = stream->next)
         if (!stream_idle(stream)) return false;
     return true;
 }
@@ -47,7 +51,8 @@ static Status catch_up(Stream *stream) {
     host_clock = fmax(host_clock, stream->clock);
     Status error = stream->error;
     stream->error = ACL_SUCCESS;
-    if (error) return fail(error, "an operator failed on device %d; see standard error", stream->device->id);
+    if (error) return fail(error, "a task failed on device %d: %s", stream->device->id, stream->reason);
+    if (stream->context->failure) return fail(stream->context->failure, "the context stopped at an earlier failure");
     return check_alive(stream->device);
 }
 
@@ -58,60 +63,70 @@ Status stream_synchronize(Stream *stream, int32_t timeout_ms) {
     return catch_up(stream);
 }
 
-Status device_synchronize(Device *device, int32_t timeout_ms) {
-    if (!await_progress(device_idle, device, timeout_ms))
+/* The vendor's "synchronise the device" waits only for the current context's streams. */
+Status context_synchronize(Context *context, int32_t timeout_ms) {
+    if (!await_progress(context_idle, context, timeout_ms))
         return fail(ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, "the device is still busy after %d ms", timeout_ms);
-    for (Stream *stream = device->streams; stream; stream = stream->next) TRY(catch_up(stream));
+    for (Stream *stream = context->streams; stream; stream = stream->next)
+        if (stream->error) return catch_up(stream);
+    for (Stream *stream = context->streams; stream; stream = stream->next) TRY(catch_up(stream));
     return ACL_SUCCESS;
 }
 
 API Status aclrtCreateStream(Stream **out) {
-    LOCKED;
-    Device *device;
+    CANN_CALL;
+    Context *context;
     REQUIRE(out);
-    TRY(device_current(&device));
-    *out = stream_new(device);
-    return ACL_SUCCESS;
+    TRY(context_current(&context));
+    return stream_new(context, out);
 }
 
 API Status aclrtCreateStreamWithConfig(Stream **out, uint32_t priority, uint32_t flags) {
+    CANN_CALL;
     (void)priority, (void)flags;
     return aclrtCreateStream(out);
 }
 
 API Status aclrtDestroyStream(Stream *stream) {
-    LOCKED;
+    CANN_CALL;
     REQUIRE(stream);
     TRY(stream_resolve(&stream));
     await_progress(stream_idle, stream, -1);
+    TRY(handle_check(STREAMS, stream));
     stream_destroy(stream);
     return ACL_SUCCESS;
 }
 
-API Status aclrtDestroyStreamForce(Stream *stream) { return aclrtDestroyStream(stream); }
+API Status aclrtDestroyStreamForce(Stream *stream) {
+    CANN_CALL;
+    return aclrtDestroyStream(stream);
+}
 
 API Status aclrtSynchronizeStreamWithTimeout(Stream *stream, int32_t timeout_ms) {
-    LOCKED;
-    if (timeout_ms == 0 || timeout_ms < -1) return fail(ACL_ERROR_RT_PARAM_INVALID, "bad time-out %d", timeout_ms);
+    CANN_CALL;
+    REQUIRE_RT(timeout_ms == -1 || timeout_ms > 0);
     TRY(stream_resolve(&stream));
     return stream_synchronize(stream, timeout_ms);
 }
 
-API Status aclrtSynchronizeStream(Stream *stream) { return aclrtSynchronizeStreamWithTimeout(stream, -1); }
-
-API Status aclrtSynchronizeDeviceWithTimeout(int32_t timeout_ms) {
-    LOCKED;
-    Device *device;
-    TRY(device_current(&device));
-    return device_synchronize(device, timeout_ms);
+API Status aclrtSynchronizeStream(Stream *stream) {
+    CANN_CALL;
+    return aclrtSynchronizeStreamWithTimeout(stream, -1);
 }
 
-API Status aclrtSynchronizeDevice(void) { return aclrtSynchronizeDeviceWithTimeout(-1); }
-
 API Status aclrtStreamQuery(Stream *stream, int32_t *busy) {
-    LOCKED;
+    CANN_CALL;
     REQUIRE(busy);
     TRY(stream_resolve(&stream));
     *busy = !stream_idle(stream);
+    return ACL_SUCCESS;
+}
+
+/* It holds for the stream's whole context. */
+API Status aclrtSetStreamFailureMode(Stream *stream, uint64_t mode) {
+    CANN_CALL;
+    REQUIRE_RT(mode <= ACL_STOP_ON_FAILURE);
+    TRY(stream_resolve(&stream));
+    stream->context->stops_on_failure |= mode;
     return ACL_SUCCESS;
 }

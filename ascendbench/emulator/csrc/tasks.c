@@ -7,6 +7,7 @@
 
 #include <math.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -15,102 +16,105 @@
 
 double host_clock;
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
-static int python_tasks;
+static int python_tasks, working, pauses;
 
 /* Present only inside a Python process. */
+extern int Py_IsInitialized(void) __attribute__((weak));
 extern int PyGILState_Check(void) __attribute__((weak));
 extern void *PyEval_SaveThread(void) __attribute__((weak));
 extern void PyEval_RestoreThread(void *) __attribute__((weak));
 
-static bool needs_python(const Task *task) { return task->kind == TASK_OPERATOR || task->kind == TASK_CONVERT; }
-
-Mark *mark_hold(Mark *mark) {
-    if (mark) mark->references++;
-    return mark;
+double real_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
-void mark_drop(Mark *mark) {
-    if (mark && !--mark->references) free(mark);
-}
+void announce_progress(void) { pthread_cond_broadcast(&progress); }
 
 /* False on time-out. Some torch_npu calls wait while holding the GIL, which queued arithmetic needs: lend it then. */
-bool await_progress(bool (*done)(const void *), const void *subject, int32_t timeout_ms) {
+bool await_progress(bool (*done)(const void *), const void *subject, int64_t timeout_ms) {
+    if (done(subject)) return true;
     struct timespec limit;
     clock_gettime(CLOCK_REALTIME, &limit);
     long long nanoseconds = limit.tv_nsec + (timeout_ms > 0 ? timeout_ms * 1000000LL : 0);
     limit.tv_sec += nanoseconds / 1000000000;
     limit.tv_nsec = nanoseconds % 1000000000;
-    void *python_thread = NULL;
-    int expired = 0;
-    while (!done(subject) && !expired) {
-        if (python_tasks && !python_thread && PyGILState_Check && PyGILState_Check()) python_thread = PyEval_SaveThread();
-        expired = timeout_ms < 0 ? pthread_cond_wait(&progress, &big_lock)
-                                 : pthread_cond_timedwait(&progress, &big_lock, &limit);
+    for (int expired = 0; !expired && !done(subject);) {
+        void *python_thread = NULL;
+        while (!done(subject) && !expired) {
+            if (python_tasks && !python_thread && PyGILState_Check && Py_IsInitialized() && PyGILState_Check())
+                python_thread = PyEval_SaveThread();
+            expired = timeout_ms < 0 ? pthread_cond_wait(&progress, &big_lock)
+                                     : pthread_cond_timedwait(&progress, &big_lock, &limit);
+        }
+        if (python_thread) {
+            UNLOCKED;
+            PyEval_RestoreThread(python_thread);
+        }
     }
-    bool finished = done(subject);
-    if (python_thread) {
-        pthread_mutex_unlock(&big_lock);
-        PyEval_RestoreThread(python_thread);
-        pthread_mutex_lock(&big_lock);
-    }
-    return finished;
+    return done(subject);
 }
 
-static void reach(Mark *mark, const Stream *stream) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    mark->seconds = setting("modelled") ? stream->clock : (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-    mark->reached = true;
+static bool is_zero(const void *count) { return !*(const int *)count; }
+
+/* Returns when no task is in the middle of its work. None starts before resume_streams. */
+void pause_streams(void) {
+    pauses++;
+    await_progress(is_zero, &working, -1);
 }
 
-static void run_event_task(Stream *stream, const Task *task) {
-    Mark *mark = task->event.mark, *latch = task->event.latch;
-    if (task->kind == TASK_RECORD) {
-        reach(mark, stream);
-        if (latch) reach(latch, stream);
-    } else if (task->kind == TASK_RESET) {
-        mark->reached = false;
-    } else {
-        while (!mark->reached) pthread_cond_wait(&progress, &big_lock);
-        if (setting("modelled")) stream->clock = fmax(stream->clock, mark->seconds);
-    }
-    mark_drop(mark);
-    mark_drop(latch);
+void resume_streams(void) {
+    pauses--;
+    announce_progress();
 }
 
-static void run_work(Stream *stream, const Task *task) {
+static Status do_work(Stream *stream, const Task *task) {
+    await_progress(is_zero, &pauses, -1);
     before_work(stream->device);
-    if (stream->error || stream->device->lost) return; /* a stream stops at its first failure */
-    if (needs_python(task))
-        stream->error = run_in_python(task);
-    else
-        run_copy(stream->device, task);
+    TRY(check_alive(stream->device));
+    working++;
+    Status status = task->run(stream, task);
+    if (!--working && pauses) announce_progress();
+    return status;
+}
+
+static void run_task(Stream *stream, const Task *task) {
+    Context *context = stream->context;
+    bool is_work = task->kind <= PYTHON_WORK;
+    if (is_work && context->failure) return;
+    stream->clock = fmax(stream->clock, task->submitted);
+    Status status = is_work ? do_work(stream, task) : task->run(stream, task);
     stream->clock += task->cost;
+    if (!status || stream->error) return;
+    stream->error = status;
+    snprintf(stream->reason, sizeof stream->reason, "%.199s", last_message());
+    if (context->stops_on_failure) context->failure = status;
+}
+
+void task_free(Task *task) {
+    shared_drop(task->shared[0]);
+    shared_drop(task->shared[1]);
+    free(task);
 }
 
 static void *serve(void *argument) {
     Stream *stream = argument;
     LOCKED;
-    for (;;) {
-        Task *task = stream->tasks.head;
-        if (!task && stream->destroyed) break;
+    for (Task *task; (task = stream->tasks.head) || !stream->destroyed;) {
         if (!task) {
             pthread_cond_wait(&stream->has_work, &big_lock);
             continue;
         }
-        stream->clock = fmax(stream->clock, task->submitted);
-        if (task->kind >= TASK_RECORD)
-            run_event_task(stream, task);
-        else
-            run_work(stream, task);
-        python_tasks -= needs_python(task);
+        run_task(stream, task);
+        python_tasks -= task->kind == PYTHON_WORK;
         stream->tasks.head = task->next;
         stream->tasks.length--;
         /* Waking waiters after every task would make them compete with the work being timed. */
-        if (!task->next || task->kind >= TASK_RECORD) pthread_cond_broadcast(&progress);
-        free(task);
+        if (!task->next || task->kind >= EVENT_WAIT) announce_progress();
+        task_free(task);
     }
-    free(stream);
+    handle_retire(stream);
     return NULL;
 }
 
@@ -128,10 +132,11 @@ static Status start_thread(Stream *stream) {
 }
 
 static void append(TaskList *list, Task task) {
-    Task *copy = malloc(sizeof *copy);
-    if (!copy) abort();
+    Task *copy = checked(malloc(sizeof *copy));
     *copy = task;
     copy->next = NULL;
+    shared_hold(copy->shared[0]);
+    shared_hold(copy->shared[1]);
     *(list->head ? &list->tail->next : &list->head) = copy;
     list->tail = copy;
     list->length++;
@@ -139,24 +144,34 @@ static void append(TaskList *list, Task task) {
 
 static bool has_room(const void *subject) {
     const TaskList *tasks = &((const Stream *)subject)->tasks;
-    return tasks->length < QUEUE_DEPTH || tasks->head->kind != TASK_WAIT;
+    return tasks->length < QUEUE_DEPTH || tasks->head->kind != EVENT_WAIT;
 }
 
+/* The queue takes references of its own to what the task shares. */
 Status enqueue(Stream *stream, Task task) {
     if (stream->capture) {
         append(&stream->capture->tasks, task);
         return ACL_SUCCESS;
     }
+    if (stream->context->failure) return fail(stream->context->failure, "the context stopped at an earlier failure");
     if (!stream->started) TRY(start_thread(stream));
-    if (!has_room(stream)) await_progress(has_room, stream, -1);
+    await_progress(has_room, stream, -1);
     task.submitted = host_clock;
     append(&stream->tasks, task);
-    if (needs_python(&task) && !python_tasks++) pthread_cond_broadcast(&progress);
+    if (task.kind == PYTHON_WORK && !python_tasks++) announce_progress();
     pthread_cond_signal(&stream->has_work);
     return ACL_SUCCESS;
 }
 
 Status submit(Stream *stream, Task task) {
-    host_clock += setting("launch") * 1e-6;
+    host_clock += machine.launch * 1e-6;
     return enqueue(stream, task);
+}
+
+/* On the calling thread, without waiting for any stream. */
+Status run_now(Task task) {
+    Context *context;
+    TRY(context_current(&context));
+    host_clock += machine.launch * 1e-6 + task.cost;
+    return do_work(context->default_stream, &task);
 }
