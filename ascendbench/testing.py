@@ -1,19 +1,33 @@
 """Everything that a check may import. docs/checks.md is the guide."""
 
 from ascendbench.backends.device import Device
-from ascendbench.harness.inputs import by_level, fits, random_bytes, random_tensor, require, require_memory, sizes
+from ascendbench.harness.inputs import (
+    by_level,
+    configured,
+    fits,
+    property_settings,
+    random_bytes,
+    random_tensor,
+    require,
+    require_memory,
+    sizes,
+)
 from ascendbench.harness.measure import Measure, Measurement
+from ascendbench.harness.spawn import Spawn
 from ascendbench.harness.verify import assert_close, assert_product, assert_same_bytes
 
 __all__ = [
     "Device",
     "Measure",
     "Measurement",
+    "Spawn",
     "assert_close",
     "assert_product",
     "assert_same_bytes",
     "by_level",
+    "configured",
     "fits",
+    "property_settings",
     "random_bytes",
     "random_tensor",
     "require",

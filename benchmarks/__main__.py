@@ -2,11 +2,25 @@
 
 import argparse
 import importlib
+import os
+import subprocess
 import sys
 
-from benchmarks.figures import Figure
+from ascendbench.emulator.machine import VARIABLE
+from benchmarks.commands import ASCENDBENCH
 
-NAMES = ("quick_run",)
+NAMES = ("quick_run", "runtime_calls")
+
+
+def all_met(name: str) -> bool:
+    module = importlib.import_module(f"benchmarks.{name}")
+    if getattr(module, "EMULATED", False) and VARIABLE not in os.environ:
+        return not subprocess.call([*ASCENDBENCH, "emulate", "--", sys.executable, "-m", "benchmarks", name])
+    met = True
+    for figure in module.measure():
+        print(figure, flush=True)
+        met &= figure.met
+    return met
 
 
 def main() -> int:
@@ -15,12 +29,8 @@ def main() -> int:
     names = parser.parse_args().names or NAMES
     if unknown := set(names) - set(NAMES):
         parser.error(f"there is no benchmark {unknown.pop()}")
-    figures: list[Figure] = []
-    for name in names:
-        for figure in importlib.import_module(f"benchmarks.{name}").measure():
-            print(figure, flush=True)
-            figures.append(figure)
-    return 0 if all(figure.met for figure in figures) else 1
+    missed = [name for name in names if not all_met(name)]
+    return 1 if missed else 0
 
 
 sys.exit(main())

@@ -13,8 +13,8 @@ class CudaDevice(Accelerator):
     _graph_class = "CUDAGraph"
 
     def _missing_features(self) -> set[str]:
-        before_ampere = torch.cuda.get_device_capability(self._index) < (8, 0)
-        return {"matmul:bfloat16", "matmul:int8"} if before_ampere else set()
+        before_ampere = torch.cuda.get_device_capability(self.process_index) < (8, 0)
+        return {"cann", "matmul:bfloat16", "matmul:int8"} if before_ampere else {"cann"}
 
     def _open(self) -> None:
         super()._open()

@@ -14,6 +14,9 @@ PRODUCT_DTYPES = ("float16", "bfloat16", "float32", "int8")
 FEATURES = {
     "host_link": "host link",
     "graphs": "graphs",
+    "cann": "CANN",
+    "ipc": "memory that processes can share",
+    "tensors": "tensors",
     **{dtype.name: dtype.name for dtype in DTYPES},
     **{f"matmul:{name}": f"{name} matrix product" for name in PRODUCT_DTYPES},
 }
@@ -54,24 +57,27 @@ class Device(str):
 
     id: int
     name: str
+    process_index: int
+    """What torch and CANN call it in this process."""
+    busy = False
+    """Whether another process was using it when the run began, as `--allow-busy` permits."""
     cache_bytes = 0
     """The size of its L2 cache; 0 if unknown."""
 
     _kind = "cpu"
     _clock = "host clock"
     _gate: Gate | None = None
-    _index: int
 
     def __new__(cls: type[_Self], id: int, name: str, index: int = 0) -> _Self:
         self = super().__new__(cls, "cpu" if cls._kind == "cpu" else f"{cls._kind}:{index}")
-        self.id, self.name, self._index = id, name, index
+        self.id, self.name, self.process_index = id, name, index
         return self
 
     def __repr__(self) -> str:
         return f"<device {self.id}: {self.name}>"
 
     def supports(self, feature: str) -> bool:
-        """`feature` is a dtype's name, `matmul:` and a dtype's name, `graphs` or `host_link`."""
+        """`feature` is a dtype's name, `matmul:` and a dtype's name, or one of the other `FEATURES`."""
         return self._why_not(feature) is None
 
     def can_access(self, peer: "Device") -> bool:
@@ -112,7 +118,7 @@ class Device(str):
         return f"{self.name} has no {FEATURES[feature]}" if feature in self._missing_features() else None
 
     def _missing_features(self) -> set[str]:
-        return {"host_link", "graphs"}
+        return {"host_link", "graphs", "cann"}
 
     def _open(self) -> None:
         """Once, before any use."""

@@ -35,6 +35,7 @@ class NpuDevice(Accelerator):
     def _missing_features(self) -> set[str]:
         family = family_of(self.name)
         missing = {*family.lacks, *(f"matmul:{name}" for name in PRODUCT_DTYPES if name not in family.products)}
+        missing |= set() if family.peer_access else {"ipc"}
         return missing if family.graphs and hasattr(self._api, self._graph_class) else missing | {"graphs"}
 
     def _open(self) -> None:
@@ -48,4 +49,4 @@ class NpuDevice(Accelerator):
         if cann.modelled_clock:
             self._clock = "device events on the emulator's modelled clock"
         self.synchronize()  # torch_npu makes the context on first use, and the latch needs it
-        self._gate = NpuGate(Latch(cann), self._api, self._index)  # resetting the device at exit frees the latch
+        self._gate = NpuGate(Latch(cann), self._api, self.process_index)  # resetting the device at exit frees the latch

@@ -20,14 +20,16 @@ class MissingFunctionError(StackError):
 class Cann:
     """`Cann().aclrtSetDevice(0)` calls that function, and raises `CannError` unless it succeeds."""
 
-    def __init__(self, install: Install | None = None) -> None:
+    def __init__(self, install: Install | None = None, simulated_soc: str | None = None) -> None:
+        """With `simulated_soc`, the install's simulator of that SoC stands in for libruntime.so."""
         self.install = install or find_install()
+        self.simulated_soc = simulated_soc
         self._loaded: dict[Path, ctypes.CDLL] = {}
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name not in prototypes():
             raise AttributeError(f"{name} is not in ascendbench's table of CANN prototypes")
-        function = self._resolve(name)
+        function = self._checked(name)
         setattr(self, name, function)
         return function
 
@@ -45,7 +47,7 @@ class Cann:
         return next(self._libraries(group))
 
     def _libraries(self, group: str) -> Iterator[ctypes.CDLL]:
-        paths = self.install.library_paths(group)
+        paths = [self._simulator()] if self.simulated_soc and group == "rt" else self.install.library_paths(group)
         if group == "dcmi" and not paths:  # comes with the driver; a bare name leaves the search to the loader
             paths = [path for path in [driver_folder() / "lib64/driver/libdcmi.so"] if path.is_file()]
             paths = paths or [Path("libdcmi.so")]
@@ -59,6 +61,16 @@ class Cann:
                 self._loaded[path] = self._load(path)
             yield self._loaded[path]
 
+    def _simulator(self) -> Path:
+        path = self.install.simulator(self.simulated_soc or "")
+        if not path.is_file():
+            present = ", ".join(sorted(folder.name for folder in path.parents[2].glob("Ascend*")))
+            raise StackError(
+                f"{self.install.home} has no simulator of {self.simulated_soc}.",
+                f"Choose from {present}." if present else "Install the full CANN toolkit.",
+            )
+        return path
+
     def _load(self, path: Path) -> ctypes.CDLL:
         try:
             return ctypes.CDLL(str(path))
@@ -67,9 +79,12 @@ class Cann:
             if any(name in str(error) for name in ("libascend_hal", "libdcmi")):
                 fix = f"Install the driver, or mount it into the container, and add {driver_folder()}/lib64/driver "
                 fix += f"and {driver_folder()}/lib64/common to LD_LIBRARY_PATH."
+            elif "camodel" in path.name:
+                fix += f" Then add {path.parent} to LD_LIBRARY_PATH."
             raise StackError(f"{path} does not load: {error}.", fix) from error
 
-    def _resolve(self, name: str) -> Callable[..., Any]:
+    def unchecked(self, name: str) -> Callable[..., Any]:
+        """The typed C function, which returns its status."""
         prototype = prototypes()[name]
         library = next((each for each in self._libraries(prototype.library) if hasattr(each, name)), None)
         if library is None:
@@ -81,12 +96,21 @@ class Cann:
         function = library[name]
         function.restype = ctype(prototype.result)
         function.argtypes = [ctype(argument) for argument in prototype.arguments]
-        if prototype.result != "status":
+        return function
+
+    def error(self, name: str, status: int) -> CannError:
+        """For a call that has just failed on this thread."""
+        has_message = prototypes()[name].library != "dcmi" and not self.simulated_soc
+        return CannError(name, status, self._recent_message() if has_message else "")
+
+    def _checked(self, name: str) -> Callable[..., Any]:
+        function = self.unchecked(name)
+        if prototypes()[name].result != "status":
             return function
 
         def checked(*arguments: Any) -> None:
             if status := function(*arguments):
-                raise CannError(name, status, "" if prototype.library == "dcmi" else self._recent_message())
+                raise self.error(name, status)
 
         return checked
 

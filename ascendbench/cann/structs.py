@@ -1,12 +1,42 @@
 """C structs and constants that calls take, under the headers' names."""
 
-from ctypes import Structure, c_char, c_int32, c_uint8, c_uint32, c_uint64
+from ctypes import Structure, c_char, c_int32, c_uint8, c_uint32, c_uint64, c_void_p
 
+ACL_DEVICE = 0
+ACL_DEVICE_INFO_AI_CORE_NUM = 0
+ACL_DEVICE_INFO_VECTOR_CORE_NUM = 1
+ACL_DEVICE_INFO_L2_SIZE = 2
 ACL_EVENT_SYNC = 1
+ACL_EVENT_RECORDED_STATUS_COMPLETE = 1
+ACL_STREAM_STATUS_COMPLETE = 0
+ACL_HBM_MEM = 1
+ACL_MEM_MALLOC_HUGE_FIRST = 0
+ACL_MEM_MALLOC_HUGE_ONLY = 1
+ACL_MEM_MALLOC_HUGE_FIRST_P2P = 3
+ACL_MEM_MALLOC_HUGE_ONLY_P2P = 4
+ACL_MEMCPY_HOST_TO_HOST = 0
+ACL_MEMCPY_HOST_TO_DEVICE = 1
+ACL_MEMCPY_DEVICE_TO_HOST = 2
+ACL_MEMCPY_DEVICE_TO_DEVICE = 3
 ACL_PKG_NAME_CANN = 0
 ACL_PKG_NAME_DRIVER = 7
+ACL_RT_IPC_MEM_EXPORT_FLAG_DEFAULT = 0
+ACL_RT_IPC_MEM_EXPORT_FLAG_DISABLE_PID_VALIDATION = 1
+ACL_RT_IPC_MEM_IMPORT_FLAG_DEFAULT = 0
+ACL_RT_IPC_MEM_IMPORT_FLAG_ENABLE_PEER_ACCESS = 1
+ACL_RT_OVERFLOW_MODE_SATURATION = 0
+RT_DEV_BINARY_MAGIC_ELF = 0x43554245
+RT_DEV_BINARY_MAGIC_ELF_AICPU = 0x41415243
+RT_DEV_BINARY_MAGIC_ELF_AIVEC = 0x41415246
+RT_DEV_BINARY_MAGIC_ELF_AICUBE = 0x41494343
+
 ACL_ERROR_REPEAT_INITIALIZE = 100002
-ACL_ERROR_RT_NO_DEVICE = 207004
+ACL_ERROR_REPEAT_FINALIZE = 100037
+ACL_ERROR_RT_CONTEXT_NULL = 107002
+ACL_ERROR_RT_STREAM_CONTEXT = 107003
+ACL_ERROR_RT_MEMORY_ALLOCATION = 207001
+ACL_ERROR_RT_STREAM_SYNC_TIMEOUT = 507046
+ACL_ERROR_RT_EVENT_SYNC_TIMEOUT = 507047
 DCMI_ERR_CODE_NOT_SUPPORT = -8255
 
 
@@ -47,3 +77,30 @@ class dcmi_elabel_info(Structure):
 
 class dcmi_proc_mem_info(Structure):
     _fields_ = (("proc_id", c_int32), ("proc_mem_usage", c_uint64))
+
+
+class rtDevBinary_t(Structure):
+    _fields_ = (("magic", c_uint32), ("version", c_uint32), ("data", c_void_p), ("length", c_uint64))
+
+
+class rtCommandHandleParams_t(Structure):
+    _fields_ = (
+        ("pathLen", c_uint32),
+        ("storageLimit", c_uint32),
+        ("profDataLen", c_uint32),
+        ("path", c_char * 1024),
+        ("profData", c_char * 4096),
+    )
+
+
+class rtProfCommandHandle_t(Structure):
+    _fields_ = (
+        ("profSwitch", c_uint64),
+        ("profSwitchHi", c_uint64),
+        ("devNums", c_uint32),
+        ("devIdList", c_uint32 * 64),
+        ("modelId", c_uint32),
+        ("type", c_uint32),
+        ("cacheFlag", c_uint32),
+        ("commandHandleParams", rtCommandHandleParams_t),
+    )

@@ -27,7 +27,7 @@ _FILTERS = (
 _NEWER_THAN_8_1 = ("aclrtGetPrimaryCtxState", "aclrtGetFunctionAddr", "aclrtSetStreamAttribute")
 _SIMULATOR_ONLY = "_ZN9tm_engine7tm_timeEv"
 
-_PYACL = "import sys\n\nfrom ascendbench.emulator.pyacl import make_module\n\nsys.modules[__name__] = make_module()\n"
+_PYACL = "from ascendbench.emulator.pyacl import make_functions\n\nglobals().update(make_functions())\n"
 
 
 def lay_out(home: Path, cann: str, scratch: Path) -> None:

@@ -22,6 +22,18 @@ def read_log(path: Path, start: int = 0) -> str:
         return file.read().decode(errors="replace").strip()
 
 
+def python_command(module: str, arguments: Sequence[str]) -> list[str]:
+    """`-m` would put the working directory first on the path, where a user's file could shadow a library."""
+    start = f"import runpy, sys; sys.path[:] = [*filter(None, sys.path), {str(Path(__file__).parents[2])!r}]; "
+    return [sys.executable, "-u", "-c", f"{start}runpy.run_module({module!r}, run_name='__main__')", *arguments]
+
+
+def describe_ending(status: int | None) -> str:
+    if status is not None and status < 0:
+        return f"was killed by signal {-status} ({signal.strsignal(-status)})"
+    return f"exited with status {status}"
+
+
 class Child:
     """`python -m MODULE`, in a session of its own so that Ctrl-C reaches only the parent, with its output in `log`."""
 
@@ -29,13 +41,9 @@ class Child:
         self, module: str, arguments: Sequence[str], environment: Mapping[str, str], log: Path, keep: Sequence[int] = ()
     ) -> None:
         self.log = log
-        # `-m` would put the working directory first on the path, where a user's file could shadow a library.
-        root = str(Path(__file__).parents[2])
-        start = f"import runpy, sys; sys.path[:] = [*filter(None, sys.path), {root!r}]; "
-        start += f"runpy.run_module({module!r}, run_name='__main__')"
         with log.open("ab") as output:
             self._process = subprocess.Popen(
-                [sys.executable, "-u", "-c", start, *arguments],
+                python_command(module, arguments),
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -53,10 +61,7 @@ class Child:
 
     @property
     def ending(self) -> str:
-        status = self._process.returncode
-        if status is not None and status < 0:
-            return f"was killed by signal {-status} ({signal.strsignal(-status)})"
-        return f"exited with status {status}"
+        return describe_ending(self._process.returncode)
 
     def last_words(self) -> str:
         return next(reversed(read_log(self.log).splitlines()), "")

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ascendbench.harness.tables import Tables
+
 
 @dataclass
 class Context:
     level: str = "quick"
+    tables: Tables = field(default_factory=Tables)
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def seed_for(self, check_id: str) -> int:

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import pytest
@@ -11,11 +11,12 @@ import torch
 from ascendbench.backends.device import Device
 from ascendbench.harness.context import CURRENT
 from ascendbench.harness.identity import DEVICE_MARK, DeviceIds, describe, devices_of, size_of
-from ascendbench.harness.measure import Measure
+from ascendbench.harness.inputs import require
+from ascendbench.harness.measure import HOST, Measure
 from ascendbench.harness.settings import LEVEL_LIMITS
+from ascendbench.harness.spawn import Spawn
 
 MEASURE = pytest.StashKey[Measure]()
-_HOST = Device(0, "host")
 
 
 class Fixtures:
@@ -56,8 +57,15 @@ class Fixtures:
         item: pytest.Item = request.node
         return item.stash[MEASURE]
 
+    @pytest.fixture
+    def spawn(self) -> Iterator[Spawn]:
+        """Runs a function in a new process that sees the same devices, and ends that process with the test."""
+        with Spawn() as spawn:
+            yield spawn
+
     def pytest_configure(self, config: pytest.Config) -> None:
         config.addinivalue_line("markers", "exclusive: its timing shares a host link or host cores, so it runs alone")
+        config.addinivalue_line("markers", "cann: it calls CANN and not torch, so it also runs where torch_npu cannot")
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         choices: dict[str, list[tuple[int, ...]]] = {
@@ -83,7 +91,9 @@ class Fixtures:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         self._in_use = [self._devices[id] for id in devices_of(item)]
-        first = self._in_use[0] if self._in_use else _HOST
+        first = self._in_use[0] if self._in_use else HOST
+        for device in self._in_use:
+            require(device, "cann" if item.get_closest_marker("cann") else "tensors")
         first._select()
         torch.manual_seed(CURRENT.seed_for(describe(item).id))
         item.stash[MEASURE] = Measure(first, LEVEL_LIMITS[CURRENT.level], size_of(item))

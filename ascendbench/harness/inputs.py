@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
+import hypothesis
 import numpy as np
 import psutil
 import pytest
@@ -10,6 +11,7 @@ import torch
 
 from ascendbench.backends.device import Device
 from ascendbench.harness.context import CURRENT
+from ascendbench.harness.tables import Tables
 from ascendbench.results.sizes import format_size, parse_size
 
 _Value = TypeVar("_Value")
@@ -27,6 +29,25 @@ def by_level(quick: _Value, standard: _Value | None = None, full: _Value | None 
     """The value for the run's level. A level that is left out has the value of the one below."""
     standard = quick if standard is None else standard
     return {"quick": quick, "standard": standard, "full": standard if full is None else full}[CURRENT.level]
+
+
+def configured() -> Tables:
+    """The config's tables, each a list under its name."""
+    return CURRENT.tables
+
+
+def property_settings(examples: int, **others: Any) -> hypothesis.settings:
+    """For Hypothesis in a check: seeded, so that runs compare, with no deadline, and leaving no files."""
+    return hypothesis.settings(
+        max_examples=examples,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        report_multiple_bugs=False,
+        print_blob=True,
+        suppress_health_check=[hypothesis.HealthCheck.too_slow],
+        **others,
+    )
 
 
 def _expand(item: str, step: int) -> Iterator[int]:

@@ -14,6 +14,7 @@ from ascendbench.harness.timing import Timing, is_steady, time_work
 from ascendbench.results.model import MAX_SAMPLES, Metric
 
 _Rung = TypeVar("_Rung")
+HOST = Device(0, "host")
 
 # The default name and unit of each kind of rate, and how many things make one unit.
 _RATES = {
@@ -61,6 +62,7 @@ class Measure:
         footprint: int | None = None,
         headline: str | None = None,
         gate: bool = True,
+        clock: Literal["device", "host"] = "device",
         calls: int | None = None,
         budget: float | None = None,
         record: bool = True,
@@ -76,7 +78,10 @@ class Measure:
             if number is not None and not 0 < number < math.inf:
                 raise ValueError(f"{argument} must be a positive number, not {number!r}")
 
-        timing = time_work(work, self._device, budget or self._level.budget, gate, calls)
+        if clock not in ("device", "host"):
+            raise ValueError(f"clock is 'device' or 'host', not {clock!r}")
+
+        timing = time_work(work, HOST if clock == "host" else self._device, budget or self._level.budget, gate, calls)
         self._last_wall = timing.wall_seconds
         kind, amount = next(iter(amounts.items()), (None, 0.0))
         default_name, default_unit, scale = _RATES[kind] if kind else ("latency", "us", 1)

@@ -14,7 +14,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from ascendbench import __version__
+from ascendbench.cann.install import find_install, is_before_8_2
+from ascendbench.emulator.layout import SAMPLE_CONFIG
 from ascendbench.emulator.machine import VARIABLE
 from ascendbench.errors import InputError, StackError
 from ascendbench.harness.dispatch import Dispatcher
@@ -22,7 +26,7 @@ from ascendbench.harness.lanes import Worker
 from ascendbench.harness.leases import Leases
 from ascendbench.harness.ledger import Ledger, Obstacle
 from ascendbench.harness.protocol import Assignment, Done
-from ascendbench.harness.settings import Settings
+from ascendbench.harness.settings import Settings, read_config
 from ascendbench.harness.survey import survey
 from ascendbench.harness.targets import Target, restrict, target_environment
 from ascendbench.results.exports import EXPORTS, write_all
@@ -233,10 +237,17 @@ class Run:
         # Workers run side by side, and each would otherwise start a thread for every core.
         self._environment.setdefault("OMP_NUM_THREADS", str(max(1, len(os.sched_getaffinity(0)) // max(1, len(cards)))))
 
+        backend, settings = self._target.backend, self._settings
+        if backend == "npu" and is_before_8_2(inventory.versions.get("cann")):
+            backend, self._environment["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "acl", "0"
+        if inventory.emulated and not settings.tables.kernel:
+            sample = read_config(find_install(self._environment).home / SAMPLE_CONFIG)["tables"]
+            settings = replace(settings, tables=replace(settings.tables, kernel=sample.kernel))
+
         def spawn(visible: Sequence[Card]) -> Worker:
             assignment = Assignment(
-                self._settings,
-                self._target.backend,
+                settings,
+                backend,
                 [card.id for card in cards],
                 list(visible),
                 self._pytest_args,

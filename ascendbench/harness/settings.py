@@ -11,6 +11,7 @@ from ascendbench.cann.socs import SOCS
 from ascendbench.emulator.machine import Machine
 from ascendbench.errors import InputError
 from ascendbench.harness.options import DEFAULT_LOCK_DIR, EMULATOR_OPTIONS, OPTIONS, Option
+from ascendbench.harness.tables import Tables, read_tables
 
 MAX_CONFIG_BYTES = 1 << 20
 
@@ -46,6 +47,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     emulator_clock: str | None = None
     emulator_fail: list[str] | None = None
     fault: list[str] | None = None
+    tables: Tables = msgspec.field(default_factory=Tables)
 
     @property
     def check_deadline(self) -> float:
@@ -105,11 +107,17 @@ def _read_toml(path: Path) -> dict[str, Any]:
 def read_config(path: Path) -> dict[str, Any]:
     """Keys may have any letter case, and `-` or `_`. Paths are relative to the file."""
     known = {option.name: option for option in OPTIONS if option.name != "config"}
-    values = {}
+    values: dict[str, Any] = {}
+    tables = {}
     for key, value in _read_toml(path).items():
         name = key.lower().replace("_", "-")
+        if name in Tables.__struct_fields__ and name not in tables:
+            tables[name] = value
+            continue
+        if name in tables:
+            raise InputError(f"{path}: {name} is given twice")
         if name not in known:
-            close = difflib.get_close_matches(name, known, n=1)
+            close = difflib.get_close_matches(name, [*known, *Tables.__struct_fields__], n=1)
             hint = f"did you mean {close[0]}?" if close else f"the keys, outside any [table], are {', '.join(known)}"
             raise InputError(f"{path}: there is no option {key!r}; {hint}")
         option = known[name]
@@ -117,7 +125,7 @@ def read_config(path: Path) -> dict[str, Any]:
             raise InputError(f"{path}: {name} is given twice")
         value = _convert(option, value, f"{path}: ")
         values[option.field] = str(path.parent / Path(value).expanduser()) if option.is_path else value
-    return values
+    return {**values, "tables": read_tables(tables, path)}
 
 
 def resolve_settings(arguments: Mapping[str, Any], prefix: str = "") -> Settings:

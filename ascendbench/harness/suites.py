@@ -8,5 +8,26 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 SUITES_FOLDER = _PACKAGE / "suites" if (_PACKAGE / "suites").is_dir() else _PACKAGE.parent / "suites"
 
 
+# What the later ones build on comes first.
+_ORDER = (
+    "health",
+    "runtime",
+    "memory",
+    "transfer",
+    "compute",
+    "dtypes",
+    "inference",
+    "sharing",
+    "dataflow",
+    "mesh",
+    "burn",
+)
+
+
 def suite_names() -> list[str]:
-    return sorted({file.parent.name for file in SUITES_FOLDER.glob("*/test_*.py")})
+    return [name for name in _ORDER if (SUITES_FOLDER / name / "__init__.py").is_file()]
+
+
+def suite_rank(file: Path) -> int:
+    """Users' files come last."""
+    return _ORDER.index(file.parent.name) if file.resolve().parent.parent == SUITES_FOLDER else len(_ORDER)

@@ -28,9 +28,14 @@ def _require_same_shape(actual: torch.Tensor, shape: tuple[int, ...]) -> None:
         raise AssertionError(f"the shape is {tuple(actual.shape)}, and should be {shape}")
 
 
-def assert_same_bytes(actual: torch.Tensor, expected: torch.Tensor) -> None:
-    """The same dtype, shape and bits, wherever the two are."""
+def _as_tensor(data: torch.Tensor | bytes | bytearray) -> torch.Tensor:
+    return data if isinstance(data, torch.Tensor) else torch.from_numpy(np.frombuffer(data, np.uint8).copy())
+
+
+def assert_same_bytes(actual: torch.Tensor | bytes | bytearray, expected: torch.Tensor | bytes | bytearray) -> None:
+    """The same dtype, shape and bits, wherever the two are. Bytes count as a vector of uint8."""
     __tracebackhide__ = True
+    actual, expected = _as_tensor(actual), _as_tensor(expected)
     if actual.dtype != expected.dtype:
         raise AssertionError(f"the dtype is {actual.dtype}, and should be {expected.dtype}")
     _require_same_shape(actual, tuple(expected.shape))

@@ -11,7 +11,12 @@ from pathlib import Path
 from ascendbench.harness import advice, protocol
 from ascendbench.harness.numa import bind_near
 
-_DEVICE_CLASSES = {"cpu": ("device", "Device"), "cuda": ("cuda", "CudaDevice"), "npu": ("npu", "NpuDevice")}
+_DEVICE_CLASSES = {
+    "cpu": ("device", "Device"),
+    "cuda": ("cuda", "CudaDevice"),
+    "npu": ("npu", "NpuDevice"),
+    "acl": ("acl", "AclDevice"),
+}
 
 
 def _why_torch_fails(backend: str) -> protocol.Refused | None:
@@ -48,6 +53,8 @@ def _main(descriptor: int) -> None:
     module, name = _DEVICE_CLASSES[assignment.backend]
     device_class = getattr(importlib.import_module(f"ascendbench.backends.{module}"), name)
     devices = {card.id: device_class(card.id, card.name, index) for index, card in enumerate(assignment.cards)}
+    for card in assignment.cards:
+        devices[card.id].busy = bool(card.processes)
     log = Path(assignment.log)
     # What C code prints goes to the log and not to pytest, so that it survives a crash.
     own_args = ["--capture=sys", "--color=no", "--verbosity=-2", f"--basetemp={log.with_suffix('')}"]

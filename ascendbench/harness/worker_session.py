@@ -17,6 +17,7 @@ from ascendbench.harness.fixtures import MEASURE, Fixtures
 from ascendbench.harness.identity import command_to_repeat, describe, suite_and_module
 from ascendbench.harness.outcomes import Phase, conclude, explain, skip_reason
 from ascendbench.harness.plugin import WORKER
+from ascendbench.harness.suites import suite_rank
 from ascendbench.results.model import FAILURES, Check
 
 # These act in the controller, on the results of all workers.
@@ -37,7 +38,7 @@ class WorkerSession:
         self._devices = devices
         self._problems: list[Check] = []
         self._phases: list[Phase] = []
-        CURRENT.level = assignment.settings.level
+        CURRENT.level, CURRENT.tables = assignment.settings.level, assignment.settings.tables
 
     def _send(self, news: protocol.FromWorker) -> None:
         protocol.send(self._connection, news)
@@ -47,6 +48,10 @@ class WorkerSession:
         for option in _CONTROLLER_OPTIONS:
             setattr(config.option, option, None)
         config.pluginmanager.register(Fixtures(self._assignment.selected, self._devices))
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        items.sort(key=lambda item: suite_rank(item.path))
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(

@@ -4,11 +4,11 @@ import math
 
 import pytest
 import torch
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from ascendbench.dtypes.table import DTYPES
-from ascendbench.testing import Device, assert_same_bytes, by_level, require
+from ascendbench.testing import Device, assert_same_bytes, by_level, property_settings, require
 
 
 @st.composite
@@ -27,14 +27,7 @@ def test_round_trip(device: Device, dtype: str) -> None:
     """Changed bits point at the link or at device memory, and a changed dtype at torch_npu."""
     require(device, dtype)
 
-    @settings(
-        max_examples=by_level(quick=30, standard=200, full=2000),
-        derandomize=True,
-        database=None,
-        deadline=None,
-        report_multiple_bugs=False,
-        suppress_health_check=[HealthCheck.too_slow],
-    )
+    @property_settings(by_level(quick=30, standard=200, full=2000))
     @given(tensors(getattr(torch, dtype)))
     def comes_back_unchanged(tensor: torch.Tensor) -> None:
         on_device = device.empty(tuple(tensor.shape), tensor.dtype).copy_(tensor)

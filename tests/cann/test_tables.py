@@ -5,22 +5,32 @@ import json
 import re
 
 import pytest
-from product import ROOT
+from product import ROOT, command, write
 
 from ascendbench.cann import structs
 from ascendbench.cann.prototypes import ctype, prototypes
 from ascendbench.cann.socs import SOCS, family_of
 from ascendbench.cann.status import status_name
 from ascendbench.dtypes.table import DTYPES
+from ascendbench.runtime import pyasc
 
 ABI = json.loads((ROOT / "tests/data/abi.json").read_text())
 CONSTANTS = {**ABI["constants"], **ABI["error_codes"]}
 for enum in ABI["enums"].values():
     CONSTANTS.update(enum["values"])
 
-# Absent from abi.json; read in hicann/driver (dcmi_interface_api.h) and hicann/runtime (rt_error_codes.h).
-EXTRA_FUNCTIONS = {"dcmi_get_device_elabel_info", "dcmiv2_get_device_elabel_info", "dcmiv2_get_device_proc_mem_info"}
+# Absent from abi.json; read in the headers of hicann/driver and hicann/runtime, and in hicann/pyasc.
+EXTRA_FUNCTIONS = {
+    *("dcmi_get_device_elabel_info", "dcmiv2_get_device_elabel_info", "dcmiv2_get_device_proc_mem_info"),
+    *("rtGetDevice", "rtCtxGetCurrent", "rtCtxSetCurrent"),
+    *("MsprofSysCycleTime", "MsprofGetHashId", "MsprofReportApi", "MsprofReportCompactInfo"),
+    *("MsprofReportAdditionalInfo", "_ZN9tm_engine7tm_timeEv", "_ZN3Adx19AdumpPrintWorkSpaceEPKvmPvPKc"),
+}
+EXTRA_STRUCTS = {"dcmi_elabel_info"}
 CONSTANTS.update(ACL_ERROR_RT_STREAM_CAPTURED=107027, ACL_ERROR_RT_STREAM_NOT_CAPTURED=107029)
+CONSTANTS.update(ACLNN_ERR_PARAM_INVALID=161002, RT_MEMORY_SPM=8, RT_MEMORY_DDR_NC=32, RT_MEMORY_TS_4G=64)
+CONSTANTS.update(RT_MEMORY_RESERVED=256, RT_MEMORY_L1=1 << 16, RT_MEMORY_L2=1 << 17)
+CSRC = ROOT / "ascendbench/emulator/csrc"
 
 
 def test_every_prototype_is_declared_as_in_the_headers():
@@ -46,7 +56,10 @@ def test_every_status_has_its_name():
     assert status_name(4, "aclInit") == "unknown status"
 
 
-@pytest.mark.parametrize("name", ["aclCANNPackageVersion", "dcmi_pcie_info_all", "dcmi_proc_mem_info"])
+STRUCTS = {name for name, value in vars(structs).items() if hasattr(value, "_fields_")} - EXTRA_STRUCTS
+
+
+@pytest.mark.parametrize("name", sorted(STRUCTS))
 def test_struct_layout(name):
     struct, layout = getattr(structs, name), ABI["structs"][name]
     fields = [[field, getattr(struct, field).offset, getattr(struct, field).size] for field, _ in struct._fields_]
@@ -56,12 +69,50 @@ def test_struct_layout(name):
 
 def test_constants_in_python_and_in_c():
     ours = [(name, value) for name, value in vars(structs).items() if name.isupper()]
-    for source in (ROOT / "ascendbench/emulator/csrc").iterdir():
-        ours += [
-            (name, int(value)) for name, value in re.findall(r"\b((?:ACL|DCMI)_\w+) = (-?\d+)", source.read_text())
-        ]
-    assert len(ours) > 25
+    for enum in ("DeviceModuleType", "DeviceInfoType", "MemoryType", "MallocPolicy", "MemcpyKind"):
+        ours += getattr(pyasc, enum).__members__.items()
+    ours += [(name, int(value)) for name, value in re.findall(r"\b([A-Z]\w+) = (-?\d+)", (CSRC / "abi.h").read_text())]
+    assert len(ours) > 150
     assert [(name, value) for name, value in ours if CONSTANTS[name] != value] == []
+
+
+def test_struct_layouts_in_c(tmp_path):
+    """The compiler is the judge."""
+    names = set(re.findall(r"(?m)^} (\w+);", (CSRC / "abi.h").read_text())) - EXTRA_STRUCTS
+    assert len(names) >= 7
+    claims = [f"sizeof({name}) == {ABI['structs'][name]['size']}" for name in names]
+    for name in names:
+        for field, _, offset, size in ABI["structs"][name]["fields"]:
+            claims.append(f"offsetof({name}, {field}) == {offset} && sizeof((({name} *)0)->{field}) == {size}")
+    source = '#include "abi.h"\n' + "".join(f'_Static_assert({claim}, "{claim}");\n' for claim in claims)
+    done = command("cc", "-fsyntax-only", "-I", CSRC, write(tmp_path / "claims.c", source))
+    assert done.returncode == 0, done.stderr
+
+
+def machine_type(declaration):
+    """What the calling convention sees of a C parameter or result."""
+    if "*" in declaration or declaration in ("ptr", "void"):
+        return "void" if declaration == "void" else "ptr"
+    kind = declaration.removeprefix("const ").split()[0]
+    names = {"Status": "i32", "status": "i32", "int": "i32", "size_t": "u64", "float": "f32"}
+    return names.get(kind) or re.sub(r"^(u?)int(\d+)_t$", lambda match: (match[1] or "i") + match[2], kind)
+
+
+def test_the_emulators_prototypes():
+    """Against our table, which the first test holds to the headers. What a pointer points at is compared where it is a
+    number."""
+    compared = 0
+    for source in CSRC.glob("*.[ch]"):
+        for result, name, listed in re.findall(r"(?m)^API ([^(]*?)(\w+)\(([^)]*)\)", source.read_text()):
+            if theirs := prototypes().get(name):
+                parameters = [each.strip() for each in listed.split(",") if each != "void"]
+                ours = [machine_type(each.strip()) for each in (result, *parameters)]
+                assert ours == [machine_type(each) for each in (theirs.result, *theirs.arguments)], name
+                for parameter, kind in zip(parameters, theirs.arguments, strict=True):
+                    if kind.endswith("*") and kind != "char*":
+                        assert machine_type(parameter.replace("*", " ", 1)) == kind[:-1], (name, parameter)
+                compared += 1
+    assert compared > 120
 
 
 def test_acl_dtype_codes():

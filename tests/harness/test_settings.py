@@ -5,6 +5,13 @@ from ascendbench.harness.options import OPTIONS
 from ascendbench.harness.settings import Settings, resolve_settings
 
 CONFIG = 'level = "standard"  # 夜间\ndevices = [1, 0]\nfault = "crash@1"\nallow-busy = true\nout = "报告"\n'
+KERNEL = """[[kernel]]
+file = "config.toml"
+function = "加"
+core = "vector"
+blocks = 2
+arguments = [{ dtype = "uint8", value = 7 }, { output = "config.toml" }]
+"""
 
 
 def from_config(tmp_path, data, **arguments):
@@ -13,7 +20,7 @@ def from_config(tmp_path, data, **arguments):
 
 
 def test_every_option_is_a_setting():
-    assert [option.field for option in OPTIONS] == list(Settings.__struct_fields__)
+    assert [option.field for option in OPTIONS] + ["tables"] == list(Settings.__struct_fields__)
 
 
 @pytest.mark.parametrize(
@@ -29,6 +36,14 @@ def test_configs_as_people_save_them(tmp_path, text):
     settings = from_config(tmp_path, text)
     assert (settings.level, settings.devices, settings.fault) == ("standard", [0, 1], ["crash@1"])
     assert (settings.allow_busy, settings.out, settings.check_deadline) == (True, str(tmp_path / "报告"), 300)
+
+
+@pytest.mark.parametrize(
+    "text", [KERNEL, KERNEL.replace("[[kernel]]", "[Kernel]").replace("core", "CORE").replace("vector", "Vector")]
+)
+def test_a_kernel_table(tmp_path, text):
+    (kernel,) = from_config(tmp_path, CONFIG + text).tables.kernel
+    assert (kernel.file, kernel.function, kernel.core) == (str(tmp_path / "config.toml"), "加", "vector")
 
 
 def test_the_command_line_wins(tmp_path):
@@ -56,7 +71,15 @@ def test_the_command_line_wins(tmp_path):
         ('emulator-clock = "h2e=1"', "names from h2d"),
         ('emulator-soc = "A100"', "choose from Ascend310P1"),
         ("emulator-devices = 65", "1 to 64"),
-        ('emulator-cann = "7.0.0"', "8.2 to 9.x"),
+        ('emulator-cann = "7.0.0"', "8.1 to 9.x"),
+        ('emulator-fail = "aclrtMallok=2"', "not one of CANN's functions"),
+        ("[[kernels]]", "did you mean kernel"),
+        (KERNEL.replace("blocks", "blokcs"), "unknown field `blokcs`"),
+        (KERNEL.replace("config.toml", "absent.o"), "absent.o is not a file"),
+        (KERNEL.replace("value = 7", "value = 256"), r"256 is not an uint8.*kernel\[0\].arguments\[0\]"),
+        (KERNEL.replace('dtype = "uint8", ', ""), "needs a dtype"),
+        (KERNEL.replace("output", "input"), "needs an output"),
+        (KERNEL.replace("value = 7", "value = 7, scratch = 1"), "exactly one of"),
         (CONFIG.encode("utf-16"), "save it as UTF-8"),
         pytest.param("#" * (2 << 20), "limit of 1 MiB", id="large"),
     ],

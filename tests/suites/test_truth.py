@@ -43,7 +43,7 @@ def truth(check, metric, slow):
 
 def test_every_figure_of_a_quick_run_is_within_2_percent(tmp_path):
     faults = ["--fault=slow-copy@1", "--fault=slow-link@1=2", "--fault=slow-compute@1=2.5"]
-    run = Run(tmp_path, CLOCK, *faults).wait(0)
+    run = Run(tmp_path, "transfer", "compute", CLOCK, *faults).wait(0)
     units = set()
     for check in run.checks():
         for metric in check["metrics"]:

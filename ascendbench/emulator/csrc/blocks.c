@@ -42,6 +42,12 @@ Status check_on_device(const void *address, size_t count) {
     return check_span(address, count);
 }
 
+API int32_t ascendbenchEmulatorIsDeviceMemory(const void *address) {
+    LOCKED;
+    const Block *block = block_of(address);
+    return block && block->device;
+}
+
 static int garbage_file(void) {
     static int file = -1;
     if (file >= 0 || (file = memfd_create("ascendbench-garbage", MFD_CLOEXEC)) < 0) return file;

@@ -1,0 +1,192 @@
+"""CANN's functions in one calling style, whichever way they are reached: ctypes, pyACL or the rt layer alone.
+
+They keep their C names. Outputs are returned and not passed, handles are ints with 0 for NULL, and text is `str`.
+"""
+
+import ctypes
+import functools
+import importlib
+import importlib.util
+from collections.abc import Callable
+from typing import Any
+
+from ascendbench.cann.binding import Cann
+from ascendbench.cann.install import find_install
+from ascendbench.cann.prototypes import ctype, prototypes
+from ascendbench.cann.status import CannError
+from ascendbench.errors import StackError
+
+Call = Callable[..., Any]
+
+
+class Calls:
+    """Over ctypes. `calls.aclrtMalloc(size, policy)` returns the address, or raises `CannError`."""
+
+    binding = "ctypes"
+
+    def __init__(self, cann: Cann) -> None:
+        self.cann = cann
+        self.unchecked: Callable[[str], Call] = functools.cache(self._unchecked)
+        """A function without outputs, which returns its status. For where a microsecond counts."""
+
+    def __getattr__(self, name: str) -> Call:
+        if name not in prototypes():
+            raise AttributeError(name)
+        function = self._checked(name)
+        setattr(self, name, function)
+        return function
+
+    def error(self, name: str, status: int) -> CannError:
+        return self.cann.error(name, status)
+
+    def _unchecked(self, name: str) -> Call:
+        return self.cann.unchecked(name)
+
+    def _checked(self, name: str) -> Call:
+        function, prototype = getattr(self.cann, name), prototypes()[name]
+        places = {
+            place: ctype(kind.removesuffix("*"))
+            for place, kind in enumerate(prototype.arguments)
+            if kind.endswith("*") and kind != "char*"
+        }
+
+        def call(*inputs: Any) -> Any:
+            arguments: list[Any] = [
+                each.encode(errors="surrogateescape") if isinstance(each, str) else each for each in inputs
+            ]
+            for place, kind in places.items():
+                arguments.insert(place, kind())
+            result = function(*arguments)
+            if places:
+                values = tuple(arguments[place].value or 0 for place in places)
+                return values if len(values) > 1 else values[0]
+            return result.decode(errors="replace") if isinstance(result, bytes) else result
+
+        return call
+
+
+# What pyACL is known to offer. It takes the C function's inputs in order, and returns its outputs and then its status.
+_PYACL_NAMES = {
+    "aclInit": "init",
+    "aclFinalize": "finalize",
+    "aclrtGetSocName": "get_soc_name",
+    "aclrtGetRunMode": "rt.get_run_mode",
+    "aclrtGetDeviceCount": "rt.get_device_count",
+    "aclrtSetDevice": "rt.set_device",
+    "aclrtGetDevice": "rt.get_device",
+    "aclrtResetDevice": "rt.reset_device",
+    "aclrtCreateContext": "rt.create_context",
+    "aclrtDestroyContext": "rt.destroy_context",
+    "aclrtGetCurrentContext": "rt.get_context",
+    "aclrtSetCurrentContext": "rt.set_context",
+    "aclrtMalloc": "rt.malloc",
+    "aclrtMallocHost": "rt.malloc_host",
+    "aclrtFree": "rt.free",
+    "aclrtFreeHost": "rt.free_host",
+    "aclrtMemcpy": "rt.memcpy",
+    "aclrtMemcpyAsync": "rt.memcpy_async",
+    "aclrtMemset": "rt.memset",
+    "aclrtMemsetAsync": "rt.memset_async",
+    "aclrtGetMemInfo": "rt.get_mem_info",
+    "aclrtCreateStream": "rt.create_stream",
+    "aclrtDestroyStream": "rt.destroy_stream",
+    "aclrtSynchronizeStream": "rt.synchronize_stream",
+    "aclrtStreamWaitEvent": "rt.stream_wait_event",
+    "aclrtCreateEvent": "rt.create_event",
+    "aclrtDestroyEvent": "rt.destroy_event",
+    "aclrtRecordEvent": "rt.record_event",
+    "aclrtSynchronizeEvent": "rt.synchronize_event",
+    "aclrtQueryEventStatus": "rt.query_event_status",
+    "aclrtEventElapsedTime": "rt.event_elapsed_time",
+}
+
+
+def has_pyacl() -> bool:
+    """Whether there is one that ought to work. Some of CANN's packages come without."""
+    return any(find_install().home.glob("python/site-packages/acl[./]*")) or importlib.util.find_spec("acl") is not None
+
+
+def _import_pyacl(cann: Cann) -> Any:
+    fix = f"Run `source {cann.install.set_env}`: pyACL comes with CANN, and not from PyPI."
+    try:
+        module = importlib.import_module("acl")
+    except Exception as error:
+        raise StackError(f"pyACL does not import: {error}.", fix) from error
+    if not hasattr(module, "rt"):
+        where = getattr(module, "__file__", None) or "a folder named acl"
+        raise StackError(f"`import acl` gives {where}, which is not CANN's pyACL.", f"Remove it. {fix}")
+    return module
+
+
+class PyAclCalls(Calls):
+    """Over CANN's `acl` module. What that lacks goes through ctypes, to the same library and with the same handles."""
+
+    binding = "pyacl"
+
+    def __init__(self, cann: Cann) -> None:
+        super().__init__(cann)
+        self._module = _import_pyacl(cann)
+
+    def _unchecked(self, name: str) -> Call:
+        if name not in _PYACL_NAMES:
+            return super()._unchecked(name)
+        try:
+            function: Call = functools.reduce(getattr, _PYACL_NAMES[name].split("."), self._module)
+        except AttributeError as error:
+            raise StackError(f"pyACL has no acl.{_PYACL_NAMES[name]}.", "It needs a newer CANN.") from error
+        return function
+
+    def _checked(self, name: str) -> Call:
+        if name not in _PYACL_NAMES:
+            return super()._checked(name)
+        function = self.unchecked(name)
+        if prototypes()[name].result != "status":
+            return function
+
+        def call(*inputs: Any) -> Any:
+            result = function(*(each for each in inputs if each is not None))  # it takes no None for NULL
+            *values, status = result if isinstance(result, tuple) else (result,)
+            if status:
+                raise self.error(name, status)
+            return tuple(values) if len(values) > 1 else values[0] if values else None
+
+        return call
+
+
+_RT_NAMES = {
+    "aclrtGetDeviceCount": "rtGetDeviceCount",
+    "aclrtSetDevice": "rtSetDevice",
+    "aclrtResetDevice": "rtDeviceReset",
+    "aclrtSynchronizeDevice": "rtDeviceSynchronize",
+    "aclrtGetCurrentContext": "rtCtxGetCurrent",
+    "aclrtSetCurrentContext": "rtCtxSetCurrent",
+    "aclrtDestroyStream": "rtStreamDestroy",
+    "aclrtSynchronizeStream": "rtStreamSynchronize",
+    "aclrtSynchronizeStreamWithTimeout": "rtStreamSynchronizeWithTimeout",
+    "aclrtFree": "rtFree",
+    "aclrtMemcpy": "rtMemcpy",
+}
+
+
+class RtCalls(Calls):
+    """Over libruntime.so alone, which is all that the simulator replaces. These ACL functions only forward to it."""
+
+    def aclrtCreateStream(self) -> int:
+        return self.aclrtCreateStreamWithConfig(0, 0)
+
+    def aclrtCreateStreamWithConfig(self, priority: int, flags: int) -> int:
+        return int(self.rtStreamCreate(priority))
+
+    def aclrtGetSocName(self) -> str:
+        name = ctypes.create_string_buffer(128)
+        self.rtGetSocVersion(name, len(name))
+        return name.value.decode(errors="replace")
+
+    def error(self, name: str, status: int) -> CannError:
+        return super().error(_RT_NAMES.get(name, name), status)
+
+    def _unchecked(self, name: str) -> Call:
+        return super()._unchecked(_RT_NAMES.get(name, name))
+
+    def _checked(self, name: str) -> Call:
+        return super()._checked(_RT_NAMES.get(name, name))

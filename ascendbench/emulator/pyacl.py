@@ -1,0 +1,166 @@
+"""The emulated install's `acl` module. Like CANN's, it takes plain ints for handles, and returns statuses."""
+
+import ctypes
+import functools
+import math
+from collections.abc import Callable
+from ctypes import c_float, c_int32, c_uint32, c_uint64, c_void_p
+from types import ModuleType
+from typing import Any
+
+from ascendbench.cann import Cann
+
+
+def _int(value: Any) -> int:
+    """CANN's module parses its arguments strictly: None, a float or a ctypes value will not do."""
+    if type(value) is not int and not (hasattr(value, "__index__") and hasattr(value, "dtype")):
+        raise TypeError(f"args parse failed: {value!r} is not an int")
+    return int(value)
+
+
+class _Library:
+    def __init__(self) -> None:
+        cann = Cann()
+        self.c = functools.cache(cann.unchecked)
+        self.is_device_memory = cann.library("acl_rt").ascendbenchEmulatorIsDeviceMemory
+        self.is_device_memory.argtypes = [c_void_p]
+
+    def plain(self, name: str) -> Callable[..., Any]:
+        """Ints in; the C function's own result out."""
+        function = self.c(name)
+
+        def call(*arguments: Any) -> Any:
+            if len(arguments) != len(function.argtypes):  # type: ignore[attr-defined]
+                raise TypeError(f"args parse failed: {len(arguments)} arguments for {name}")
+            result = function(*map(_int, arguments))
+            return result.decode() if isinstance(result, bytes) else result or 0
+
+        return call
+
+    def output_first(self, name: str, kind: Any) -> Callable[..., tuple[Any, int]]:
+        function = self.c(name)
+
+        def call(*arguments: Any) -> tuple[Any, int]:
+            status = function(out := kind(), *map(_int, arguments))
+            return out.value or 0, status
+
+        return call
+
+    def output_last(self, name: str, kind: Any) -> Callable[..., tuple[Any, int]]:
+        function = self.c(name)
+
+        def call(*arguments: Any) -> tuple[Any, int]:
+            status = function(*map(_int, arguments), out := kind())
+            return out.value or 0, status
+
+        return call
+
+
+def _top(library: _Library) -> dict[str, Any]:
+    def init(path: str = "") -> int:
+        return int(library.c("aclInit")(str.encode(path) or None))
+
+    def get_recent_err_msg() -> str | None:
+        message = library.c("aclGetRecentErrMsg")()
+        return message.decode() if message else None
+
+    def create_tensor_desc(dtype: int, dims: list[int], format: int) -> int:
+        if not isinstance(dims, list):
+            raise TypeError(f"args parse failed: {dims!r} is not a list")
+        extents = (ctypes.c_int64 * len(dims))(*map(_int, dims))
+        return library.c("aclCreateTensorDesc")(_int(dtype), len(dims), extents, _int(format)) or 0
+
+    def destroy_tensor_desc(desc: int) -> None:
+        library.c("aclDestroyTensorDesc")(_int(desc))
+
+    return {
+        **{each.__name__: each for each in (init, get_recent_err_msg, create_tensor_desc, destroy_tensor_desc)},
+        "finalize": library.plain("aclFinalize"),
+        "get_soc_name": library.plain("aclrtGetSocName"),
+        "data_type_size": library.plain("aclDataTypeSize"),
+        "create_data_buffer": library.plain("aclCreateDataBuffer"),
+        "destroy_data_buffer": library.plain("aclDestroyDataBuffer"),
+        "update_data_buffer": library.plain("aclUpdateDataBuffer"),
+        "get_data_buffer_addr": library.plain("aclGetDataBufferAddr"),
+        "get_data_buffer_size_v2": library.plain("aclGetDataBufferSizeV2"),
+        "get_tensor_desc_size": library.plain("aclGetTensorDescSize"),
+        "get_tensor_desc_num_dims": library.plain("aclGetTensorDescNumDims"),
+        "get_tensor_desc_dim_v2": library.output_last("aclGetTensorDescDimV2", ctypes.c_int64),
+    }
+
+
+def _rt(library: _Library) -> dict[str, Any]:
+    def get_mem_info(attribute: int) -> tuple[int, int, int]:
+        status = library.c("aclrtGetMemInfo")(_int(attribute), free := c_uint64(), total := c_uint64())
+        return free.value, total.value, status
+
+    return {
+        "set_device": library.plain("aclrtSetDevice"),
+        "reset_device": library.plain("aclrtResetDevice"),
+        "synchronize_device": library.plain("aclrtSynchronizeDevice"),
+        "get_device": library.output_first("aclrtGetDevice", c_int32),
+        "get_run_mode": library.output_first("aclrtGetRunMode", c_int32),
+        "get_device_count": library.output_first("aclrtGetDeviceCount", c_uint32),
+        "create_context": library.output_first("aclrtCreateContext", c_void_p),
+        "get_context": library.output_first("aclrtGetCurrentContext", c_void_p),
+        "set_context": library.plain("aclrtSetCurrentContext"),
+        "destroy_context": library.plain("aclrtDestroyContext"),
+        "malloc": library.output_first("aclrtMalloc", c_void_p),
+        "malloc_host": library.output_first("aclrtMallocHost", c_void_p),
+        "free": library.plain("aclrtFree"),
+        "free_host": library.plain("aclrtFreeHost"),
+        "memcpy": library.plain("aclrtMemcpy"),
+        "memcpy_async": library.plain("aclrtMemcpyAsync"),
+        "memset": library.plain("aclrtMemset"),
+        "memset_async": library.plain("aclrtMemsetAsync"),
+        "get_mem_info": get_mem_info,
+        "create_stream": library.output_first("aclrtCreateStream", c_void_p),
+        "synchronize_stream": library.plain("aclrtSynchronizeStream"),
+        "destroy_stream": library.plain("aclrtDestroyStream"),
+        "stream_wait_event": library.plain("aclrtStreamWaitEvent"),
+        "create_event": library.output_first("aclrtCreateEvent", c_void_p),
+        "record_event": library.plain("aclrtRecordEvent"),
+        "synchronize_event": library.plain("aclrtSynchronizeEvent"),
+        "destroy_event": library.plain("aclrtDestroyEvent"),
+        "query_event_status": library.output_last("aclrtQueryEventStatus", c_int32),
+        "event_elapsed_time": library.output_first("aclrtEventElapsedTime", c_float),
+    }
+
+
+def _util(library: _Library) -> dict[str, Any]:
+    def on_host(address: int) -> int:
+        if library.is_device_memory(_int(address)):
+            raise RuntimeError(f"emulator: {address:#x} is device memory, and reading it would crash on hardware")
+        return address
+
+    def bytes_to_ptr(data: bytes) -> int:
+        if not isinstance(data, bytes):
+            raise TypeError(f"args parse failed: a {type(data).__name__} is not bytes")
+        return ctypes.cast(ctypes.c_char_p(data), c_void_p).value or 0
+
+    def ptr_to_bytes(address: int, size: int) -> bytes:
+        return ctypes.string_at(on_host(address), _int(size))
+
+    def numpy_to_ptr(array: Any) -> int:
+        return int(array.ctypes.data)
+
+    def ptr_to_numpy(address: int, shape: tuple[int, ...], type_number: int) -> Any:
+        import numpy as np
+
+        dtype = next(dtype for dtype in map(np.dtype, np.typecodes["All"]) if dtype.num == type_number)
+        memory = (ctypes.c_char * (math.prod(shape) * dtype.itemsize)).from_address(on_host(address))
+        return np.frombuffer(memoryview(memory), dtype).reshape(shape)
+
+    return {each.__name__: each for each in (bytes_to_ptr, ptr_to_bytes, numpy_to_ptr, ptr_to_numpy)}
+
+
+def _module(name: str, functions: dict[str, Any]) -> ModuleType:
+    module = ModuleType(name, "pyACL, emulated by ascendbench.")
+    vars(module).update(functions)
+    return module
+
+
+def make_functions() -> dict[str, Any]:
+    library = _Library()
+    parts = {"rt": _rt(library), "util": _util(library)}
+    return {**_top(library), **{name: _module(f"acl.{name}", part) for name, part in parts.items()}}

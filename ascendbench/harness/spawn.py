@@ -1,0 +1,117 @@
+"""The `spawn` fixture: a check's function in a process of its own. Arguments and results travel as JSON."""
+
+import contextlib
+import importlib.util
+import inspect
+import json
+import subprocess
+import sys
+import traceback
+from collections.abc import Callable
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from types import ModuleType
+from typing import Any
+
+from ascendbench.harness.children import describe_ending, python_command
+
+_EXIT_SECONDS = 60.0
+
+
+class Helper:
+    """One process. It stays in the worker's process group, and so ends with the worker at the latest."""
+
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        if not function.__qualname__.isidentifier():
+            raise TypeError(f"spawn needs a function at the top level of a module, and {function!r} is none")
+        self._name = function.__name__
+        order = json.dumps([sys.path, function.__module__, inspect.getfile(function), function.__name__, arguments])
+        self._connection, theirs = Pipe()
+        with theirs:
+            command = python_command(__name__, [str(theirs.fileno())])
+            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
+        self._connection.send_bytes(order.encode())
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def receive(self) -> Any:
+        """What the function yields next, or returns. Its failed assertion is raised here as one."""
+        try:
+            kind, value = json.loads(self._connection.recv_bytes())
+        except (EOFError, OSError):
+            raise RuntimeError(f"the process that runs {self._name} {self._ending()}") from None
+        if kind != "value":
+            raise (RuntimeError if kind == "error" else AssertionError)(value)
+        return value
+
+    def send(self, value: Any = None) -> None:
+        """Lets a generator go on from its `yield`, which gives it `value`."""
+        self._connection.send_bytes(json.dumps(value).encode())
+
+    def result(self) -> Any:
+        """What the function returns, once its process has ended well."""
+        value = self.receive()
+        ending = self._ending()
+        if self._process.returncode != 0:
+            raise RuntimeError(f"after {self._name} had returned, its process {ending}")
+        return value
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._connection.close()
+
+    def _ending(self) -> str:
+        try:
+            status = self._process.wait(_EXIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            return f"did not exit within {_EXIT_SECONDS:g} s"
+        return describe_ending(status)
+
+
+class Spawn(contextlib.ExitStack):
+    def __call__(self, function: Callable[..., Any], *arguments: Any) -> Helper:
+        helper = Helper(function, arguments)
+        self.callback(helper.kill)
+        return helper
+
+
+def _load(name: str, file: str) -> ModuleType:
+    """By its file, since pytest can import a test module under a name that nothing else could."""
+    spec = importlib.util.spec_from_file_location(name, file)
+    if spec is None or spec.loader is None:
+        raise ImportError(f"{file} is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _serve(descriptor: int) -> None:
+    connection = Connection(descriptor)
+    sys.path[:], module, file, name, arguments = json.loads(connection.recv_bytes())
+
+    def send(kind: str, value: Any) -> None:
+        connection.send_bytes(json.dumps([kind, value]).encode())
+
+    try:
+        result = getattr(_load(module, file), name)(*arguments)
+        if inspect.isgenerator(steps := result):
+            try:
+                send("value", next(steps))
+                while True:
+                    send("value", steps.send(json.loads(connection.recv_bytes())))
+            except StopIteration as end:
+                result = end.value
+        send("value", result)
+    except Exception as error:
+        traceback.print_exc()
+        if isinstance(error, AssertionError):
+            send("AssertionError", str(error) or f"failed: {traceback.extract_tb(error.__traceback__)[-1].line}")
+        else:
+            send("error", f"in {name}: {type(error).__name__}: {error}")
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]))

@@ -1,0 +1,89 @@
+"""Ownership: whatever is acquired belongs to a parent, and is released once, before that parent."""
+
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn, TypeVar
+
+_Self = TypeVar("_Self", bound="Resource")
+
+
+class ClosedError(RuntimeError):
+    """Something was used after it had been closed. CANN was not called."""
+
+
+def run_all(steps: Iterable[Callable[[], object]]) -> None:
+    """Every step runs. The first error is the one raised, since those after it tend to follow from it."""
+    errors = []
+    for step in steps:
+        try:
+            step()
+        except Exception as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+
+
+def whole_number(value: Any, what: str, least: int = 0, most: int = 2**31 - 1) -> int:
+    """ctypes would wrap what is out of range without a word."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{what} must be an integer, not {value!r}")
+    if not least <= (number := operator.index(value)) <= most:
+        raise ValueError(f"{what} must be from {least} to {most}, not {number}")
+    return number
+
+
+class Resource:
+    def __init__(self, parent: "Resource | None", handle: int = 1) -> None:
+        self._parent = parent
+        self._handle = handle  # 0 once it is closed
+        self._children: dict[Resource, None] = {}
+        self._to_release = [self._release]
+        if parent is not None:
+            parent._children[self] = None
+
+    @property
+    def closed(self) -> bool:
+        return not self._handle
+
+    def close(self) -> None:
+        """Closes what was made from it, newest first, and then itself. Closing again does nothing."""
+        try:
+            release = self._to_release.pop()  # atomic, so that two threads cannot both get it
+        except IndexError:
+            return
+        handle = self._handle
+        try:
+            run_all(
+                [
+                    self._before_close,
+                    *(child.close for child in reversed(list(self._children))),
+                    lambda: release(handle),
+                ]
+            )
+        finally:
+            self._handle = 0
+            if self._parent is not None:
+                self._parent._children.pop(self, None)
+
+    def _before_close(self) -> None:
+        """Runs ahead of the children's closing."""
+
+    def _release(self, handle: int) -> None:
+        """Gives back what this object itself holds."""
+
+    def _live(self) -> int:
+        return self._handle or self._refuse()
+
+    def _refuse(self) -> NoReturn:
+        raise ClosedError(f"this {type(self).__name__} has been closed")
+
+    def __enter__(self: _Self) -> _Self:
+        self._live()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self.close()
+        except Exception:
+            if error is None:  # otherwise the error that came first goes on
+                raise

@@ -1,0 +1,108 @@
+"""Making calls in the right context. ACL keeps a current context for each thread, and most calls act on that one."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from ascendbench.cann import CannError, structs
+from ascendbench.cann.calls import Calls
+from ascendbench.runtime.resources import Resource, run_all
+
+_Made = TypeVar("_Made", bound=Resource)
+_WRONG_CONTEXT = (structs.ACL_ERROR_RT_CONTEXT_NULL, structs.ACL_ERROR_RT_STREAM_CONTEXT)
+_TIME_OUTS = (structs.ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, structs.ACL_ERROR_RT_EVENT_SYNC_TIMEOUT)
+
+
+def current_handle(calls: Calls) -> int:
+    """0 if the thread has no context."""
+    try:
+        return int(calls.aclrtGetCurrentContext())
+    except CannError as error:
+        if error.code != structs.ACL_ERROR_RT_CONTEXT_NULL:
+            raise
+        return 0
+
+
+def milliseconds(timeout: float) -> int:
+    """Rounded up, since ACL refuses 0."""
+    if not 0 <= timeout <= 2e6:
+        raise ValueError(f"a timeout is None, or from 0 to 2,000,000 seconds, not {timeout!r}")
+    return max(1, math.ceil(timeout * 1000))
+
+
+@contextlib.contextmanager
+def closing_on_error(resource: Resource) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        with contextlib.suppress(Exception):
+            resource.close()
+        raise
+
+
+class Scope(Resource):
+    """The part of a context that its objects need."""
+
+    def __init__(self, parent: Resource | None, calls: Calls, handle: int) -> None:
+        super().__init__(parent, handle)
+        self._calls = calls
+
+    @property
+    def handle(self) -> int:
+        return self._live()
+
+    def make_current(self) -> None:
+        """Binds the calling thread to it. That is for other code that calls ACL, and for speed."""
+        self._calls.aclrtSetCurrentContext(self._live())
+
+    @contextlib.contextmanager
+    def current(self) -> Iterator[None]:
+        """Binds the calling thread to it for a while. ACL cannot unbind, so a thread that had no context keeps it."""
+        handle, before = self._live(), current_handle(self._calls)
+        if before != handle:
+            self._calls.aclrtSetCurrentContext(handle)
+        try:
+            yield
+        except BaseException:
+            if before not in (0, handle):
+                self._calls.unchecked("aclrtSetCurrentContext")(before)
+            raise
+        if before not in (0, handle):
+            self._calls.aclrtSetCurrentContext(before)
+
+    def _call(self, name: str, *arguments: Any) -> Any:
+        try:
+            with self.current():
+                return getattr(self._calls, name)(*arguments)
+        except CannError as error:
+            if error.code in _TIME_OUTS:
+                raise TimeoutError(str(error)) from error
+            raise
+
+    def _retry(self, status: int, name: str, *arguments: Any) -> None:
+        """Frequent calls are tried as the thread stands. This takes over if ACL refuses one."""
+        error = self._calls.error(name, status)
+        if status not in _WRONG_CONTEXT:
+            raise error
+        self._call(name, *arguments)
+
+    def _give_back(self, name: str, *arguments: Any) -> None:
+        """Like `_call`, but made even if switching contexts fails, so that nothing is left behind."""
+        with contextlib.ExitStack() as stack:
+            run_all([lambda: stack.enter_context(self.current()), lambda: self._release_here(name, arguments)])
+
+    def _release_here(self, name: str, arguments: tuple[Any, ...]) -> None:
+        try:
+            getattr(self._calls, name)(*arguments)
+        except CannError as error:
+            if error.code not in _WRONG_CONTEXT:
+                raise
+            self._call(name, *arguments)
+
+    def _make(self, wrap: Callable[["Scope", int], _Made], name: str, *arguments: Any) -> _Made:
+        with contextlib.ExitStack() as stack:
+            with self.current():
+                made = wrap(self, getattr(self._calls, name)(*arguments))
+                stack.enter_context(closing_on_error(made))
+            return made

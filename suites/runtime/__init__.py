@@ -1,0 +1,1 @@
+"""CANN's runtime without torch: through ctypes, and through the install's pyACL."""

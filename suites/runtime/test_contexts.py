@@ -1,0 +1,57 @@
+"""Starting and ending ACL, and contexts in threads."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from ctypes import byref, c_void_p
+
+import pytest
+
+from ascendbench.cann import Cann, CannError
+from ascendbench.runtime import Runtime
+from ascendbench.testing import Device, Spawn, assert_same_bytes, random_bytes
+
+from .elsewhere import live_and_end
+
+pytestmark = pytest.mark.cann
+THREADS = 4
+
+
+def test_lifecycle(device: Device, binding: str, spawn: Spawn) -> None:
+    """A failure to start, reset or end points at the driver, or at a CANN that does not fit it."""
+    spawn(live_and_end, binding, device.process_index).result()
+
+
+def test_facts(device: Device, runtime: Runtime) -> None:
+    """A device that describes itself wrongly points at the driver or the firmware."""
+    facts = runtime.facts(device.process_index)
+    free, total = runtime.context(device.process_index).memory()
+
+    assert (facts.name, facts.cube_cores > 0, facts.l2_bytes > 0) == (device.name, True, True), facts
+    assert 0 < free <= total
+    with pytest.raises(CannError):
+        runtime.context(runtime.device_count())
+
+
+def test_each_thread_has_its_own_context(device: Device, runtime: Runtime) -> None:
+    """Threads that disturb each other point at CANN's runtime."""
+    together = threading.Barrier(THREADS, timeout=30)
+    contexts = [runtime.context(device.process_index) for _ in range(THREADS)]
+    data = [random_bytes(1 << 16) for _ in range(THREADS)]
+
+    def work(number: int) -> int | None:
+        context, current = contexts[number], c_void_p()
+        context.make_current()
+        together.wait()
+        Cann().aclrtGetCurrentContext(byref(current))
+        together.wait()
+        stream, pinned, buffer = context.stream(), context.pinned(1 << 16), context.allocate(1 << 16)
+        pinned.write(data[number].numpy())
+        buffer.copy_from(pinned, stream=stream)
+        stream.synchronize()
+        assert_same_bytes(buffer.read(), data[number])
+        return current.value
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        seen = list(pool.map(work, range(THREADS)))
+
+    assert seen == [context.handle for context in contexts], "a thread found itself in another's context"

@@ -1,0 +1,39 @@
+"""What the runtime's calls cost the host. These timings depend on host cores, so they run one at a time."""
+
+import itertools
+
+import pytest
+
+from ascendbench.runtime import Context
+from ascendbench.testing import Measure, assert_same_bytes, random_bytes
+
+pytestmark = [pytest.mark.cann, pytest.mark.exclusive]
+BATCH = 50
+
+
+def test_allocation(context: Context, measure: Measure) -> None:
+    """A slow result points at the driver, or at fragmented device memory."""
+    data = random_bytes(1 << 20)
+    with context.current():
+        measure(lambda: context.allocate(len(data)).close(), name="allocate and free", clock="host", budget=0.05)
+
+    buffer = context.allocate(len(data))
+    buffer.write(data.numpy())
+    assert_same_bytes(buffer.read(), data)
+
+
+def test_launch_and_synchronise(context: Context, measure: Measure) -> None:
+    """A slow result points at the host: its clock, other load or CPU power saving."""
+    stream, buffer, values = context.stream(), context.allocate(64), itertools.cycle(range(256))
+
+    def launch(count: int) -> None:
+        for _ in range(count):
+            buffer.fill(next(values), stream=stream)
+        stream.synchronize()
+
+    with context.current():
+        measure(stream.synchronize, name="synchronise when idle", clock="host", budget=0.05)
+        measure(lambda: launch(1), name="launch and synchronise", clock="host", budget=0.05)
+        measure(lambda: launch(BATCH), items=BATCH, name="launches", unit="tasks/s", clock="host", budget=0.05)
+
+    assert_same_bytes(buffer.read(), bytes([(next(values) - 1) % 256]) * 64)
