@@ -32,7 +32,8 @@ def measure() -> Iterator[Figure]:
         names.update(stream=stream, event=event, buffer=buffer, pinned=pinned, large=large, source=source)
         names.update(queue=stream.handle, mark=event.handle, to=buffer.address, start=pinned.address)
         for ours, bare in CALLS.items():
-            value, note = ratio(*(timer(call, 1000, names, "stream.synchronize()") for call in (ours, bare)))
+            wait = "stream.synchronize()"
+            value, note = ratio(timer(ours, 1000, names, wait), timer(bare, 1000, names, wait))
             yield Figure(f"{ours} over bare ctypes", value, most=2, note=note)
 
         names.update(memmove=ctypes.memmove, LARGE=LARGE)

@@ -45,7 +45,8 @@ def test_kernels_from_the_config(tmp_path):
     function = "echo"
     soc = "{}"
     arguments = [{{ {} }}, {{ dtype = "float64", value = 1.5 }}, {{ dtype = "int64", value = 0 }},
-        {{ dtype = "int64", value = 0 }}, {{ dtype = "int64", value = 0 }}, {{ scratch = 8 }}, {{ control-address = true }}]
+        {{ dtype = "int64", value = 0 }}, {{ dtype = "int64", value = 0 }}, {{ scratch = 8 }},
+        {{ control-address = true }}]
     """
     outputs = [
         'output = "echoed.bin"',
