@@ -13,6 +13,7 @@ from ascendbench.harness.inputs import (
     sizes,
 )
 from ascendbench.harness.measure import Measure, Measurement
+from ascendbench.harness.notes import Notes
 from ascendbench.harness.spawn import Spawn
 from ascendbench.harness.verify import assert_close, assert_product, assert_same_bytes
 
@@ -20,6 +21,7 @@ __all__ = [
     "Device",
     "Measure",
     "Measurement",
+    "Notes",
     "Spawn",
     "assert_close",
     "assert_product",

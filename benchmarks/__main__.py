@@ -9,7 +9,7 @@ import sys
 from ascendbench.emulator.machine import VARIABLE
 from benchmarks.commands import ASCENDBENCH
 
-NAMES = ("quick_run", "runtime_calls")
+NAMES = ("quick_run", "runtime_calls", "casts")
 
 
 def all_met(name: str) -> bool:

@@ -1,10 +1,16 @@
 """Running the product from a benchmark."""
 
+import contextlib
 import subprocess
 import sys
 import tempfile
+import threading
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+import psutil
 
 from ascendbench.results import Report, load_report
 
@@ -28,3 +34,23 @@ def timed_run(*words: str) -> tuple[Report, float]:
         began = time.perf_counter()
         output_of(*ASCENDBENCH, "run", f"--out={out}", *words)
         return load_report(Path(out) / "report.json"), time.perf_counter() - began
+
+
+@contextlib.contextmanager
+def peak_memory() -> Iterator[list[int]]:
+    """The list's one item ends up as the most resident bytes that any one descendant had."""
+    peak, stop = [0], threading.Event()
+
+    def watch() -> None:
+        while not stop.wait(0.2):
+            for child in psutil.Process().children(recursive=True):
+                with contextlib.suppress(OSError, IndexError):
+                    kibibytes = Path(f"/proc/{child.pid}/status").read_text().partition("VmHWM:")[2].split()[0]
+                    peak[0] = max(peak[0], int(kibibytes) << 10)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(watch)
+        try:
+            yield peak
+        finally:
+            stop.set()

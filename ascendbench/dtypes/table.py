@@ -1,29 +1,118 @@
-"""The one dtype table. A dtype's name is its attribute on `torch`."""
+"""The one dtype table. A dtype's name is its attribute on `torch`, and on `numpy` or `ml_dtypes`."""
 
-from typing import NamedTuple
+import importlib
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import ml_dtypes
+import numpy as np
 
 
-class DType(NamedTuple):
+class DTypeError(ValueError):
+    """There is no such dtype, or a library has no identity for it."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DType:
     name: str
-    acl: int
+    kind: Literal["bool", "int", "uint", "float", "complex"]
+    itemsize: int
+    _codes: dict[str, int | None] = field(default_factory=dict)
+    mantissa_bits: int = 0
+    """Of a float, as stored."""
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dtype_of, (self.name,)
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        return np.dtype(getattr(ml_dtypes, self.name, self.name))
+
+    @property
+    def torch(self) -> Any:
+        torch = importlib.import_module("torch")
+        if not hasattr(torch, self.name):
+            raise DTypeError(f"torch {torch.__version__} has no {self.name}")
+        return getattr(torch, self.name)
+
+    @property
+    def acl(self) -> int:
+        return self._code("ACL")
+
+    @property
+    def ge(self) -> int:
+        return self._code("GE")
+
+    @property
+    def hccl(self) -> int:
+        return self._code("HCCL")
+
+    @property
+    def onnx(self) -> int:
+        return self._code("ONNX")
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in ("int", "uint")
+
+    @property
+    def part(self) -> "DType":
+        """That of a complex number's real part, or else itself."""
+        return dtype_of(f"float{4 * self.itemsize}") if self.kind == "complex" else self
+
+    def _code(self, library: str) -> int:
+        if (code := self._codes[library]) is None:
+            raise DTypeError(f"{library} has no {self.name}")
+        return code
+
+
+def _row(name: str, kind: Any, itemsize: int, acl: int, hccl: int | None, onnx: int, mantissa_bits: int = 0) -> DType:
+    return DType(name, kind, itemsize, {"ACL": acl, "GE": acl, "HCCL": hccl, "ONNX": onnx}, mantissa_bits)
 
 
 DTYPES = (
-    DType("bool", 12),
-    DType("int8", 2),
-    DType("int16", 6),
-    DType("int32", 3),
-    DType("int64", 9),
-    DType("uint8", 4),
-    DType("uint16", 7),
-    DType("uint32", 8),
-    DType("uint64", 10),
-    DType("float8_e4m3fn", 36),
-    DType("float8_e5m2", 35),
-    DType("float16", 1),
-    DType("bfloat16", 27),
-    DType("float32", 0),
-    DType("float64", 11),
-    DType("complex64", 16),
-    DType("complex128", 17),
+    _row("bool", "bool", 1, acl=12, hccl=None, onnx=9),
+    _row("int8", "int", 1, acl=2, hccl=0, onnx=3),
+    _row("int16", "int", 2, acl=6, hccl=1, onnx=5),
+    _row("int32", "int", 4, acl=3, hccl=2, onnx=6),
+    _row("int64", "int", 8, acl=9, hccl=5, onnx=7),
+    _row("uint8", "uint", 1, acl=4, hccl=7, onnx=2),
+    _row("uint16", "uint", 2, acl=7, hccl=8, onnx=4),
+    _row("uint32", "uint", 4, acl=8, hccl=9, onnx=12),
+    _row("uint64", "uint", 8, acl=10, hccl=6, onnx=13),
+    _row("float8_e4m3fn", "float", 1, acl=36, hccl=15, onnx=17, mantissa_bits=3),
+    _row("float8_e5m2", "float", 1, acl=35, hccl=16, onnx=19, mantissa_bits=2),
+    _row("float16", "float", 2, acl=1, hccl=3, onnx=10, mantissa_bits=10),
+    _row("bfloat16", "float", 2, acl=27, hccl=11, onnx=16, mantissa_bits=7),
+    _row("float32", "float", 4, acl=0, hccl=4, onnx=1, mantissa_bits=23),
+    _row("float64", "float", 8, acl=11, hccl=10, onnx=11, mantissa_bits=52),
+    _row("complex64", "complex", 8, acl=16, hccl=None, onnx=14),
+    _row("complex128", "complex", 16, acl=17, hccl=None, onnx=15),
 )
+_BY_NAME = {dtype.name: dtype for dtype in DTYPES}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in DTYPES}
+
+
+def dtype_of(what: Any) -> DType:
+    """From a name, or from a dtype of torch's or NumPy's."""
+    if isinstance(what, DType):
+        return what
+    if isinstance(what, np.dtype) or (isinstance(what, type) and issubclass(what, np.generic)):
+        found = _BY_NUMPY.get(np.dtype(what).newbyteorder("="))
+    else:
+        found = _BY_NAME.get(str(what).lower().removeprefix("torch."))
+    if found is None:
+        raise DTypeError(f"there is no dtype {what!r}; choose from {', '.join(_BY_NAME)}")
+    return found
+
+
+def from_code(library: Literal["acl", "ge", "hccl", "onnx"], code: int) -> DType:
+    if library.upper() not in DTYPES[0]._codes:
+        raise DTypeError(f"the library is acl, ge, hccl or onnx, not {library!r}")
+    for dtype in DTYPES:
+        if code is not None and dtype._codes[library.upper()] == code:
+            return dtype
+    raise DTypeError(f"{library.upper()}'s dtype {code} is not one of {', '.join(_BY_NAME)}")

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 _INT32 = torch.iinfo(torch.int32)
+_BITS = {torch.float16: torch.int16, torch.bfloat16: torch.int16, torch.float32: torch.int32}
 _THROUGH_INT32_ON_310P = {(torch.float32, torch.int64), (torch.float32, torch.uint8), (torch.int64, torch.float32)}
 
 
@@ -19,7 +20,7 @@ class Core(NamedTuple):
 
 def saturate(tensor: torch.Tensor) -> None:
     """In saturation mode an infinity becomes the largest finite value, and NaN becomes 0."""
-    if tensor.dtype in (torch.float16, torch.bfloat16, torch.float32):
+    if tensor.dtype in _BITS:
         tensor.nan_to_num_(0)
 
 
@@ -47,5 +48,11 @@ def convert(target: torch.Tensor, source: torch.Tensor, core: Core, settings: Ma
 
     is_integer = not (target.is_floating_point() or target.is_complex() or target.dtype == torch.bool)
     target.copy_(_to_integer(source, target.dtype) if is_integer and source.is_floating_point() else source)
+    if target.dtype in _BITS and source.is_floating_point():
+        bits = target.view(_BITS[target.dtype])
+        if f"bad-rounding@{core.device}" in settings:
+            bits -= ((target.double().abs() > source.double().abs()) & target.isfinite()).to(bits.dtype)
+        if f"flush-subnormals@{core.device}" in settings:
+            target.mul_(~(target.abs() < torch.finfo(target.dtype).tiny))
     if core.saturates:
         saturate(target)

@@ -39,6 +39,8 @@ FAULT_AMOUNTS = {
     "slow-link": 3.0,
     "slow-compute": 3.0,
     "corrupt-copy": 7.0,
+    "bad-rounding": 1.0,
+    "flush-subnormals": 1.0,
     "leak": 1.0,
     "stale-share": 1.0,
     "lost": 20.0,

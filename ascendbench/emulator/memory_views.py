@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import torch
 
-from ascendbench.dtypes.table import DTYPES
+from ascendbench.dtypes import from_code
 
-_BY_ACL_CODE = {dtype.acl: getattr(torch, dtype.name) for dtype in DTYPES}
 _MAX_RANK = 16
 
 
@@ -44,4 +43,4 @@ class CTensor(ctypes.Structure):
 
     def view(self) -> torch.Tensor:
         shape, strides = tuple(self.shape[: self.rank]), tuple(self.strides[: self.rank])
-        return Span(self.data, _BY_ACL_CODE[self.dtype], shape, strides).view()
+        return Span(self.data, from_code("acl", self.dtype).torch, shape, strides).view()

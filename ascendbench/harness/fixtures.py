@@ -13,10 +13,12 @@ from ascendbench.harness.context import CURRENT
 from ascendbench.harness.identity import DEVICE_MARK, DeviceIds, describe, devices_of, size_of
 from ascendbench.harness.inputs import require
 from ascendbench.harness.measure import HOST, Measure
+from ascendbench.harness.notes import Notes
 from ascendbench.harness.settings import LEVEL_LIMITS
 from ascendbench.harness.spawn import Spawn
 
 MEASURE = pytest.StashKey[Measure]()
+NOTES = pytest.StashKey[Notes]()
 
 
 class Fixtures:
@@ -56,6 +58,12 @@ class Fixtures:
         """Times a callable on the test's first device, and puts the figure in the report."""
         item: pytest.Item = request.node
         return item.stash[MEASURE]
+
+    @pytest.fixture
+    def notes(self, request: pytest.FixtureRequest) -> Notes:
+        """Puts facts and warnings in the report."""
+        item: pytest.Item = request.node
+        return item.stash.setdefault(NOTES, Notes())
 
     @pytest.fixture
     def spawn(self) -> Iterator[Spawn]:

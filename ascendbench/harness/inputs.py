@@ -37,14 +37,13 @@ def configured() -> Tables:
 
 
 def property_settings(examples: int, **others: Any) -> hypothesis.settings:
-    """For Hypothesis in a check: seeded, so that runs compare, with no deadline, and leaving no files."""
+    """For Hypothesis in a check: with no deadline, leaving no files, and following `--hypothesis-seed`."""
     return hypothesis.settings(
         max_examples=examples,
-        derandomize=True,
+        derandomize=False,
         database=None,
         deadline=None,
         report_multiple_bugs=False,
-        print_blob=True,
         suppress_health_check=[hypothesis.HealthCheck.too_slow],
         **others,
     )

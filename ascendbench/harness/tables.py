@@ -1,5 +1,6 @@
 """The config's `[[tables]]`: what a user gives the suites to check."""
 
+import fnmatch
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,6 +9,7 @@ import msgspec
 from ascendbench.errors import InputError
 
 MAX_FILE_BYTES = 1 << 30
+CAST_ROUTES = ("cast", "copy in", "copy out", "blocking copy in", "blocking copy out")
 
 _Positive = Annotated[int, msgspec.Meta(gt=0)]
 _Scalar = Literal[
@@ -79,11 +81,30 @@ class Kernel(_Table):
             argument.locate(folder)
 
 
+class Waiver(_Table):
+    """Casts that are known to deviate. All but the reason are patterns."""
+
+    source: str
+    target: str
+    reason: Annotated[str, msgspec.Meta(pattern=r"\S")]
+    route: str = "*"
+    soc: str = "*"
+
+    def __post_init__(self) -> None:
+        from ascendbench.dtypes import DTYPES
+
+        names = [dtype.name for dtype in DTYPES]
+        for pattern, choices in [(self.source, names), (self.target, names), (self.route, CAST_ROUTES)]:
+            if not fnmatch.filter(choices, pattern):
+                raise ValueError(f"{pattern!r} matches none of {', '.join(choices)}")
+
+
 class Tables(msgspec.Struct, kw_only=True):
     kernel: list[Kernel] = []
+    waive: list[Waiver] = []
 
 
-_ANY_CASE = ("core", "dtype")
+_ANY_CASE = ("core", "dtype", "source", "target", "route", "soc")
 
 
 def _normalised(value: Any, key: str = "") -> Any:

@@ -13,7 +13,7 @@ from ascendbench.backends.device import Device
 from ascendbench.harness import advice, protocol
 from ascendbench.harness.children import read_log
 from ascendbench.harness.context import CURRENT
-from ascendbench.harness.fixtures import MEASURE, Fixtures
+from ascendbench.harness.fixtures import MEASURE, NOTES, Fixtures
 from ascendbench.harness.identity import command_to_repeat, describe, suite_and_module
 from ascendbench.harness.outcomes import Phase, conclude, explain, skip_reason
 from ascendbench.harness.plugin import WORKER
@@ -47,6 +47,7 @@ class WorkerSession:
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
         for option in _CONTROLLER_OPTIONS:
             setattr(config.option, option, None)
+        config.option.hypothesis_seed = getattr(config.option, "hypothesis_seed", None) or "0"  # so that runs compare
         config.pluginmanager.register(Fixtures(self._assignment.selected, self._devices))
 
     @pytest.hookimpl(trylast=True)
@@ -116,6 +117,8 @@ class WorkerSession:
 
         measure = item.stash.get(MEASURE, None)
         check = replace(describe(item), metrics=measure._metrics if measure else [])
+        if notes := item.stash.get(NOTES, None):
+            check = replace(check, facts=notes._facts, warnings=notes._warnings)
         hint = " ".join((inspect.getdoc(getattr(item, "function", None)) or "").partition("\n\n")[0].split())
         command = command_to_repeat(item, self._assignment.settings.target, CURRENT.level)
         done = conclude(check, self._phases, read_log(log, log_start), hint, command)

@@ -126,6 +126,14 @@ def failures(report: Report) -> list[Group]:
     return _grouped(report, *FAILURES)
 
 
+def warnings(report: Report) -> list[Group]:
+    groups: dict[str, list[Check]] = defaultdict(list)
+    for check in report.checks:
+        for message in check.warnings:
+            groups[message].append(check)
+    return [Group(message, "", checks) for message, checks in groups.items()]
+
+
 def not_run(report: Report) -> list[Group]:
     return _grouped(report, "not_run")
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import jinja2
 
-from ascendbench.results import digest
+from ascendbench.results import casts, digest
 from ascendbench.results.charts import sweep_charts
-from ascendbench.results.model import Report, counted
+from ascendbench.results.model import Report, counted, name_devices
 
 
 class _Matrix(NamedTuple):
@@ -33,6 +33,8 @@ def render_html(report: Report) -> str:
         lstrip_blocks=True,
         finalize=lambda value: digest.printable(value) if type(value) is str else value,
     )
-    environment.filters.update(figure=digest.figure, counted=counted)
+    environment.filters.update(figure=digest.figure, counted=counted, name_devices=name_devices)
     template = environment.get_template("report.html")
-    return template.render(report=report, digest=digest, charts=sweep_charts(report), matrices=_pair_matrices(report))
+    return template.render(
+        report=report, digest=digest, casts=casts, charts=sweep_charts(report), matrices=_pair_matrices(report)
+    )

@@ -69,6 +69,8 @@ def _print_problems(console: Console, report: Report) -> None:
     for group in digest.not_run(report):
         say(console, f"\nNOT RUN {counted(len(group.checks), 'check')}: {group.message}", "yellow")
         say(console, f"  Next: {group.next_step}")
+    for group in digest.warnings(report):
+        say(console, f"\nWARNING{group.where}: {group.message}", "yellow")
     for position, group in enumerate(digest.skipped(report)):
         say(console, ("" if position else "\n") + f"Skipped {counted(len(group.checks), 'check')}: {group.message}")
 

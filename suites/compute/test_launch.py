@@ -14,7 +14,7 @@ def test_launch_latency(device: Device, measure: Measure) -> None:
     a, b = random_tensor(64), random_tensor(64)
     left, right, result = a.to(device), b.to(device), device.empty(64, torch.float32)
 
-    measure(lambda: torch.add(left, right, out=result), gate=False, headline="operator launch")
+    measure(lambda: torch.add(left, right, out=result), gate=False, calls=100, headline="operator launch")
 
     assert_close(result, a.double() + b.double())
 
@@ -36,7 +36,7 @@ def test_graph_replay(device: Device, measure: Measure) -> None:
     replay = device.capture(chain)
     data = random_tensor(64)  # a replay has to read the new input, not repeat the old result
     source.copy_(data)
-    graph = measure(replay, name="replay", gate=False)
+    graph = measure(replay, name="replay", gate=False, calls=16)
     assert_close(total, (CHAIN + 1) * data.double())
 
     measure.record("speed-up", eager.median / graph.median, "x", better="higher", method="eager over replay")

@@ -1,1 +1,1 @@
-"""Element types."""
+"""Casts between element types, bit for bit."""

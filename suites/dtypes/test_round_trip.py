@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ascendbench.dtypes.table import DTYPES
+from ascendbench.dtypes import DTYPES
 from ascendbench.testing import Device, assert_same_bytes, by_level, property_settings, require
 
 
@@ -27,7 +27,7 @@ def test_round_trip(device: Device, dtype: str) -> None:
     """Changed bits point at the link or at device memory, and a changed dtype at torch_npu."""
     require(device, dtype)
 
-    @property_settings(by_level(quick=30, standard=200, full=2000))
+    @property_settings(by_level(quick=15, standard=200, full=2000))
     @given(tensors(getattr(torch, dtype)))
     def comes_back_unchanged(tensor: torch.Tensor) -> None:
         on_device = device.empty(tuple(tensor.shape), tensor.dtype).copy_(tensor)

@@ -38,20 +38,21 @@ def test_each_thread_has_its_own_context(device: Device, runtime: Runtime) -> No
     contexts = [runtime.context(device.process_index) for _ in range(THREADS)]
     data = [random_bytes(1 << 16) for _ in range(THREADS)]
 
-    def work(number: int) -> int | None:
+    seen: list[int | None] = [None] * THREADS
+
+    def work(number: int) -> None:
         context, current = contexts[number], c_void_p()
         context.make_current()
         together.wait()
         Cann().aclrtGetCurrentContext(byref(current))
+        seen[number] = current.value
         together.wait()
+        assert seen == [each.handle for each in contexts], "a thread found itself in another's context"
         stream, pinned, buffer = context.stream(), context.pinned(1 << 16), context.allocate(1 << 16)
         pinned.write(data[number].numpy())
         buffer.copy_from(pinned, stream=stream)
         stream.synchronize()
         assert_same_bytes(buffer.read(), data[number])
-        return current.value
 
     with ThreadPoolExecutor(THREADS) as pool:
-        seen = list(pool.map(work, range(THREADS)))
-
-    assert seen == [context.handle for context in contexts], "a thread found itself in another's context"
+        list(pool.map(work, range(THREADS)))

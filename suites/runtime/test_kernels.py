@@ -44,7 +44,7 @@ def verify(result: bytes, argument: Any) -> None:
 @pytest.mark.parametrize("kernel", KERNELS or [NONE])
 def test_kernel(device: Device, measure: Measure, kernel: Any) -> None:
     """A wrong result on every device points at the binary or its files, and on one at that device's cores."""
-    if not fnmatch.fnmatch(device.name.lower(), kernel.soc.lower()):
+    if not fnmatch.fnmatch(device.name.lower(), kernel.soc):
         pytest.skip(f"{kernel.function} is compiled for {kernel.soc}")
     with Runtime() as runtime, runtime.context(device.process_index) as context, context.current():
         stream, function = context.stream(), context.load(kernel.file, kernel.core).function(kernel.function)

@@ -11,7 +11,7 @@ from ascendbench.cann import structs
 from ascendbench.cann.prototypes import ctype, prototypes
 from ascendbench.cann.socs import SOCS, family_of
 from ascendbench.cann.status import status_name
-from ascendbench.dtypes.table import DTYPES
+from ascendbench.dtypes import DTYPES
 from ascendbench.runtime import pyasc
 
 ABI = json.loads((ROOT / "tests/data/abi.json").read_text())
@@ -119,6 +119,14 @@ def test_acl_dtype_codes():
     renamed = {"float32": "FLOAT", "float64": "DOUBLE", "bfloat16": "BF16"}
     for dtype in DTYPES:
         assert dtype.acl == CONSTANTS[f"ACL_{renamed.get(dtype.name, dtype.name.upper())}"]
+        assert dtype.ge == CONSTANTS[f"DT_{renamed.get(dtype.name, dtype.name.upper())}"]
+
+
+def test_hccl_dtype_codes():
+    renamed = {"bfloat16": "bfp16", "float8_e4m3fn": "fp8e4m3", "float8_e5m2": "fp8e5m2"}
+    for dtype in DTYPES:
+        name = f"HCCL_DATA_TYPE_{renamed.get(dtype.name, dtype.name.replace('float', 'fp')).upper()}"
+        assert dtype._codes["HCCL"] == CONSTANTS.get(name)
 
 
 def test_soc_families():

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-SPOILT = {"mm", "bmm", "add", "convolution", "native_layer_norm", "npu_quant_matmul", "copy_"}
+SPOILT = {"mm", "bmm", "add", "convolution", "native_layer_norm", "npu_quant_matmul", "copy_", "_to_copy"}
 
 
 class Sabotage(TorchDispatchMode):
@@ -13,7 +13,7 @@ class Sabotage(TorchDispatchMode):
         result = results[0] if isinstance(results, tuple) else results
         on_device = any(isinstance(arg, torch.Tensor) and not arg.is_cpu for arg in args)
         if operator._opname in SPOILT and on_device and result.numel() and result.is_contiguous():
-            if operator._opname != "copy_":
+            if "copy" not in operator._opname:
                 result.view(-1)[-1:].add_(8)
             elif not result.is_cpu:
                 result.view(-1).view(torch.uint8)[:1].add_(1)

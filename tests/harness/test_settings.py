@@ -73,6 +73,8 @@ def test_the_command_line_wins(tmp_path):
         ("emulator-devices = 65", "1 to 64"),
         ('emulator-cann = "7.0.0"', "8.1 to 9.x"),
         ('emulator-fail = "aclrtMallok=2"', "not one of CANN's functions"),
+        ('[[waive]]\nsource = "fp32"\ntarget = "*"\nreason = "x"', "'fp32' matches none of bool"),
+        ('[[waive]]\nsource = "*"\ntarget = "*"', "missing required field `reason`"),
         ("[[kernels]]", "did you mean kernel"),
         (KERNEL.replace("blocks", "blokcs"), "unknown field `blokcs`"),
         (KERNEL.replace("config.toml", "absent.o"), "absent.o is not a file"),

@@ -134,7 +134,7 @@ def test_3_default_streams():
 
 
 def test_4_signals_and_threads():
-    handler = signal.getsignal(signal.SIGINT)
+    signal.signal(signal.SIGINT, handler := signal.default_int_handler)  # a background job starts with it ignored
     assert in_thread(rt.is_available) is rt.is_available() is True
     rt.set_device(2)
     assert (in_thread(rt.current_device), in_thread(lambda: rt.set_device(1)), rt.current_device()) == (0, None, 2)

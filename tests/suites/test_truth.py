@@ -36,6 +36,7 @@ def truth(check, metric, slow):
         "within_device": lambda: bandwidth(2 * size, "memory", 1),
         "between_devices": lambda: bandwidth(size, "link", link, LAUNCH),
         "add": lambda: bandwidth(3 * size, "memory", compute),
+        "throughput": lambda: RATES["memory"],
         "launch_latency": lambda: LAUNCH,
         "convolution": lambda: compute * 2 * (2 * 64 * 56 * 56) * (64 * 9) / RATES[params["dtype"]] / 1e6,
     }.get(name, lambda: None)()
@@ -43,7 +44,9 @@ def truth(check, metric, slow):
 
 def test_every_figure_of_a_quick_run_is_within_2_percent(tmp_path):
     faults = ["--fault=slow-copy@1", "--fault=slow-link@1=2", "--fault=slow-compute@1=2.5"]
-    run = Run(tmp_path, "transfer", "compute", CLOCK, *faults).wait(0)
+    run = Run(
+        tmp_path, "transfer", "compute", "dtypes", CLOCK, *faults, pytest_args=["-k", "not dtypes or throughput"]
+    ).wait(0)
     units = set()
     for check in run.checks():
         for metric in check["metrics"]:

@@ -1,0 +1,174 @@
+"""Sending values through a device by each route, and saying how a pair of dtypes fared."""
+
+import fnmatch
+import functools
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+from ascendbench.cann.socs import family_of
+from ascendbench.dtypes import DType, dtype_of, reference_cast, to_array, to_tensor
+from ascendbench.runtime import Runtime
+from ascendbench.testing import Device, by_level, configured
+
+from .rules import Expectation, Latitude, Mismatch, differs
+from .samples import Array
+
+# Each is a line of Python too, for the snippet that replays a failure. torch_npu converts a blocking copy on the host,
+# and any other on the device.
+ROUTES = {
+    "cast": "x.to(device){view}.to(target, copy=True)",
+    "copy in": "torch.empty(x{view}.shape, dtype=target, device=device).copy_(x{view}, non_blocking=True)",
+    "copy out": "x.to(device){view}.to('cpu', target, non_blocking=True, copy=True)",
+    "blocking copy in": "x{view}.to(device, target, copy=True)",
+    "blocking copy out": "x.to(device){view}.to('cpu', target, copy=True)",
+}
+ROUTES_IN_USE = list(ROUTES)[: by_level(quick=3, standard=5)]
+_REFUSAL = re.compile(r"161002|EZ1001|not implemented for|[Nn]ot support|[Uu]nsupported")
+_INT32_RANGE = (-(2**31), 2**31 - 1)
+
+
+class View(NamedTuple):
+    """A view of a vector, as `as_strided` takes it."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+    def __str__(self) -> str:
+        return f".as_strided({self.shape}, {self.strides}, {self.offset})"
+
+
+def send(device: Device, route: str, values: Array, target: DType, view: View | None = None) -> Array:
+    look: Callable[[torch.Tensor], torch.Tensor] = (lambda x: x.as_strided(*view)) if view else (lambda x: x)
+    x, queued = to_tensor(values), "blocking" not in route
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that an imaginary part is lost, or that float64 is replaced
+        if route == "cast":
+            result = look(x.to(device)).to(target.torch, copy=True)
+        elif route == "copy in":
+            result = device.empty(tuple(look(x).shape), target.torch).copy_(look(x), non_blocking=True)
+        elif route == "blocking copy in":
+            result = look(x).to(device, target.torch, copy=True)
+        else:
+            result = look(x.to(device)).to("cpu", target.torch, non_blocking=queued, copy=True)
+    device.synchronize()
+    return to_array(result)
+
+
+@functools.cache
+def is_in_saturation_mode(device: Device) -> bool:
+    if not device.supports("cann"):
+        return False
+    with Runtime() as runtime, runtime.device(device.process_index) as context:
+        return context.saturates()
+
+
+def latitude_of(device: Device, source: DType, target: DType) -> Latitude:
+    """From the manuals of aclnnCast and of Ascend C's Cast."""
+    if not device.supports("cann"):
+        return Latitude()
+    family, pair, between = family_of(device.name).name, f"{source} {target}", None
+    if pair == "int32 int8" and family != "950":
+        between = (-2048, 1920)
+    elif pair in ("float32 int64", "float32 uint8", "int64 float32") and family == "310P":
+        between = _INT32_RANGE
+    return Latitude(target.name == "float16", is_in_saturation_mode(device), between)
+
+
+def is_documented(device: Device, source: DType, target: DType) -> bool:
+    """Whether the pair has to work, given that the device holds both dtypes."""
+    names = {source.name, target.name}
+    float8 = {name for name in names if name.startswith("float8")}
+    if not device.supports("cann"):
+        return not float8 and not names & {"uint16", "uint32", "uint64"}
+    return not float8 or (len(float8) == 1 and names - float8 <= {"float16", "bfloat16", "float32"})
+
+
+def waivers_for(device: Device, route: str, source: DType, target: DType) -> list[Any]:
+    subject = (device.name.lower(), route, source.name, target.name)
+    return [
+        waiver
+        for waiver in configured().waive
+        if all(map(fnmatch.fnmatchcase, subject, (waiver.soc, waiver.route, waiver.source, waiver.target)))
+    ]
+
+
+def show(value: Array) -> str:
+    """One value, with its bits."""
+    plain = value if value.dtype.kind in "biuc" else reference_cast(value, "float64")
+    return f"{plain.item()!r} (0x{int.from_bytes(value.tobytes(), 'little'):0{2 * value.itemsize}x})"
+
+
+def snippet(device: Device, route: str, values: Array, target: DType, view: View | None = None) -> str:
+    data = f"torch.tensor({list(values.tobytes())}, dtype=torch.uint8).view(torch.{dtype_of(values.dtype)})"
+    wait = "" if device == "cpu" else f"torch.{torch.device(device).type}.synchronize(); "
+    return (
+        f"import torch; device, target = {str(device)!r}, torch.{target}; x = {data}; "
+        f"y = {ROUTES[route].format(view=view or '')}; {wait}print(y.cpu())"
+    )
+
+
+def describe(mismatch: Mismatch, values: Array) -> str:
+    value = values[mismatch.position : mismatch.position + 1]
+    return (
+        f"{show(value)} gave {show(mismatch.got)} and should give {show(mismatch.expected)}; "
+        f"{mismatch.total} of {values.size} are wrong{f' ({mismatch.topic})' if mismatch.topic else ''}"
+    )
+
+
+class Finding(NamedTuple):
+    status: str
+    """exact, substituted, unsupported or wrong."""
+    details: tuple[str, ...] = ()
+    problem: str = ""
+    """Why it fails the check, if it does."""
+    example: Array | None = None
+
+
+class Trial:
+    """One vector of values on its way to one dtype."""
+
+    def __init__(self, device: Device, values: Array, target: DType) -> None:
+        self._device, self._values, self._source, self._target = device, values, dtype_of(values.dtype), target
+        self._expect = functools.cache(self._make_expectation)
+
+    def _make_expectation(self, target: DType) -> Expectation:
+        return Expectation(self._values, target, latitude_of(self._device, self._source, target))
+
+    def by(self, route: str) -> Finding:
+        for dtype in (self._source, self._target):
+            if not self._device.supports(dtype.name):
+                return Finding("unsupported")
+        try:
+            return self.judge(send(self._device, route, self._values, self._target))
+        except (RuntimeError, NotImplementedError) as error:
+            if not _REFUSAL.search(str(error)) or "507" in re.findall(r"\b(\d{3})\d{3}\b", str(error)):
+                raise
+            reason = " ".join(str(error).split())[:300]
+            must_work = is_documented(self._device, self._source, self._target)
+            return Finding("unsupported", problem=f"it is documented, and refused: {reason}" if must_work else "")
+
+    def judge(self, result: Array) -> Finding:
+        target, got = self._target, dtype_of(result.dtype)
+        judgement = self._expect(target).judge(result) if got is target else None
+        status = "exact"
+        if (not judgement or judgement.mismatch) and target.name == "float64" and self._device.supports("cann"):
+            narrow = result if got.name == "float32" else reference_cast(result, "float32")
+            substitute = self._expect(dtype_of("float32")).judge(narrow)
+            if narrow is result or not (substitute.mismatch or differs(reference_cast(narrow, got), result).any()):
+                status, judgement = "substituted", substitute
+        if judgement is None:
+            return Finding("wrong", problem=f"the result is {got}", example=self._values[:1])
+        if mismatch := judgement.mismatch:
+            example = self._values[mismatch.position : mismatch.position + 1]
+            return Finding("wrong", problem=describe(mismatch, self._values), example=example)
+        details = [
+            f"{topic} {rule}" if topic != "rounding" else f"rounds {rule}" for topic, rule in judgement.rules.items()
+        ]
+        if between := latitude_of(self._device, self._source, target).exact_between:
+            details.append(f"promised only between {between[0]} and {between[1]}")
+        return Finding(status, ("float32 stands in", *details) if status == "substituted" else tuple(details))

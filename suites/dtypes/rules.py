@@ -1,0 +1,239 @@
+"""Judging a cast's results. Most are defined, and must be the oracle's. For the rest a stack may choose among rules,
+and must keep to one. No device is used here."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ascendbench.dtypes import DType, dtype_of, reference_cast
+
+from .samples import Array, bits_of
+
+Rule = Callable[[Array], Array]
+"""The results for some values; or rows of them, where any row's will do for each value."""
+
+
+class Latitude(NamedTuple):
+    """What the device's documents allow it."""
+
+    may_saturate: bool = False
+    """A finite value that overflows may become the largest finite one."""
+    saturation_mode: bool = False
+    """It has no infinity or NaN."""
+    exact_between: tuple[int, int] | None = None
+    """Nothing is promised for values outside this open interval."""
+
+
+class Topic(NamedTuple):
+    name: str
+    where: Array
+    rules: dict[str, Rule]
+    """The first that fits is the one recorded."""
+
+
+class Mismatch(NamedTuple):
+    position: int
+    """Of the least value that came out wrong."""
+    got: Array
+    expected: Array
+    total: int
+    topic: str
+
+
+@dataclass
+class Judgement:
+    rules: dict[str, str] = field(default_factory=dict)
+    mismatch: Mismatch | None = None
+
+
+def _is_nan(values: Array) -> Array:
+    with np.errstate(invalid="ignore"):
+        result: Array = values != values
+    return result
+
+
+def differs(got: Array, expected: Array) -> Array:
+    """Any NaN will do for a NaN."""
+    wrong: Array = bits_of(got) != bits_of(expected)
+    return wrong & ~(_is_nan(got) & _is_nan(expected)) if wrong.any() else wrong
+
+
+def _through(*steps: DType | str, saturate: bool = False) -> Rule:
+    """`saturate` is for the first step."""
+
+    def rule(values: Array) -> Array:
+        for position, step in enumerate(steps):
+            values = reference_cast(values, step, saturate=saturate and not position)
+        return values
+
+    return rule
+
+
+def _constant(value: int, target: DType) -> Rule:
+    return lambda values: np.full(values.shape, value % 256**target.itemsize, f"u{target.itemsize}").view(target.numpy)
+
+
+def _outside(values: Array, integer: DType) -> Array:
+    """Whether a value is out of the type's range once its fraction is dropped."""
+    limits = np.iinfo(integer.numpy)
+    if dtype_of(values.dtype).is_integer:
+        own, typed = np.iinfo(values.dtype), values.dtype.type
+        outside: Array = (values < typed(max(limits.min, own.min))) | (values > typed(min(limits.max, own.max)))
+    else:
+        with np.errstate(invalid="ignore"):
+            whole = np.trunc(values.astype(np.float64))
+        outside = (whole < limits.min) | (whole >= float(limits.max + 1))
+    return outside
+
+
+def _marked(step: DType, target: DType) -> Rule:
+    """x86 marks what does not fit `step` with that type's lowest value, or an unsigned type's highest."""
+    limits = np.iinfo(step.numpy)
+    mark = step.numpy.type(limits.min or limits.max)
+    return lambda values: reference_cast(np.where(_outside(values, step), mark, reference_cast(values, step)), target)
+
+
+def _x86_unsigned(target: DType, too_large: int) -> Rule:
+    """Compilers build the cast to a wide unsigned type from the one to the signed type, in two ways."""
+    signed = _marked(dtype_of(target.name[1:]), target)
+    return lambda values: np.where(values.astype(np.float64) > 0, target.numpy.type(too_large), signed(values))
+
+
+def _either(first: Rule, second: Rule) -> Rule:
+    return lambda values: np.stack([first(values), second(values)])
+
+
+def _integer_topics(values: Array, source: DType, target: DType) -> Iterator[Topic]:
+    rules = {"wraps": _through(target), "saturates": _through(target, saturate=True)}
+    if source.kind == "float":
+        limits = np.iinfo(target.numpy)
+        results = {"gives 0": 0, "gives the top bit": 1 << limits.bits - 1, "gives the highest": limits.max}
+        yield Topic("NaN", _is_nan(values), {name: _constant(value, target) for name, value in results.items()})
+        for step in map(dtype_of, ("int32", "uint32", "int64", "uint64")):
+            if step.itemsize >= target.itemsize:
+                then = "" if step is target else f" in {step}, then wraps"
+                rules.setdefault(f"saturates{then}", _through(step, target, saturate=True))
+                rules[f"gives the {'lowest' if step.kind == 'int' else 'highest'}{then}"] = _marked(step, target)
+        if target.name in ("uint32", "uint64"):
+            for name, value in {"0": 0, "the top bit": 1 << limits.bits - 1}.items():
+                rules[f"is as in {target.name[1:]} if negative, and else gives {name}"] = _x86_unsigned(target, value)
+        if target.name == "uint32":  # x86 has one instruction for a loop's body, and another for its last elements
+            tail = _marked(dtype_of("int64"), target)
+            for name in [name for name in rules if name.startswith("is as in")]:
+                rules[f"{name}, but at the end of a loop is as in int64"] = _either(rules[name], tail)
+    yield Topic("out of range", _outside(values, target), rules)
+
+
+def _as_a_number(source: DType, target: DType) -> Rule:
+    """Without infinity and NaN, the highest exponent is one like any other."""
+
+    def rule(values: Array) -> Array:
+        halved = bits_of(values) - bits_of(values).dtype.type(1 << source.mantissa_bits)
+        with np.errstate(over="ignore"):
+            return reference_cast(reference_cast(halved.view(source.numpy), "float64") * 2, target, saturate=True)
+
+    return rule
+
+
+def _float_topics(values: Array, source: DType, target: DType, expected: Array, latitude: Latitude) -> Iterator[Topic]:
+    plain, largest, is_float8 = _through(target), _through(target, saturate=True), target.itemsize == 1
+    overflows, beyond = ~np.isfinite(expected), "gives NaN" if target.name.endswith("fn") else "gives infinity"
+    finite = np.isfinite(values)
+    for step in map(dtype_of, ("float32", "float64")):
+        if target.mantissa_bits < step.mantissa_bits < (source.mantissa_bits or 8 * source.itemsize):
+            twice = _through(step, target)(values)
+            matters = differs(twice, expected)
+            rules = {"once": plain, "twice, through float32": _through("float32", target)}
+            if source.is_integer:
+                rules["twice, through float64"] = _through("float64", target)
+            # Where only one of the two overflows, two choices meet. Either is then let pass.
+            yield Topic("", matters & (overflows | ~np.isfinite(twice)), {})
+            yield Topic("rounding", matters, rules)
+            break
+    if is_float8 or latitude.may_saturate or latitude.saturation_mode:
+        yield Topic("overflow", finite & overflows, {beyond: plain, "saturates": largest})
+    if source.kind == "float" and (is_float8 or latitude.saturation_mode):
+        rules = {beyond if beyond == "gives NaN" else "is kept": plain, "saturates": largest}
+        if latitude.saturation_mode:
+            rules["saturates in the source type"] = _through(source, target, saturate=True)
+            rules["is read as a number"] = _as_a_number(source, target)
+            of_nan = {
+                "is kept": plain,
+                "gives 0": _constant(0, target),
+                "is read as a number": _as_a_number(source, target),
+            }
+            yield Topic("NaN", _is_nan(values), of_nan)
+        yield Topic("infinity", ~finite & ~_is_nan(values), rules)
+
+
+class Expectation:
+    """What casting a vector of values should give. One serves for any number of routes."""
+
+    def __init__(self, values: Array, target: DType, latitude: Latitude) -> None:
+        source = dtype_of(values.dtype)
+        self._is_copy, self._width = source is target, 2 if target.kind == "complex" else 1
+        self._target = target.part
+        if target.kind == "complex":  # judged part by part
+            padded = values if source.kind == "complex" else np.stack([values, np.zeros_like(values)], axis=1)
+            values = padded.reshape(-1).view(source.part.numpy)
+        elif source.kind == "complex" and target.kind != "bool":
+            values = values.view(source.part.numpy)[::2].copy()
+        self._values = values
+        self._expected = values if self._is_copy else reference_cast(values, self._target)
+        self._defined = np.ones(values.shape, bool)
+        self._topics: list[Topic] = []
+        self._results: dict[tuple[str, str], Array] = {}
+        with np.errstate(invalid="ignore"):
+            for topic in () if self._is_copy else self._find_topics(latitude):
+                where = np.flatnonzero(topic.where & self._defined)
+                self._defined[where] = False
+                if topic.rules and where.size:
+                    self._topics.append(topic._replace(where=where))
+
+    def _find_topics(self, latitude: Latitude) -> Iterator[Topic]:
+        values, source, target = self._values, dtype_of(self._values.dtype), self._target
+        if latitude.exact_between:
+            low, high = latitude.exact_between
+            yield Topic("", (values <= low) | (values >= high), {})
+        if source.kind == "bool":
+            return
+        if target.is_integer:
+            yield from _integer_topics(values, source, target)
+        elif target.kind == "float":
+            yield from _float_topics(values, source, target, self._expected, latitude)
+        elif latitude.saturation_mode and source.kind == "float":
+            yield Topic("NaN", _is_nan(values), {"gives true": _constant(1, target), "gives 0": _constant(0, target)})
+
+    def _result_of(self, topic: Topic, rule: str) -> Array:
+        if (topic.name, rule) not in self._results:
+            self._results[topic.name, rule] = np.atleast_2d(topic.rules[rule](self._values[topic.where]))
+        return self._results[topic.name, rule]
+
+    def judge(self, result: Array) -> Judgement:
+        got, judgement = np.ascontiguousarray(result).reshape(-1).view(self._target.numpy), Judgement()
+        wrong = bits_of(got) != bits_of(self._expected) if self._is_copy else differs(got, self._expected)
+        if (wrong := wrong & self._defined).any():
+            return Judgement(mismatch=self._least(np.flatnonzero(wrong), got, self._expected[wrong], ""))
+        for topic in self._topics:
+            misses = {}
+            for rule in topic.rules:
+                misses[rule] = differs(got[topic.where], self._result_of(topic, rule)).all(axis=0)
+                if not misses[rule].any():
+                    judgement.rules[topic.name] = rule
+                    break
+            else:
+                nearest = min(misses, key=lambda rule: np.count_nonzero(misses[rule]))
+                wrong, how = misses[nearest], f"{topic.name} follows no one rule; the nearest is: {nearest}"
+                judgement.mismatch = self._least(
+                    topic.where[wrong], got, self._result_of(topic, nearest)[0, wrong], how
+                )
+        return judgement
+
+    def _least(self, places: Array, got: Array, expected: Array, topic: str) -> Mismatch:
+        sizes = np.abs(reference_cast(self._values[places], "float64"))
+        at = int(np.argmin(np.nan_to_num(sizes, nan=np.inf)))
+        return Mismatch(
+            int(places[at]) // self._width, got[places[at : at + 1]], expected[at : at + 1], len(places), topic
+        )

@@ -1,0 +1,61 @@
+"""Checking casts of float32 to 16 bits on the device itself, by integer arithmetic, one binade at a time.
+
+Within a binade the sign and the exponent are fixed. So the result is a constant plus the significand, rounded at a
+fixed bit. That needs no shift by a tensor, which torch_npu would run on the host.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import torch
+
+from ascendbench.dtypes import DType
+
+BINADE = 1 << 23
+BINADES = range(512)
+SPECIAL = 255  # the exponent of infinity and NaN
+
+
+class Sweep:
+    def __init__(self, device: str, target: DType, step: int = 1) -> None:
+        """It takes every `step`-th pattern."""
+        self._target = target
+        self._bias = (1 << 14 - target.mantissa_bits) - 1
+        self.infinity = 0x8000 - (1 << target.mantissa_bits)
+        self._mantissas = torch.arange(0, BINADE, step, dtype=torch.int32).to(device)
+        self._rounded: tuple[tuple[int, int], torch.Tensor] | None = None
+
+    def patterns(self, binade: int) -> torch.Tensor:
+        return self._mantissas + ((binade << 23) - (binade >> 8 << 32))
+
+    def _round(self, leading_bit: int, dropped: int) -> torch.Tensor:
+        """Most binades share this with the one before."""
+        if self._rounded is None or self._rounded[0] != (leading_bit, dropped):
+            significand = self._mantissas + leading_bit
+            odd = (significand >> dropped) & 1
+            rounded = (significand + odd + ((1 << dropped - 1) - 1)) >> dropped
+            self._rounded = (leading_bit, dropped), rounded.view(torch.int16)[::2].contiguous()
+        return self._rounded[1]
+
+    def expected(self, binade: int, overflow: int) -> torch.Tensor:
+        """As int16, for a binade of finite values. `overflow` is the magnitude that stands for too large a value."""
+        sign, exponent, bits = binade >> 8, binade & 0xFF, self._target.mantissa_bits
+        steps = max(exponent, 1) - 127 + self._bias - 1  # binades above the target's first normal one
+        rounded = self._round(BINADE if exponent else 0, min(23 - bits + max(-steps, 0), 25))
+        base = min(max(steps, 0) << bits, self.infinity - (1 << bits))
+        if base + (2 << bits) <= overflow:
+            return rounded + (base - (sign << 15))
+        return rounded.clamp(max=overflow - base) + (base - (sign << 15))
+
+    def wrong_patterns(self, binades: Iterable[int], overflow: int, nan: int) -> Iterator[tuple[int, int]]:
+        """For each binade with a wrong result: how many, and the first. `nan` is the magnitude that a NaN gives."""
+        for binade in binades:
+            patterns = self.patterns(binade)
+            got = patterns.view(torch.float32).to(self._target.torch).view(torch.int16)
+            if binade & 0xFF == SPECIAL:  # the first is infinity, and any NaN will do for a NaN
+                patterns, got = patterns[1:], (got[1:] & 0x7FFF).clamp(max=self.infinity + 1)
+                wrong = got != min(nan, self.infinity + 1)
+            else:
+                wrong = got != self.expected(binade, overflow)
+            if wrong.any():
+                found = wrong.cpu()
+                yield int(found.count_nonzero()), int(patterns[int(found.numpy().argmax())]) % 2**32

@@ -1,0 +1,77 @@
+"""Every dtype to every other, by every route."""
+
+import fnmatch
+import functools
+from typing import Any
+
+import pytest
+
+from ascendbench.cann.socs import family_of
+from ascendbench.dtypes import DTYPES, DType
+from ascendbench.testing import Device, Notes, by_level, configured
+
+from .casting import ROUTES_IN_USE, Finding, Trial, is_in_saturation_mode, snippet, waivers_for
+from .samples import samples
+
+MOST_SHOWN = 5
+
+
+@functools.cache
+def findings(device: Device, source: DType, target: DType) -> dict[str, Finding]:
+    trial = Trial(device, samples(source, by_level(quick=500, standard=20_000, full=200_000)), target)
+    return {route: trial.by(route) for route in ROUTES_IN_USE}
+
+
+@pytest.mark.parametrize("source", DTYPES, ids=str)
+def test_casts(device: Device, notes: Notes, source: DType) -> None:
+    """A wrong cast on one device points at its vector units, and on all at CANN's operator package or torch_npu."""
+    problems = []
+    for target in DTYPES:
+        results = {}
+        for route, finding in findings(device, source, target).items():
+            results[route] = "; ".join([finding.status, *finding.details])
+            if finding.problem and (waivers := waivers_for(device, route, source, target)):
+                results[route] = f"waived; {finding.status}: {waivers[0].reason}"
+            elif finding.problem:
+                problems.append((route, target, finding))
+        alike = len(set(results.values())) == 1
+        for route, result in results.items():
+            notes.fact(f"{source} to {target}" + ("" if alike else f" by {route}"), result)
+    if not device.supports(source.name):
+        pytest.skip(f"{device.name} has no {source}")
+
+    lines = [f"{source} to {target} by {route}: {finding.problem}" for route, target, finding in problems]
+    lines[MOST_SHOWN:] = [f"and {len(lines) - MOST_SHOWN} more"] if len(lines) > MOST_SHOWN else []
+    for route, target, finding in problems:
+        if finding.example is not None:
+            lines.insert(1, f"Replay {source} to {target}: {snippet(device, route, finding.example, target)}")
+            pytest.fail("\n".join(lines), pytrace=False)
+    if problems:  # a missing cast is no card's fault
+        raise RuntimeError("\n".join(lines))
+
+
+@pytest.mark.cann
+def test_overflow_mode(device: Device, notes: Notes) -> None:
+    """A SoC that cannot have the mode that it reports points at the driver."""
+    saturates = is_in_saturation_mode(device)
+    notes.fact("overflow mode", "saturation" if saturates else "infinity and NaN")
+    assert saturates or not family_of(device.name).saturates, f"{device.name} reports a mode with infinity and NaN"
+
+
+def deviates(device: Device, waiver: Any) -> bool:
+    return any(
+        waiver in waivers_for(device, route, source, target) and findings(device, source, target)[route].problem
+        for source in DTYPES
+        for target in DTYPES
+        for route in ROUTES_IN_USE
+    )
+
+
+if configured().waive:
+
+    def test_waivers(device: Device, notes: Notes) -> None:
+        """Warns of each waiver that this device does without."""
+        for waiver in configured().waive:
+            tried = fnmatch.fnmatchcase(device.name.lower(), waiver.soc) and fnmatch.filter(ROUTES_IN_USE, waiver.route)
+            if tried and not deviates(device, waiver):
+                notes.warn(f"The waiver of {waiver.source} to {waiver.target} no longer applies: {waiver.reason}")

@@ -1,0 +1,36 @@
+"""How fast casts are."""
+
+import numpy as np
+import pytest
+
+from ascendbench.dtypes import dtype_of, reference_cast, to_tensor
+from ascendbench.testing import Device, Measure, assert_same_bytes, by_level, random_tensor, require, require_memory
+
+from .casting import waivers_for
+
+PERIOD = 65_537  # the data repeats after so many elements, which spares the oracle
+COUNT = by_level(quick=1 << 22, standard=1 << 26)
+PAIRS = [
+    ("float32", "float16"),
+    ("float16", "float32"),
+    ("float32", "bfloat16"),
+    ("bfloat16", "float32"),
+    ("int8", "float16"),
+]
+
+
+@pytest.mark.parametrize(("source", "target"), PAIRS)
+def test_throughput(device: Device, measure: Measure, source: str, target: str) -> None:
+    """A slow result for one pair points at CANN running that cast on its AI CPU, and for all at device memory."""
+    require(device, source, target)
+    if waivers := waivers_for(device, "cast", dtype_of(source), dtype_of(target)):
+        pytest.skip(f"{source} to {target} is waived: {waivers[0].reason}")
+    moved = COUNT * (dtype_of(source).itemsize + dtype_of(target).itemsize)
+    require_memory(device, moved, host=3 * moved)
+    data = reference_cast(random_tensor(PERIOD).numpy() * 30, source, saturate=True)
+    values, result = to_tensor(np.resize(data, COUNT)).to(device), device.empty(COUNT, dtype_of(target).torch)
+
+    headline = "float32 to float16" if (source, target) == PAIRS[0] else None
+    measure(lambda: result.copy_(values), nbytes=moved, footprint=moved, headline=headline)
+
+    assert_same_bytes(result, to_tensor(np.resize(reference_cast(data, target), COUNT)))

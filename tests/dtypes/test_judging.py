@@ -1,0 +1,73 @@
+"""The dtypes suite's own logic, away from any device."""
+
+import numpy as np
+import pytest
+import torch
+
+from ascendbench.dtypes import dtype_of, reference_cast
+from suites.dtypes.rules import Expectation, Latitude
+from suites.dtypes.samples import samples
+from suites.dtypes.sweep import BINADES, SPECIAL, Sweep
+
+FLOAT32 = samples(dtype_of("float32"), 500)
+pytestmark = pytest.mark.filterwarnings("ignore:invalid value")
+
+
+def judge(values, result, **latitude):
+    return Expectation(values, dtype_of(result.dtype), Latitude(**latitude)).judge(result)
+
+
+def test_a_choice_is_named_and_a_mixture_is_refused():
+    wrapped, saturated = (reference_cast(FLOAT32, "int16", saturate=each) for each in (False, True))
+    assert judge(FLOAT32, saturated).rules == {"NaN": "gives 0", "out of range": "saturates"}
+    assert judge(FLOAT32, wrapped).rules["out of range"] == "wraps"
+    wrapped[:100] = saturated[:100]
+    assert "follows no one rule; the nearest is: wraps" in judge(FLOAT32, wrapped).mismatch.topic
+
+
+def test_saturation_passes_only_where_the_device_may():
+    result = reference_cast(np.nan_to_num(FLOAT32, nan=0), "float16", saturate=True)
+    assert abs(judge(FLOAT32, result).mismatch.got) == 65504
+    assert judge(FLOAT32, result, may_saturate=True).mismatch is not None
+    rules = {"overflow": "saturates", "NaN": "gives 0", "infinity": "saturates"}
+    assert vars(judge(FLOAT32, result, saturation_mode=True)) == {"rules": rules, "mismatch": None}
+
+
+def test_rounding_twice_is_told_from_once_and_from_wrong():
+    values = samples(dtype_of("float64"), 500)
+    once, twice = reference_cast(values, "bfloat16"), reference_cast(reference_cast(values, "float32"), "bfloat16")
+    assert [judge(values, each).rules["rounding"] for each in (once, twice)] == ["once", "twice, through float32"]
+    truncated = (reference_cast(values, "float32").view(np.uint32) >> 16).astype(np.uint16).view(once.dtype)
+    assert judge(values, truncated).mismatch.total > 1000
+
+
+def test_the_sign_of_zero_counts_and_a_nans_payload_only_in_a_copy():
+    assert judge(np.float32([-0.0]), np.float16([0.0])).mismatch
+    nans = np.uint32([0x7FC00001, 0x7FC00002]).view(np.float32)
+    assert judge(nans[:1], nans[1:]).mismatch
+    assert not judge(nans[:1], np.float16([-np.nan])).mismatch
+
+
+def test_documented_limits_excuse_only_what_is_beyond_them():
+    values = np.int32([1919, 1920])
+    assert not judge(values, np.int8([127, 0]), exact_between=(-2048, 1920)).mismatch
+    assert judge(values, np.int8([0, 0]), exact_between=(-2048, 1920)).mismatch.position == 0
+
+
+@pytest.mark.parametrize("step", [1024, 1021, pytest.param(1, marks=pytest.mark.acceptance)])
+@pytest.mark.parametrize("target", ["float16", "bfloat16"])
+def test_the_sweeps_arithmetic_is_the_oracles(target, step):
+    """A step of 1024 meets every tie. With every pattern, it takes one binade for each way of rounding."""
+    sweep = Sweep("cpu", dtype_of(target), step)
+    for binade in BINADES if step > 1 else [0, 1, *range(101, 114), 142, 143, 254, 256 + 110]:
+        patterns = sweep.patterns(binade).numpy()
+        assert patterns.view(np.uint32)[0] == binade << 23
+        for saturate in () if binade & 0xFF == SPECIAL else (False, True):
+            expected = reference_cast(patterns.view(np.float32), target, saturate=saturate).view(np.int16)
+            assert torch.equal(sweep.expected(binade, sweep.infinity - saturate), torch.from_numpy(expected)), binade
+
+
+def test_the_sweep_brings_back_only_what_is_wrong():
+    sweep = Sweep("cpu", dtype_of("float16"), 4096)
+    assert list(sweep.wrong_patterns(BINADES, sweep.infinity, 0x7E00)) == []
+    assert list(sweep.wrong_patterns([142, 255], sweep.infinity - 1, 0)) == [(1, 0x477FF000), (2047, 0x7F801000)]
