@@ -4,6 +4,7 @@ from ascendbench.backends.device import Device
 from ascendbench.harness.inputs import (
     by_level,
     configured,
+    extra_time,
     fits,
     property_settings,
     random_bytes,
@@ -28,6 +29,7 @@ __all__ = [
     "assert_same_bytes",
     "by_level",
     "configured",
+    "extra_time",
     "fits",
     "property_settings",
     "random_bytes",

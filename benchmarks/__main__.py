@@ -9,13 +9,15 @@ import sys
 from ascendbench.emulator.machine import VARIABLE
 from benchmarks.commands import ASCENDBENCH
 
-NAMES = ("quick_run", "runtime_calls", "casts")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+NAMES = ("quick_run", "runtime_calls", "casts", "minilm")
 
 
 def all_met(name: str) -> bool:
     module = importlib.import_module(f"benchmarks.{name}")
     if getattr(module, "EMULATED", False) and VARIABLE not in os.environ:
-        return not subprocess.call([*ASCENDBENCH, "emulate", "--", sys.executable, "-m", "benchmarks", name])
+        command = [*ASCENDBENCH, "emulate", "--", sys.executable, "-m", "benchmarks", name]
+        return not subprocess.call(command, env={**os.environ, **getattr(module, "VARIABLES", {})})
     met = True
     for figure in module.measure():
         print(figure, flush=True)

@@ -6,5 +6,15 @@ from hypothesis import settings
 os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # some tests import torch here, where there is no CANN
 pytest.register_assert_rewrite("product")
 
+
+@pytest.fixture(scope="session", autouse=True)
+def _cache(tmp_path_factory):
+    """Each run of the tests builds its own emulator and converts its own models."""
+    if "XDG_CACHE_HOME" not in os.environ:
+        os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
+        os.environ.setdefault("PIP_CACHE_DIR", os.path.expanduser("~/.cache/pip"))
+        os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

@@ -1,8 +1,15 @@
 """An Ascend NPU under a CANN that is too old for torch_npu. Only checks that call CANN themselves can use it."""
 
-from ascendbench.backends.device import FEATURES, Device
+from ascendbench.backends.device import PRODUCT_DTYPES, Device
 from ascendbench.cann.socs import family_of
 from ascendbench.runtime import Runtime
+
+
+def features_lacking(soc: str) -> set[str]:
+    family = family_of(soc)
+    products = {f"matmul:{name}" for name in PRODUCT_DTYPES if name not in family.products}
+    others = {name for name, has in {"ipc": family.peer_access, "graphs": family.graphs}.items() if not has}
+    return {*family.lacks, *products, *others}
 
 
 class AclDevice(Device):
@@ -15,9 +22,10 @@ class AclDevice(Device):
         self._context.synchronize()
 
     def _why_not(self, feature: str) -> str | None:
-        if feature == "ipc":
-            return None if family_of(self.name).peer_access else f"{self.name} has no {FEATURES[feature]}"
-        return None if feature == "cann" else "torch_npu needs CANN 8.2 or later"
+        return "torch_npu needs CANN 8.2 or later" if feature in ("tensors", "graphs") else super()._why_not(feature)
+
+    def _missing_features(self) -> set[str]:
+        return features_lacking(self.name)
 
     def _open(self) -> None:
         self._context = Runtime().device(self.process_index)

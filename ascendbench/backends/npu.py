@@ -7,7 +7,7 @@ import torch
 import torch_npu
 
 from ascendbench.backends.accelerator import Accelerator
-from ascendbench.backends.device import PRODUCT_DTYPES
+from ascendbench.backends.acl import features_lacking
 from ascendbench.backends.npu_gate import NpuGate
 from ascendbench.cann import Cann
 from ascendbench.cann.socs import family_of
@@ -33,10 +33,7 @@ class NpuDevice(Accelerator):
         return super()._why_not(feature)
 
     def _missing_features(self) -> set[str]:
-        family = family_of(self.name)
-        missing = {*family.lacks, *(f"matmul:{name}" for name in PRODUCT_DTYPES if name not in family.products)}
-        missing |= set() if family.peer_access else {"ipc"}
-        return missing if family.graphs and hasattr(self._api, self._graph_class) else missing | {"graphs"}
+        return features_lacking(self.name) | (set() if hasattr(self._api, self._graph_class) else {"graphs"})
 
     def _open(self) -> None:
         super()._open()

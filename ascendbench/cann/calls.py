@@ -14,6 +14,7 @@ from ascendbench.cann.binding import Cann
 from ascendbench.cann.install import find_install
 from ascendbench.cann.prototypes import ctype, prototypes
 from ascendbench.cann.status import CannError
+from ascendbench.cann.struct_calls import STRUCT_CALLS
 from ascendbench.errors import StackError
 
 Call = Callable[..., Any]
@@ -21,8 +22,6 @@ Call = Callable[..., Any]
 
 class Calls:
     """Over ctypes. `calls.aclrtMalloc(size, policy)` returns the address, or raises `CannError`."""
-
-    binding = "ctypes"
 
     def __init__(self, cann: Cann) -> None:
         self.cann = cann
@@ -39,11 +38,20 @@ class Calls:
     def error(self, name: str, status: int) -> CannError:
         return self.cann.error(name, status)
 
+    def demand(self, name: str, *arguments: Any, failure: Any = 0) -> Any:
+        """Calls a function that has no status, and that tells of failure by a result of NULL, "" or `failure`."""
+        result = getattr(self, name)(*arguments)
+        if result in (None, "", failure):
+            raise self.error(name, 0)
+        return result
+
     def _unchecked(self, name: str) -> Call:
         return self.cann.unchecked(name)
 
     def _checked(self, name: str) -> Call:
         function, prototype = getattr(self.cann, name), prototypes()[name]
+        if name in STRUCT_CALLS:
+            return functools.partial(STRUCT_CALLS[name], function)
         places = {
             place: ctype(kind.removesuffix("*"))
             for place, kind in enumerate(prototype.arguments)
@@ -98,6 +106,44 @@ _PYACL_NAMES = {
     "aclrtSynchronizeEvent": "rt.synchronize_event",
     "aclrtQueryEventStatus": "rt.query_event_status",
     "aclrtEventElapsedTime": "rt.event_elapsed_time",
+    "aclCreateDataBuffer": "create_data_buffer",
+    "aclDestroyDataBuffer": "destroy_data_buffer",
+    "aclGetDataBufferAddr": "get_data_buffer_addr",
+    "aclCreateTensorDesc": "create_tensor_desc",
+    "aclDestroyTensorDesc": "destroy_tensor_desc",
+    "aclGetTensorDescNumDims": "get_tensor_desc_num_dims",
+    "aclGetTensorDescDimV2": "get_tensor_desc_dim_v2",
+    "aclmdlLoadFromFile": "mdl.load_from_file",
+    "aclmdlUnload": "mdl.unload",
+    "aclmdlCreateDesc": "mdl.create_desc",
+    "aclmdlGetDesc": "mdl.get_desc",
+    "aclmdlDestroyDesc": "mdl.destroy_desc",
+    "aclmdlGetNumInputs": "mdl.get_num_inputs",
+    "aclmdlGetNumOutputs": "mdl.get_num_outputs",
+    "aclmdlGetInputSizeByIndex": "mdl.get_input_size_by_index",
+    "aclmdlGetOutputSizeByIndex": "mdl.get_output_size_by_index",
+    "aclmdlGetInputFormat": "mdl.get_input_format",
+    "aclmdlGetOutputFormat": "mdl.get_output_format",
+    "aclmdlGetInputDataType": "mdl.get_input_data_type",
+    "aclmdlGetOutputDataType": "mdl.get_output_data_type",
+    "aclmdlGetOutputNameByIndex": "mdl.get_output_name_by_index",
+    "aclmdlGetInputDims": "mdl.get_input_dims",
+    "aclmdlGetOutputDims": "mdl.get_output_dims",
+    "aclmdlGetCurOutputDims": "mdl.get_cur_output_dims",
+    "aclmdlCreateDataset": "mdl.create_dataset",
+    "aclmdlDestroyDataset": "mdl.destroy_dataset",
+    "aclmdlAddDatasetBuffer": "mdl.add_dataset_buffer",
+    "aclmdlSetDatasetTensorDesc": "mdl.set_dataset_tensor_desc",
+    "aclmdlGetDatasetTensorDesc": "mdl.get_dataset_tensor_desc",
+    "aclmdlExecute": "mdl.execute",
+    "aclmdlExecuteAsync": "mdl.execute_async",
+    "aclmdlGetDynamicBatch": "mdl.get_dynamic_batch",
+    "aclmdlGetDynamicHW": "mdl.get_dynamic_hw",
+    "aclmdlGetInputDynamicGearCount": "mdl.get_input_dynamic_gear_count",
+    "aclmdlGetInputDynamicDims": "mdl.get_input_dynamic_dims",
+    "aclmdlSetDynamicBatchSize": "mdl.set_dynamic_batch_size",
+    "aclmdlSetDynamicHWSize": "mdl.set_dynamic_hw_size",
+    "aclmdlSetInputDynamicDims": "mdl.set_input_dynamic_dims",
 }
 
 
@@ -120,8 +166,6 @@ def _import_pyacl(cann: Cann) -> Any:
 
 class PyAclCalls(Calls):
     """Over CANN's `acl` module. What that lacks goes through ctypes, to the same library and with the same handles."""
-
-    binding = "pyacl"
 
     def __init__(self, cann: Cann) -> None:
         super().__init__(cann)

@@ -18,7 +18,7 @@ def status_name(code: int, call: str = "acl") -> str:
 
 
 class CannError(RuntimeError):
-    """A call failed. `code` is its status, or 0 if it returned NULL. `detail` is CANN's message, where it left one."""
+    """A call failed. `code` is its status, or 0 if it returns none. `detail` is CANN's message, where it left one."""
 
     def __init__(self, call: str, code: int, detail: str = "") -> None:
         super().__init__(call, code, detail)
@@ -28,5 +28,5 @@ class CannError(RuntimeError):
         self.detail = detail
 
     def __str__(self) -> str:
-        how = f"failed with {self.code} ({self.name})" if self.code else "returned NULL"
+        how = f"failed with {self.code} ({self.name})" if self.code else "gave no result"
         return f"{self.call} {how}" + (f": {self.detail}" if self.detail else "")

@@ -1,6 +1,6 @@
 """C structs and constants that calls take, under the headers' names."""
 
-from ctypes import Structure, c_char, c_int32, c_uint8, c_uint32, c_uint64, c_void_p
+from ctypes import Structure, c_char, c_int32, c_int64, c_uint8, c_uint32, c_uint64, c_void_p
 
 ACL_DEVICE = 0
 ACL_DEVICE_INFO_AI_CORE_NUM = 0
@@ -9,7 +9,9 @@ ACL_DEVICE_INFO_L2_SIZE = 2
 ACL_EVENT_SYNC = 1
 ACL_EVENT_RECORDED_STATUS_COMPLETE = 1
 ACL_STREAM_STATUS_COMPLETE = 0
+ACL_FORMAT_UNDEFINED = -1
 ACL_HBM_MEM = 1
+ACL_UNKNOWN_RANK = -2
 ACL_MEM_MALLOC_HUGE_FIRST = 0
 ACL_MEM_MALLOC_HUGE_ONLY = 1
 ACL_MEM_MALLOC_HUGE_FIRST_P2P = 3
@@ -49,6 +51,22 @@ class aclCANNPackageVersion(Structure):
         ("patchVersion", c_char * 64),
         ("reserved", c_char * 128),
     )
+
+
+class aclmdlIODims(Structure):
+    _fields_ = (("name", c_char * 128), ("dimCount", c_uint64), ("dims", c_int64 * 128))
+
+
+class aclmdlIODimsRange(Structure):
+    _fields_ = (("rangeCount", c_uint64), ("range", c_int64 * 2 * 128))
+
+
+class aclmdlBatch(Structure):
+    _fields_ = (("batchCount", c_uint64), ("batch", c_uint64 * 128))
+
+
+class aclmdlHW(Structure):
+    _fields_ = (("hwCount", c_uint64), ("hw", c_uint64 * 2 * 128))
 
 
 class dcmi_pcie_info_all(Structure):

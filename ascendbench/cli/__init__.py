@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from ascendbench import __version__
-from ascendbench.cli import emulate, report, run
+from ascendbench.cann import CannError
+from ascendbench.cli import convert, emulate, infer, report, run
 from ascendbench.errors import InputError, StackError
 
 
@@ -22,16 +23,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="ascendbench", description="Validation and benchmarks for Huawei Ascend NPUs.")
     parser.add_argument("--version", action="version", version=f"ascendbench {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    modules = {"run": run, "report": report, "emulate": emulate}
+    modules = {"run": run, "report": report, "emulate": emulate, "convert": convert, "infer": infer}
     for name, module in modules.items():
         module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False))
     if not words or words[0] not in modules:
         parser.parse_args(words[:1])  # prints the help, the version or the error, and exits
     name = words[0]
     options = commands.choices[name].parse_intermixed_args(words[1:split])
+    options.words = words
     try:
         status: int = modules[name].execute(options, words[split + 1 :])
-    except (InputError, StackError) as error:
+    except (InputError, StackError, CannError) as error:
         print(f"ascendbench {name}: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:

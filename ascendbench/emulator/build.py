@@ -12,7 +12,16 @@ from ascendbench.emulator.layout import lay_out
 from ascendbench.errors import StackError
 
 _HERE = Path(__file__).parent
-_INGREDIENTS = ("csrc/*", "sample/*.*", "compiler.py", "layout.py", "machine.py", "startup.py", "../cann/*.*")
+_INGREDIENTS = (
+    "csrc/*",
+    "sample/*.*",
+    "compiler.py",
+    "layout.py",
+    "machine.py",
+    "startup.py",
+    "atc/*.py",
+    "../cann/*.*",
+)
 
 
 def build(cann: str) -> Path:

@@ -1,6 +1,8 @@
 """What a process must inherit to run on an emulated machine."""
 
+import importlib.util
 import os
+import sys
 from pathlib import Path
 
 from ascendbench.emulator.build import build
@@ -9,6 +11,11 @@ from ascendbench.emulator.machine import VARIABLE, Machine
 
 def install_variables(home: Path) -> dict[str, str]:
     return {"ASCEND_HOME_PATH": str(home), "ASCEND_TOOLKIT_HOME": str(home), "ASCEND_OPP_PATH": str(home / "opp")}
+
+
+def _onnx_runtime() -> str:
+    spec = importlib.util.find_spec("onnxruntime")
+    return str(next(Path(spec.origin).parent.glob("capi/libonnxruntime.so*"), "")) if spec and spec.origin else ""
 
 
 def emulator_environment(machine: Machine, state: Path) -> dict[str, str]:
@@ -22,6 +29,10 @@ def emulator_environment(machine: Machine, state: Path) -> dict[str, str]:
         VARIABLE: machine.encode(),
         f"{VARIABLE}_STATE": str(state),
         f"{VARIABLE}_ROOT": str(Path(__file__).parents[2]),
+        f"{VARIABLE}_PYTHON": sys.executable,
+        f"{VARIABLE}_ONNX_RUNTIME": _onnx_runtime(),
+        "ORT_DISABLE_TELEMETRY": "1",
+        "PATH": prepend("PATH", home / "bin"),
         "THP_MEM_ALLOC_ENABLE": "1",  # huge pages for torch's temporaries, which the emulated arithmetic churns
         **install_variables(home),
         "LD_LIBRARY_PATH": prepend("LD_LIBRARY_PATH", home / "lib64"),

@@ -27,17 +27,21 @@ _FILTERS = (
 _NEWER_THAN_8_1 = ("aclrtGetPrimaryCtxState", "aclrtGetFunctionAddr", "aclrtSetStreamAttribute")
 _SIMULATOR_ONLY = "_ZN9tm_engine7tm_timeEv"
 
+_ATC = '#!/bin/sh\nexec "$ASCENDBENCH_EMULATOR_PYTHON" -m ascendbench.emulator.atc "$@"\n'
 _PYACL = "from ascendbench.emulator.pyacl import make_functions\n\nglobals().update(make_functions())\n"
 
 
 def lay_out(home: Path, cann: str, scratch: Path) -> None:
     is_9 = not cann.startswith("8.")
     version = "share/info/runtime/version.info" if is_9 else f"{platform.machine()}-linux/ascend_toolkit_install.info"
-    for folder in ("lib64", "runtime", "compiler", "opp", "python/site-packages", Path(version).parent):
+    for folder in ("bin", "lib64", "runtime", "compiler", "opp", "python/site-packages", Path(version).parent):
         (home / folder).mkdir(parents=True)
     (home / version).write_text(f"version={cann}\n")
     shutil.copyfile(_HERE / "startup.py", home / "python/site-packages/sitecustomize.py")
     (home / "python/site-packages/acl.py").write_text(_PYACL)
+
+    (home / "bin/atc").write_text(_ATC)
+    (home / "bin/atc").chmod(0o755)
 
     sources = sorted(_HERE.glob("csrc/*.c"))
     with ThreadPoolExecutor(4) as pool:

@@ -41,6 +41,7 @@ FAULT_AMOUNTS = {
     "corrupt-copy": 7.0,
     "bad-rounding": 1.0,
     "flush-subnormals": 1.0,
+    "wrong-model": 1.0,
     "leak": 1.0,
     "stale-share": 1.0,
     "lost": 20.0,

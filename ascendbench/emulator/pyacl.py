@@ -8,7 +8,8 @@ from ctypes import c_float, c_int32, c_uint32, c_uint64, c_void_p
 from types import ModuleType
 from typing import Any
 
-from ascendbench.cann import Cann
+from ascendbench.cann import Cann, structs
+from ascendbench.cann.struct_calls import dims_as_dict
 
 
 def _int(value: Any) -> int:
@@ -127,6 +128,74 @@ def _rt(library: _Library) -> dict[str, Any]:
     }
 
 
+def _mdl(library: _Library) -> dict[str, Any]:
+    def filled(name: str, struct: Any, *arguments: int) -> tuple[Any, int]:
+        return struct, library.c(name)(*map(_int, arguments), ctypes.byref(struct))
+
+    def dims_getter(name: str) -> Callable[[int, int], tuple[dict[str, Any], int]]:
+        def get(desc: int, index: int) -> tuple[dict[str, Any], int]:
+            dims, status = filled(name, structs.aclmdlIODims(), desc, index)
+            return dims_as_dict(dims), status
+
+        return get
+
+    def load_from_file(path: str) -> tuple[int, int]:
+        status = library.c("aclmdlLoadFromFile")(str.encode(path), id := c_uint32())
+        return id.value, status
+
+    def get_input_index_by_name(desc: int, name: str) -> tuple[int, int]:
+        status = library.c("aclmdlGetInputIndexByName")(_int(desc), str.encode(name), index := c_uint64())
+        return index.value, status
+
+    def add_dataset_buffer(dataset: int, buffer: int) -> tuple[int, int]:
+        return dataset, library.c("aclmdlAddDatasetBuffer")(_int(dataset), _int(buffer))
+
+    def set_dataset_tensor_desc(dataset: int, desc: int, index: int) -> tuple[int, int]:
+        return dataset, library.c("aclmdlSetDatasetTensorDesc")(_int(dataset), _int(desc), _int(index))
+
+    def get_dynamic_batch(desc: int) -> tuple[dict[str, Any], int]:
+        gears, status = filled("aclmdlGetDynamicBatch", structs.aclmdlBatch(), desc)
+        return {"batchCount": gears.batchCount, "batch": gears.batch[: gears.batchCount]}, status
+
+    def get_dynamic_hw(desc: int, index: int) -> tuple[dict[str, Any], int]:
+        gears, status = filled("aclmdlGetDynamicHW", structs.aclmdlHW(), desc, index)
+        return {"hwCount": gears.hwCount, "hw": [list(size) for size in gears.hw[: gears.hwCount]]}, status
+
+    def get_input_dynamic_dims(desc: int, index: int, count: int) -> tuple[list[dict[str, Any]], int]:
+        gears = (structs.aclmdlIODims * _int(count))()
+        status = library.c("aclmdlGetInputDynamicDims")(_int(desc), _int(index), gears, count)
+        return [dims_as_dict(gear) for gear in gears], status
+
+    def set_input_dynamic_dims(id: int, dataset: int, index: int, dims: dict[str, Any]) -> int:
+        gear = structs.aclmdlIODims(str.encode(dims["name"]), _int(dims["dimCount"]), tuple(map(_int, dims["dims"])))
+        return filled("aclmdlSetInputDynamicDims", gear, id, dataset, index)[1]
+
+    written_out = (
+        *(load_from_file, get_input_index_by_name, add_dataset_buffer, set_dataset_tensor_desc),
+        *(get_dynamic_batch, get_dynamic_hw, get_input_dynamic_dims, set_input_dynamic_dims),
+    )
+    plain = (
+        *("create_desc", "get_desc", "destroy_desc", "unload", "get_num_inputs", "get_num_outputs", "execute"),
+        *(
+            f"get_{side}_{what}"
+            for side in ("input", "output")
+            for what in ("size_by_index", "name_by_index", "format", "data_type")
+        ),
+        *("create_dataset", "destroy_dataset", "get_dataset_num_buffers", "get_dataset_buffer"),
+        *("get_dataset_tensor_desc", "execute_async", "set_dynamic_batch_size"),
+    )
+    return {
+        **{each.__name__: each for each in written_out},
+        **{name: library.plain("aclmdl" + name.title().replace("_", "")) for name in plain},
+        "load_from_mem": library.output_last("aclmdlLoadFromMem", c_uint32),
+        "get_input_dims": dims_getter("aclmdlGetInputDims"),
+        "get_output_dims": dims_getter("aclmdlGetOutputDims"),
+        "get_cur_output_dims": dims_getter("aclmdlGetCurOutputDims"),
+        "get_input_dynamic_gear_count": library.output_last("aclmdlGetInputDynamicGearCount", c_uint64),
+        "set_dynamic_hw_size": library.plain("aclmdlSetDynamicHWSize"),
+    }
+
+
 def _util(library: _Library) -> dict[str, Any]:
     def on_host(address: int) -> int:
         if library.is_device_memory(_int(address)):
@@ -162,5 +231,5 @@ def _module(name: str, functions: dict[str, Any]) -> ModuleType:
 
 def make_functions() -> dict[str, Any]:
     library = _Library()
-    parts = {"rt": _rt(library), "util": _util(library)}
+    parts = {"rt": _rt(library), "mdl": _mdl(library), "util": _util(library)}
     return {**_top(library), **{name: _module(f"acl.{name}", part) for name, part in parts.items()}}

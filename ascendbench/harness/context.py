@@ -1,6 +1,7 @@
 """What test modules need to know about the run, even while they are being imported."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +13,8 @@ from ascendbench.harness.tables import Tables
 class Context:
     level: str = "quick"
     tables: Tables = field(default_factory=Tables)
+    postpone: Callable[[float], None] = lambda seconds: None
+    """Moves the running check's deadline."""
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def seed_for(self, check_id: str) -> int:

@@ -14,7 +14,7 @@ from ascendbench.errors import InputError, StackError
 from ascendbench.harness import advice
 from ascendbench.harness.lanes import Lane, State, Worker
 from ascendbench.harness.ledger import Ledger, Obstacle
-from ascendbench.harness.protocol import Collected, Done, FromWorker, Probing, Ready, Refused, RunCheck, Stop
+from ascendbench.harness.protocol import Collected, Done, FromWorker, Postpone, Probing, Ready, Refused, RunCheck, Stop
 from ascendbench.harness.schedule import Head, Incidents, startable
 from ascendbench.results.model import Outcome, name_devices
 from ascendbench.runtime.inventory import Card
@@ -113,7 +113,7 @@ class Dispatcher:
             if news is None:
                 if lane.elapsed > lane.allowed:
                     worker.dump_stacks()
-                    self._on_loss(lane, "timeout", f"No result within {lane.allowed:g} s.", worker.output())
+                    self._on_loss(lane, "timeout", f"No result within {round(lane.allowed, 1):g} s.", worker.output())
                 return
             self._on_news(lane, news)
 
@@ -129,6 +129,8 @@ class Dispatcher:
                     self._ledger.update_device(device, memory_total_mb=megabytes)
                 self._has_worked.update(memory)
                 lane.enter(State.IDLE)
+            case Postpone(seconds):
+                lane.allowed += seconds
             case Done():
                 self._on_done(lane, news)
             case Refused(cause, _, details) if lane.state is State.PROBING:

@@ -1,5 +1,7 @@
 """Sizes and data for checks."""
 
+import contextlib
+import time
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -47,6 +49,17 @@ def property_settings(examples: int, **others: Any) -> hypothesis.settings:
         suppress_health_check=[hypothesis.HealthCheck.too_slow],
         **others,
     )
+
+
+@contextlib.contextmanager
+def extra_time(seconds: float) -> Iterator[None]:
+    """What happens inside, such as compiling a model, may take that long without counting against the deadline."""
+    began = time.monotonic()
+    CURRENT.postpone(seconds)
+    try:
+        yield
+    finally:
+        CURRENT.postpone(min(0.0, time.monotonic() - began - seconds))
 
 
 def _expand(item: str, step: int) -> Iterator[int]:

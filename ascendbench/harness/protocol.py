@@ -62,6 +62,12 @@ class Ready(msgspec.Struct, tag=True):
     memory_total_mb: dict[int, int]
 
 
+class Postpone(msgspec.Struct, tag=True):
+    """Moves the running check's deadline."""
+
+    seconds: float
+
+
 class Done(msgspec.Struct, tag=True):
     check: Check
     timings: dict[str, list[float]] = {}
@@ -73,7 +79,7 @@ class Done(msgspec.Struct, tag=True):
 
 
 ToWorker = Assignment | RunCheck | Stop
-FromWorker = Refused | Collected | Probing | Ready | Done
+FromWorker = Refused | Collected | Probing | Ready | Postpone | Done
 
 
 def _encodable(value: Any) -> Any:

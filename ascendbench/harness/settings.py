@@ -36,6 +36,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     expect_devices: int | None = None
     deadline: float | None = None
     config: str | None = None
+    model: list[str] | None = None
     out: str | None = None
     lock_dir: str = DEFAULT_LOCK_DIR
     lock_wait: float = 600
@@ -106,11 +107,16 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 def read_config(path: Path) -> dict[str, Any]:
     """Keys may have any letter case, and `-` or `_`. Paths are relative to the file."""
-    known = {option.name: option for option in OPTIONS if option.name != "config"}
+    known = {option.name: option for option in OPTIONS if option.name not in ("config", "model")}
     values: dict[str, Any] = {}
     tables = {}
     for key, value in _read_toml(path).items():
         name = key.lower().replace("_", "-")
+        if name == "model" and name not in tables:  # a path, or a list of them, is short for tables
+            value = [
+                {"file": item} if isinstance(item, str) else item
+                for item in (value if isinstance(value, list) else [value])
+            ]
         if name in Tables.__struct_fields__ and name not in tables:
             tables[name] = value
             continue
@@ -125,7 +131,7 @@ def read_config(path: Path) -> dict[str, Any]:
             raise InputError(f"{path}: {name} is given twice")
         value = _convert(option, value, f"{path}: ")
         values[option.field] = str(path.parent / Path(value).expanduser()) if option.is_path else value
-    return {**values, "tables": read_tables(tables, path)}
+    return {**values, "tables": read_tables(tables, path.parent, str(path))}
 
 
 def resolve_settings(arguments: Mapping[str, Any], prefix: str = "") -> Settings:
@@ -134,8 +140,13 @@ def resolve_settings(arguments: Mapping[str, Any], prefix: str = "") -> Settings
     for option in OPTIONS:
         if (value := arguments.get(prefix + option.field)) is not None:
             value = _convert(option, value, "")
-            given[option.field] = str(Path(value).expanduser().absolute()) if option.is_path else value
+            is_one_path = option.is_path and not option.repeats
+            given[option.field] = str(Path(value).expanduser().absolute()) if is_one_path else value
     settings = Settings(**{**(read_config(Path(given["config"])) if "config" in given else {}), **given})
+    if settings.model:
+        settings.tables.model = read_tables(
+            {"model": [{"file": file} for file in settings.model]}, Path.cwd(), "--model"
+        ).model
     if settings.emulator_options_given and settings.target not in ("auto", "emulator"):
         raise InputError(
             f"{settings.emulator_options_given[0]} is for the emulator, and the target is {settings.target}"

@@ -22,12 +22,12 @@ class _Table(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
         """Makes its paths absolute."""
 
 
-def _existing(folder: Path, name: str) -> str:
+def _existing(folder: Path, name: str, limit: int = MAX_FILE_BYTES) -> str:
     path = folder / Path(name).expanduser()
     if not path.is_file():
         raise ValueError(f"{path} is not a file")
-    if not 0 < path.stat().st_size <= MAX_FILE_BYTES:
-        raise ValueError(f"{path} is empty, or larger than the limit of {MAX_FILE_BYTES >> 30} GiB")
+    if not 0 < path.stat().st_size <= limit:
+        raise ValueError(f"{path} is empty, or larger than the limit of {limit >> 30} GiB")
     return str(path)
 
 
@@ -99,12 +99,36 @@ class Waiver(_Table):
                 raise ValueError(f"{pattern!r} matches none of {', '.join(choices)}")
 
 
+class Model(_Table):
+    file: str
+    name: str = ""
+    onnx: str | None = None
+    """The reference for an offline model."""
+    inputs: list[str] = []
+    input_shape: str = ""
+    precision: Literal["origin", "fp16", "mixed_float16", "mixed_bfloat16", "cube_fp16in_fp32out"] | None = None
+    tolerance: Annotated[float, msgspec.Meta(ge=0)] | None = None
+
+    def locate(self, folder: Path) -> None:
+        self.file = _existing(folder, self.file, 32 << 30)
+        self.onnx = self.onnx and _existing(folder, self.onnx, 2 << 30)
+        self.name = self.name or Path(self.file).name
+        if Path(self.file).suffix.lower() not in (".onnx", ".om", ".om2"):
+            raise ValueError(f"the model {self.file} is neither .onnx nor .om")
+        for position, source in enumerate(self.inputs):
+            name, equals, path = ("", "", source) if (folder / source).exists() else source.partition("=")
+            if not path or not (folder / path).exists():
+                raise ValueError(f"the input {folder / (path or source)} is neither a file nor a folder")
+            self.inputs[position] = f"{name}{equals}{folder / path}"
+
+
 class Tables(msgspec.Struct, kw_only=True):
     kernel: list[Kernel] = []
     waive: list[Waiver] = []
+    model: list[Model] = []
 
 
-_ANY_CASE = ("core", "dtype", "source", "target", "route", "soc")
+_ANY_CASE = ("core", "dtype", "source", "target", "route", "soc", "precision")
 
 
 def _normalised(value: Any, key: str = "") -> Any:
@@ -118,14 +142,14 @@ def _normalised(value: Any, key: str = "") -> Any:
     return value.lower() if isinstance(value, str) and key in _ANY_CASE else value
 
 
-def read_tables(found: dict[str, Any], config: Path) -> Tables:
+def read_tables(found: dict[str, Any], folder: Path, source: str) -> Tables:
     """A lone `[name]` is taken for one `[[name]]`."""
     try:
         lists = {name: [value] if isinstance(value, dict) else value for name, value in found.items()}
         tables = msgspec.convert(_normalised(lists), Tables)
         for name in found:
             for table in getattr(tables, name):
-                table.locate(config.parent)
+                table.locate(folder)
     except (msgspec.ValidationError, ValueError, OSError) as error:
-        raise InputError(f"{config}: {str(error).replace('`$.', '`')}") from error
+        raise InputError(f"{source}: {str(error).replace('`$.', '`')}") from error
     return tables

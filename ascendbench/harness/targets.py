@@ -35,7 +35,7 @@ class Target(NamedTuple):
         return self.name == "emulator" or (self.name == "npu" and VARIABLE in os.environ)
 
 
-def ascend_signs(environ: Mapping[str, str], root: Path) -> Iterator[str]:
+def ascend_signs(environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> Iterator[str]:
     yield from (f"{variable} is set" for variable in _VARIABLES if variable in environ)
     paths = [*root.glob("dev/davinci*"), driver_folder(root), root / "etc/ascend_install.info"]
     yield from (f"{path} exists" for path in [*paths, *usual_homes(environ, root)] if os.path.lexists(path))

@@ -39,6 +39,7 @@ class WorkerSession:
         self._problems: list[Check] = []
         self._phases: list[Phase] = []
         CURRENT.level, CURRENT.tables = assignment.settings.level, assignment.settings.tables
+        CURRENT.postpone = lambda seconds: self._send(protocol.Postpone(seconds))
 
     def _send(self, news: protocol.FromWorker) -> None:
         protocol.send(self._connection, news)

@@ -1,5 +1,6 @@
 """The short summary that ends a run."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rich import box
@@ -32,6 +33,16 @@ def _table(*columns: str) -> Table:
     return table
 
 
+def print_table(console: Console, columns: Sequence[str], rows: Iterable[Sequence[str]], numbers: bool = False) -> None:
+    """With `numbers`, all columns but the first are aligned to the right."""
+    table = _table(*columns)
+    for column in table.columns[1:] if numbers else []:
+        column.justify = "right"
+    for row in rows:
+        table.add_row(*map(_text, row))
+    console.print("", table)
+
+
 def _print_grid(console: Console, report: Report) -> None:
     suites, rows = digest.grid(report)
     table = _table("", *suites)
@@ -49,12 +60,9 @@ def _print_headlines(console: Console, report: Report) -> None:
     lines = digest.headlines(report)
     for first in range(0, len(report.devices) if lines else 0, _DEVICES_PER_TABLE):
         ids = [device.id for device in report.devices[first : first + _DEVICES_PER_TABLE]]
-        table = _table("emulated figures" if report.emulated else "figures", "", *(f"dev {id}" for id in ids))
-        for column in table.columns[2:]:
-            column.justify = "right"
-        for line in lines:
-            table.add_row(_text(line.title), _text(line.unit), *(line.cells.get(id, "-") for id in ids))
-        console.print("", table)
+        columns = ("emulated figures" if report.emulated else "figures", "", *(f"dev {id}" for id in ids))
+        rows = [(line.title, line.unit, *(line.cells.get(id, "-") for id in ids)) for line in lines]
+        print_table(console, columns, rows, numbers=True)
 
 
 def _print_problems(console: Console, report: Report) -> None:

@@ -65,6 +65,12 @@ class Resource:
             if self._parent is not None:
                 self._parent._children.pop(self, None)
 
+    def _move_to(self: _Self, parent: "Resource") -> _Self:
+        if self._parent is not None:
+            del self._parent._children[self]
+        self._parent, parent._children[self] = parent, None
+        return self
+
     def _before_close(self) -> None:
         """Runs ahead of the children's closing."""
 

@@ -99,11 +99,8 @@ class Runtime(Resource):
 
     def facts(self, index: int = 0) -> DeviceFacts:
         index, calls = self._index(index), self._calls
-        name = calls.aclrtGetSocName()
-        if not name:
-            raise calls.error("aclrtGetSocName", 0)
         return DeviceFacts(
-            name=name,
+            name=calls.demand("aclrtGetSocName"),
             cube_cores=calls.aclGetDeviceCapability(index, structs.ACL_DEVICE_INFO_AI_CORE_NUM),
             vector_cores=calls.aclGetDeviceCapability(index, structs.ACL_DEVICE_INFO_VECTOR_CORE_NUM),
             l2_bytes=calls.aclGetDeviceCapability(index, structs.ACL_DEVICE_INFO_L2_SIZE),

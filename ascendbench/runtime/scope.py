@@ -87,18 +87,21 @@ class Scope(Resource):
             raise error
         self._call(name, *arguments)
 
-    def _give_back(self, name: str, *arguments: Any) -> None:
-        """Like `_call`, but made even if switching contexts fails, so that nothing is left behind."""
+    def _despite_errors(self, release: Callable[[], object]) -> None:
+        """Runs it in this context even if the first attempt to switch fails, so that nothing is left behind."""
         with contextlib.ExitStack() as stack:
-            run_all([lambda: stack.enter_context(self.current()), lambda: self._release_here(name, arguments)])
 
-    def _release_here(self, name: str, arguments: tuple[Any, ...]) -> None:
-        try:
-            getattr(self._calls, name)(*arguments)
-        except CannError as error:
-            if error.code not in _WRONG_CONTEXT:
-                raise
-            self._call(name, *arguments)
+            def switch() -> None:
+                try:
+                    stack.enter_context(self.current())
+                except CannError:
+                    self._calls.unchecked("aclrtSetCurrentContext")(self._handle)
+                    raise
+
+            run_all([switch, release])
+
+    def _give_back(self, name: str, *arguments: Any) -> None:
+        self._despite_errors(lambda: getattr(self._calls, name)(*arguments))
 
     def _make(self, wrap: Callable[["Scope", int], _Made], name: str, *arguments: Any) -> _Made:
         with contextlib.ExitStack() as stack:

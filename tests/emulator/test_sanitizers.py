@@ -13,7 +13,16 @@ def test_the_emulators_tests_pass_under_asan_and_ubsan(tmp_path):
         "ASAN_OPTIONS": "detect_leaks=0",
         "XDG_CACHE_HOME": str(tmp_path),
     }
-    words = [sys.executable, "-m", "pytest", "-m", "not acceptance", "tests/emulator", "tests/runtime"]
+    words = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-m",
+        "not acceptance",
+        "tests/emulator",
+        "tests/runtime",
+        "tests/inference",
+    ]
     done = command(*words, cwd=ROOT, timeout=3000, **environment)
     assert done.returncode == 0, done.stdout[-5000:]
     libraries = list(tmp_path.glob("ascendbench/emulator-8*/lib64/libascendcl.so"))

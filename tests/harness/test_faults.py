@@ -136,3 +136,18 @@ def test_after_sigkill_the_journal_gives_the_report(tmp_path):
     done = command(*ASCENDBENCH, "report", run.out)
     assert (done.returncode, "incomplete" in done.stdout) == (0, True)
     assert_incomplete(run)
+
+
+def test_extra_time_moves_the_deadline_only_by_what_was_used(tmp_path):
+    checks = """
+    import time, pytest
+    from ascendbench.testing import extra_time
+
+    @pytest.mark.parametrize(("inside", "after"), [(2, 0), (0, 300)])
+    def test_it(device, inside, after):
+        with extra_time(300):
+            time.sleep(inside)
+        time.sleep(after)
+    """
+    run = Run(tmp_path, write(tmp_path / "test_it.py", checks), "--target=cpu", "--deadline=1.5").wait(1, timeout=100)
+    assert run.outcomes([0]) == ["passed", "timeout"]

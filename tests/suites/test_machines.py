@@ -17,6 +17,7 @@ def test_cpu(tmp_path):
     assert {check["suite"] for check in run.checks() if check["outcome"] == "passed"} == {
         "compute",
         "dtypes",
+        "inference",
         "transfer",
     }
 
@@ -31,7 +32,7 @@ def test_310p_skips_what_it_lacks_and_says_why(tmp_path):
 
 
 def test_on_cann_8_1_the_checks_that_need_no_torch_run(tmp_path):
-    run = Run(tmp_path, "--emulator-cann=8.1.RC1", "--emulator-soc=310P3").wait(0)
+    run = Run(tmp_path, "runtime", "compute", "--emulator-cann=8.1.RC1", "--emulator-soc=310P3").wait(0)
     assert reasons(run) == {"torch_npu needs CANN 8.2 or later", "sharing memory between processes needs a newer CANN"}
     assert {check["suite"] for check in run.checks() if check["outcome"] == "passed"} == {"runtime"}
 

@@ -12,6 +12,15 @@ enum {
     ACL_ERROR_REPEAT_INITIALIZE = 100002,
     ACL_ERROR_INVALID_FILE = 100003,
     ACL_ERROR_REPEAT_FINALIZE = 100037,
+    ACL_ERROR_API_NOT_SUPPORT = 200001,
+    ACL_ERROR_GE_PARAM_INVALID = 145000,
+    ACL_ERROR_GE_EXEC_MODEL_PATH_INVALID = 145002,
+    ACL_ERROR_GE_EXEC_MODEL_ID_INVALID = 145003,
+    ACL_ERROR_GE_EXEC_MODEL_DATA_SIZE_INVALID = 145006,
+    ACL_ERROR_GE_DYNAMIC_INPUT_ADDR_INVALID = 145011,
+    ACL_ERROR_GE_DYNAMIC_BATCH_SIZE_INVALID = 145013,
+    ACL_ERROR_GE_LOAD_MODEL = 545001,
+    ACL_ERROR_RT_MODEL_EXECUTE = 507011,
     ACL_ERROR_RT_PARAM_INVALID = 107000,
     ACL_ERROR_RT_INVALID_DEVICEID = 107001,
     ACL_ERROR_RT_CONTEXT_NULL = 107002,
@@ -102,6 +111,12 @@ enum {
     ACL_DEV_ATTR_IS_VIRTUAL = 501,
     ACL_RT_DEVS_TOPOLOGY_HCCS = 1,
     ACL_RT_DEVS_TOPOLOGY_PIX = 2,
+    ACL_FLOAT = 0,
+    ACL_UNKNOWN_RANK = -2,
+    ACL_MAX_DIM_CNT = 128,
+    MODEL_FILE_MAGIC_NUM = 1146047817,
+    WEIGHTS_DATA = 1,
+    TASK_INFO = 2,
     ACL_BF16 = 27,
     ACL_FLOAT8_E5M2 = 35,
     ACL_FLOAT8_E4M3FN = 36,
@@ -126,6 +141,32 @@ typedef struct {
     int32_t cubeUtilization, vectorUtilization, aicpuUtilization, memoryUtilization;
     void *utilizationExtend;
 } aclrtUtilizationInfo;
+
+typedef struct {
+    char name[128];
+    size_t dimCount;
+    int64_t dims[128];
+} aclmdlIODims;
+
+typedef struct {
+    size_t rangeCount;
+    int64_t range[128][2];
+} aclmdlIODimsRange;
+
+typedef struct {
+    size_t batchCount;
+    uint64_t batch[128];
+} aclmdlBatch;
+
+typedef struct {
+    size_t hwCount;
+    uint64_t hw[128][2];
+} aclmdlHW;
+
+typedef struct {
+    uint32_t type;
+    uint64_t mem_offset, mem_size;
+} ModelPartitionMemInfo;
 
 typedef struct {
     uint32_t magic, version;

@@ -67,7 +67,7 @@ void *checked(void *allocated);
 /* handles.c: live objects, so that a stale or foreign handle is an error and not a crash */
 typedef enum {
     CONTEXTS, STREAMS, EVENTS, GRAPHS, DEVICE_MEMORY, HOST_MEMORY, IPC_HANDLES, BINARY_FILES, BINARIES, FUNCTIONS,
-    KERNEL_ARGUMENTS, DATA_BUFFERS, TENSOR_DESCS, HANDLE_KINDS
+    KERNEL_ARGUMENTS, DATA_BUFFERS, TENSOR_DESCS, MODELS, MODEL_DESCS, DATASETS, HANDLE_KINDS
 } HandleKind;
 void *handle_new(HandleKind kind, size_t size);
 bool handle_is_live(HandleKind kind, const void *handle);
@@ -247,6 +247,7 @@ API Status aclrtCreateStream(Stream **out);
 API Status aclrtDestroyStream(Stream *stream);
 API Status aclrtSynchronizeStreamWithTimeout(Stream *stream, int32_t timeout_ms);
 API Status aclrtMallocAlign32(void **out, size_t size, int32_t policy);
+API Status aclrtMalloc(void **out, size_t size, int32_t policy);
 API Status aclrtFree(void *address);
 API Status aclrtMemcpy(void *to, size_t capacity, const void *from, size_t count, int32_t kind);
 API Status aclrtGetHardwareSyncAddr(void **address);

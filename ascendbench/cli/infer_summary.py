@@ -1,0 +1,56 @@
+"""What `ascendbench infer` prints for people."""
+
+from typing import Any
+
+from rich.console import Console
+
+from ascendbench.results.digest import figure
+from ascendbench.results.model import counted
+from ascendbench.results.text import print_table, say
+
+
+def print_inference(result: dict[str, Any]) -> None:
+    console = Console(highlight=False)
+    if result["notice"]:
+        say(console, result["notice"], "bold black on yellow")
+    converted = f", converted with the precision mode {result['precision']}" if result["precision"] else ""
+    say(console, f"{result['model']} on {result['soc']}{converted}. Loading took {figure(result['load_ms'])} ms.")
+    ports = [(side[:-1], *map(str, port.values())) for side in ("inputs", "outputs") for port in result[side]]
+    print_table(console, ("", "name", "dtype", "shape"), ports)
+    if result["gears"]:
+        say(console, "Gears: " + "; ".join(" ".join(str(list(shape)) for shape in gear) for gear in result["gears"]))
+
+    shapes = " ".join(map(str, result["shapes"]))
+    say(
+        console,
+        f"\n{counted(result['calls'], 'call')} on {counted(result['samples'], 'sample')}, the last of shape {shapes}.",
+    )
+    rows = [(stage, *map(figure, values.values())) for stage, values in result["latency_ms"].items()]
+    print_table(console, ("milliseconds", *result["latency_ms"]["execute"]), rows, numbers=True)
+    print_table(
+        console,
+        ("", "items a second"),
+        [(name, figure(rate)) for name, rate in result["items_per_second"].items()],
+        numbers=True,
+    )
+
+    if not result["accuracy"]:
+        say(console, "\nAccuracy was not checked: give the model's ONNX with --onnx.")
+        return
+    rows = [
+        (
+            each["output"],
+            *(f"{each[key]:.2g}" for key in ("absolute", "relative", "tolerance")),
+            f"{each['cosine']:.6f}",
+        )
+        for each in result["accuracy"]
+    ]
+    print_table(
+        console, ("against ONNX Runtime", "largest error", "relative", "tolerance", "cosine"), rows, numbers=True
+    )
+    wrong = [each["output"] for each in result["accuracy"] if not each["passed"]]
+    say(
+        console,
+        f"\nFAIL: beyond the tolerance: {', '.join(wrong)}" if wrong else "\nPASS",
+        "bold red" if wrong else "green",
+    )

@@ -1,0 +1,194 @@
+"""From ONNX to an offline model, by the install's `atc`."""
+
+import contextlib
+import fcntl
+import hashlib
+import itertools
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import platformdirs
+import psutil
+
+from ascendbench.cann import CannError, find_install
+from ascendbench.errors import InputError, StackError
+from ascendbench.inference.accuracy import PRECISION_DTYPES
+from ascendbench.inference.shapes import Ranges, format_input_shapes, parse_input_shapes, ranges_of
+from ascendbench.runtime import Runtime
+
+CACHE_BYTES = 16 << 30
+_LOG_LINES = 40
+
+
+class ConversionError(InputError):
+    """atc failed. `log` is all that it printed."""
+
+    log = ""
+
+
+def find_atc() -> Path | None:
+    """The install's own comes first: one on PATH may be another CANN's."""
+    home = find_install().home
+    return next((path for path in (home / "bin/atc", home / "compiler/bin/atc") if os.access(path, os.X_OK)), None)
+
+
+def has_atc() -> bool:
+    """CANN's packages for inference alone have none."""
+    return find_atc() is not None
+
+
+def detect_soc() -> str:
+    try:
+        with Runtime() as runtime:
+            return runtime.facts().name
+    except CannError as error:
+        raise InputError(f"name the SoC to convert for, since no device tells it: {error}") from error
+
+
+def _all_shapes(path: Path, text: str) -> tuple[dict[str, Ranges], list[Path]]:
+    """In the graph's order, with the graph's own shape for an input that `text` leaves out; and the model's files."""
+    from ascendbench.inference import graphs
+
+    model, given = graphs.load(path, weights=False), parse_input_shapes(text)
+    ports = graphs.inputs_of(model)
+    if unknown := given.keys() - {port.name for port in ports}:
+        raise InputError(f"{path} has no input {unknown.pop()}; it has {', '.join(port.name for port in ports)}")
+    for port in ports:
+        if port.shape is None and port.name not in given:
+            raise InputError(f"{path} does not say what shape its input {port.name} has; give the input's shape")
+    shapes = {port.name: given.get(port.name, ranges_of(port.shape or ())) for port in ports}
+    return shapes, [path, *graphs.weight_files(model, path)]
+
+
+def _digest(files: Sequence[Path], words: Sequence[str]) -> str:
+    digest = hashlib.sha256(repr(words).encode(errors="replace"))
+    for path in files:
+        try:
+            with path.open("rb") as file:
+                while block := file.read(1 << 20):
+                    digest.update(block)
+        except OSError as error:
+            raise InputError(f"cannot read the model's file {path}: {error.strerror}") from error
+    return digest.hexdigest()[:32]
+
+
+def _run_atc(command: Sequence[str], result: Path, timeout: float) -> None:
+    """In a folder of its own, since it leaves files where it runs."""
+    with (
+        tempfile.TemporaryDirectory(dir=result.parent) as folder,
+        Path(folder, "log").open("w+", errors="replace") as log,
+    ):
+        process = psutil.Popen(
+            [*command, "--output=model"], cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
+        try:
+            ending = f"exited with status {process.wait(timeout)}"
+        except BaseException as error:
+            for each in [*process.children(recursive=True), process]:
+                with contextlib.suppress(psutil.Error):
+                    each.kill()
+            process.wait()
+            if not isinstance(error, psutil.TimeoutExpired):
+                raise
+            ending = f"was stopped after {timeout:g} s"
+        made = sorted(Path(folder).glob("model*.om"))  # model.om, or model_linux_x86_64.om
+        if made and not process.returncode:
+            made[0].replace(result)
+            return
+        log.seek(0)
+        text = log.read()
+    tail = "\n".join(text.strip().splitlines()[-_LOG_LINES:])
+    ending += "" if made or process.returncode else ", and wrote no model"
+    failure = ConversionError(f"atc {ending}. It was run as\n  {shlex.join(command)}\n{tail}")
+    failure.log = text
+    raise failure
+
+
+def _trim(cache: Path, keep: Path) -> None:
+    """Drops the models that were used longest ago."""
+    with contextlib.suppress(OSError):  # another process may be doing the same
+        files = sorted(cache.glob("*.om"), key=lambda file: file.stat().st_mtime, reverse=True)
+        for file, total in zip(files, itertools.accumulate(file.stat().st_size for file in files), strict=True):
+            if total > CACHE_BYTES and file != keep:
+                file.unlink()
+
+
+def _copy_whole(source: Path, target: Path) -> None:
+    partial = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            shutil.copyfile(source, partial)
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {target}: {error.strerror}") from error
+
+
+def convert(
+    model: str | os.PathLike[str],
+    output: str | os.PathLike[str] | None = None,
+    *,
+    soc: str | None = None,
+    input_shape: str = "",
+    batch_sizes: Sequence[int] = (),
+    image_sizes: Sequence[Sequence[int]] = (),
+    dims: Sequence[Sequence[int]] = (),
+    input_format: str | None = None,
+    precision: str = "origin",
+    atc_arguments: Sequence[str] = (),
+    cache: bool = True,
+    timeout: float = 3600,
+) -> Path:
+    """The offline model: at `output`, or else in the cache. docs/inference.md describes the arguments."""
+    path = Path(model).absolute()
+    if precision not in PRECISION_DTYPES:
+        raise InputError(f"the precision is one of {', '.join(PRECISION_DTYPES)}, not {precision!r}")
+    if output is not None and Path(output).resolve() == path.resolve():
+        raise InputError(f"the output would overwrite the model {path}")
+    gears = {
+        "dynamic_batch_size": ",".join(map(str, batch_sizes)),
+        "dynamic_image_size": ";".join(",".join(map(str, size)) for size in image_sizes),
+        "dynamic_dims": ";".join(",".join(map(str, gear)) for gear in dims),
+    }
+    if sum(map(bool, gears.values())) > 1:
+        raise InputError("a model has one kind of gear: batch sizes, image sizes or dims")
+    shapes, files = _all_shapes(path, input_shape)
+    atc, install = find_atc(), find_install()
+    if atc is None:
+        raise StackError(
+            f"{install.home} has no bin/atc.", "Install the full CANN toolkit, or convert on another machine."
+        )
+
+    options = {"framework": "5", "soc_version": soc or detect_soc(), "precision_mode_v2": precision, **gears}
+    options |= {"input_shape": format_input_shapes(shapes), "input_format": input_format or ("ND" if dims else "")}
+    command = [str(atc), *(f"--{name}={value}" for name, value in options.items() if value)]
+    for word in atc_arguments:  # a file that one names counts by its content, and must be found from another folder
+        flag, _, value = word.partition("=")
+        files += [Path(value).absolute()] if os.path.isfile(value) else []
+        command.append(f"{flag}={files[-1]}" if os.path.isfile(value) else word)
+    key = _digest(files, [*command, install.version or ""])
+    folder = platformdirs.user_cache_path("ascendbench") / "models"
+    result = folder / f"{key}.om"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with result.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # one worker converts, and the others then find its result
+            if not (cache and result.is_file()):
+                _run_atc([*command, f"--model={path}"], result, timeout)
+            result.touch()
+    except OSError as error:
+        raise StackError(
+            f"Models cannot be converted in {folder}: {error}.", "Set XDG_CACHE_HOME to a folder that you can write."
+        ) from error
+    _trim(folder, keep=result)
+    if output is None:
+        return result
+    _copy_whole(result, Path(output))
+    return Path(output)

@@ -1,0 +1,145 @@
+"""The datasets that a model runs on. They are built once, and changed only where a call differs from the last."""
+
+import math
+from collections.abc import Callable
+
+from ascendbench.cann import structs
+from ascendbench.dtypes import DType
+from ascendbench.inference.description import Description, Gear, NodeType, Shape
+from ascendbench.inference.operands import Operand
+from ascendbench.runtime import Context, DeviceBuffer
+from ascendbench.runtime.resources import Resource, run_all
+
+_ALIGNMENT = 64
+
+
+class Owned(Resource):
+    """One of ACL's objects. It is released in whatever context is current then."""
+
+    def __init__(self, parent: Resource, handle: int, release: Callable[[int], object]) -> None:
+        super().__init__(parent)  # a model's id may be 0
+        self.handle, self._give_back = handle, release
+
+    def _release(self, handle: int) -> None:
+        self._give_back(self.handle)
+
+
+class Port:
+    """One input or output: its data buffer, and the device memory behind that."""
+
+    def __init__(self, context: Context, owner: Resource, dataset: int, node: NodeType, allocated_by_acl: bool) -> None:
+        self.node, self._context, self._calls, self._owner = node, context, context._calls, owner
+        self.memory: DeviceBuffer | None = None if allocated_by_acl else self._allocate(max(node.size, 1))
+        self.bound = self._own()
+        """The address and the capacity that ACL has been told."""
+        buffer = self._calls.demand("aclCreateDataBuffer", *self.bound)
+        self.buffer = Owned(owner, buffer, self._calls.aclDestroyDataBuffer).handle
+        self._calls.aclmdlAddDatasetBuffer(dataset, self.buffer)
+
+    def _allocate(self, nbytes: int) -> DeviceBuffer:
+        return self._context.allocate(nbytes)._move_to(self._owner)
+
+    def _own(self) -> tuple[int, int]:
+        return (self.memory.address, self.memory.nbytes) if self.memory else (0, 0)
+
+    def _bind(self, place: tuple[int, int]) -> None:
+        if place != self.bound:
+            self._calls.aclUpdateDataBuffer(self.buffer, *place)
+            self.bound = place
+
+    def try_in_place(self, operand: Operand) -> bool:
+        """Lets the model use the caller's device memory, if that is as large and as aligned as it needs."""
+        usable = operand.on_device and operand.capacity >= max(self.node.size, 1) and not operand.address % _ALIGNMENT
+        if usable := usable and self.memory is not None:
+            self._bind((operand.address, operand.capacity))
+        return usable
+
+    def use_own(self, nbytes: int = 0) -> None:
+        if self.memory and nbytes > self.memory.nbytes:
+            small, self.memory = self.memory, self._allocate(nbytes)
+            self.bound = (-1, -1)  # the old address may be given out again
+            small.close()
+        self._bind(self._own())
+
+    def upload(self, operand: Operand) -> None:
+        if not self.try_in_place(operand):
+            self.use_own(operand.nbytes)
+            kind = structs.ACL_MEMCPY_DEVICE_TO_DEVICE if operand.on_device else structs.ACL_MEMCPY_HOST_TO_DEVICE
+            if operand.nbytes:
+                self._calls.aclrtMemcpy(*self.bound, operand.address, operand.nbytes, kind)
+
+    def reclaim(self) -> None:
+        """Frees what ACL allocated for an output."""
+        if self.memory is None and (address := self._calls.aclGetDataBufferAddr(self.buffer)):
+            self.bound = (-1, -1)
+            self._bind((0, 0))
+            self._calls.aclrtFree(address)
+
+
+class Datasets(Resource):
+    """All its methods need the model's context to be current."""
+
+    def __init__(self, parent: Resource, context: Context, model: int, desc: int, description: Description) -> None:
+        super().__init__(parent)
+        self._calls, self._model, self._desc, self._description = context._calls, model, desc, description
+        self.outputs: list[Port] = []
+        self._told: dict[int, Shape] = {}
+        self._dynamic = description.is_dynamic
+        self._shapes_by_gear: dict[tuple[Shape, ...], list[Shape]] = {}
+        self.input_set, self.output_set = (
+            Owned(self, self._calls.demand("aclmdlCreateDataset"), self._calls.aclmdlDestroyDataset).handle
+            for _ in range(2)
+        )
+        nodes = list(description.inputs)
+        if description.gear_input:
+            nodes.insert(*description.gear_input)
+        self.inputs = [Port(context, self, self.input_set, node, False) for node in nodes]
+        if description.gear_input:
+            del self.inputs[description.gear_input[0]]
+        for node in description.outputs:
+            self.outputs.append(Port(context, self, self.output_set, node, self._dynamic and not node.size))
+
+    def select(self, shapes: tuple[Shape, ...], gear: Gear | None) -> list[Shape] | None:
+        """Tells the model the inputs' shapes. Gives those of the outputs, unless only running it can."""
+        description = self._description
+        if gear and description.gear_input:
+            getattr(self._calls, gear.setter)(self._model, self.input_set, description.gear_input[0], *gear.arguments)
+            if shapes not in self._shapes_by_gear:
+                found = (self._calls.aclmdlGetCurOutputDims(self._desc, index) for index in range(len(self.outputs)))
+                self._shapes_by_gear[shapes] = [tuple(each["dims"]) for each in found]
+            return self._shapes_by_gear[shapes]
+        if not self._dynamic:
+            return [tuple(node.shape) for node in description.outputs]
+        for index, (node, shape) in enumerate(zip(description.inputs, shapes, strict=True)):
+            if self._told.get(index) != shape:
+                desc = self._calls.demand("aclCreateTensorDesc", node.dtype, list(shape), node.data_format)
+                try:
+                    self._calls.aclmdlSetDatasetTensorDesc(self.input_set, desc, index)
+                finally:
+                    self._calls.aclDestroyTensorDesc(desc)
+                self._told[index] = shape
+        return None
+
+    def shape_of_output(self, index: int) -> Shape:
+        """Of a dynamic model that has just run. The descriptor is the dataset's."""
+        desc, declared = (
+            self._calls.demand("aclmdlGetDatasetTensorDesc", self.output_set, index),
+            self.outputs[index].node.shape,
+        )
+        rank = self._calls.aclGetTensorDescNumDims(desc) if declared == [structs.ACL_UNKNOWN_RANK] else len(declared)
+        return tuple(self._calls.aclGetTensorDescDimV2(desc, axis) for axis in range(rank))
+
+    def place_of_output(self, index: int, shape: Shape, dtype: DType) -> tuple[int, int]:
+        """Its address and bytes."""
+        port, nbytes = self.outputs[index], math.prod(shape) * dtype.itemsize
+        if port.memory is None:
+            return self._calls.demand("aclGetDataBufferAddr", port.buffer) if nbytes else 0, nbytes
+        if nbytes > port.bound[1]:
+            raise RuntimeError(f"the output {port.node.name} has the shape {shape}, and only {port.bound[1]} bytes")
+        return port.bound[0], nbytes
+
+    def reclaim(self) -> None:
+        run_all([port.reclaim for port in self.outputs])
+
+    def _before_close(self) -> None:
+        self.reclaim()

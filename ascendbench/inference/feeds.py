@@ -1,0 +1,173 @@
+"""Inputs for a model: read from files, or made up."""
+
+import math
+import re
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ascendbench.dtypes import DType, reference_cast
+from ascendbench.errors import InputError
+from ascendbench.inference.description import Shape
+from ascendbench.inference.operands import Array
+from ascendbench.inference.shapes import Ranges, fits, format_extents, parse_input_shapes
+
+MAX_FILE_BYTES = 4 << 30
+_USUAL_EXTENT = 128
+
+
+class Spec(NamedTuple):
+    name: str
+    dtype: DType
+    ranges: Ranges | None
+    """None if any rank will do."""
+
+    def allows(self, shape: Shape) -> bool:
+        return self.ranges is None or fits(shape, self.ranges)
+
+    def usual_shape(self) -> Shape:
+        """A batch of 1, and 128 along any other axis that varies, as far as the ranges allow."""
+        if self.ranges is None:
+            raise InputError(f"the model does not say what shape its input {self.name} has; give the input's shape")
+        wanted = [1, *[_USUAL_EXTENT] * len(self.ranges)]
+        return tuple(
+            max(least, n if most < 0 else min(n, most)) for n, (least, most) in zip(wanted, self.ranges, strict=False)
+        )
+
+
+def narrow(specs: Sequence[Spec], text: str) -> list[Spec]:
+    """With the shapes that `text` gives in atc's way."""
+    given = parse_input_shapes(text)
+    if unknown := given.keys() - {spec.name for spec in specs}:
+        raise InputError(f"the model has no input {unknown.pop()}; it has {', '.join(spec.name for spec in specs)}")
+    return [spec._replace(ranges=given.get(spec.name, spec.ranges)) for spec in specs]
+
+
+def generate(specs: Sequence[Spec], shapes: Sequence[Shape], limits: Mapping[str, int], seed: int = 0) -> list[Array]:
+    """Floats are standard normal and masks all ones. Integers stay below their limit; one that has none gets values
+    that any table has a row for, except that uint8 is taken for pixels."""
+    random, arrays = np.random.default_rng(seed), []
+    values: Array
+    for spec, shape in zip(specs, shapes, strict=True):
+        if math.prod(shape) * spec.dtype.itemsize > MAX_FILE_BYTES:
+            raise InputError(
+                f"the input {spec.name} of shape {list(shape)} is over the limit of {MAX_FILE_BYTES >> 30} GiB"
+            )
+        if "mask" in spec.name.lower() and spec.name not in limits:
+            values = np.ones(shape, np.int8)
+        elif spec.dtype.kind in ("float", "complex"):
+            values = random.standard_normal(shape, dtype=np.float32)
+        else:
+            unknown = 256 if spec.dtype.name == "uint8" else 1 if "type" in spec.name.lower() else 2
+            values = random.integers(0, limits.get(spec.name, unknown), shape)
+        same = values.dtype == spec.dtype.numpy
+        arrays.append(np.asarray(values) if same else reference_cast(values, spec.dtype, saturate=True))
+    return arrays
+
+
+def _kind(path: Path) -> str:
+    return path.suffix.lower()
+
+
+def _files(path: Path) -> list[Path]:
+    """A folder's, with 2 before 10."""
+    if not path.is_dir():
+        if not path.is_file():
+            raise InputError(f"the input {path} is neither a file nor a folder")
+        return [path]
+    files = [
+        file
+        for file in path.iterdir()
+        if file.is_file() and not file.name.startswith(".") and file.name.lower() not in ("thumbs.db", "desktop.ini")
+    ]
+    if not files:
+        raise InputError(f"the folder {path} holds no input files")
+    return sorted(
+        files, key=lambda file: [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", file.name)]
+    )
+
+
+def _read_raw(path: Path, spec: Spec) -> Array:
+    """Its size may settle one extent."""
+    if spec.ranges is None or sum(least != most for least, most in spec.ranges) > 1:
+        raise InputError(f"{path} is raw bytes, and the shape of {spec.name} varies; give the input's shape")
+    shape = [least if least == most else -1 for least, most in spec.ranges]
+    try:
+        return np.frombuffer(path.read_bytes(), spec.dtype.numpy).reshape(shape)
+    except ValueError:
+        wanted = f"{spec.dtype} of shape [{format_extents(spec.ranges)}]"
+        raise InputError(f"{path} has {path.stat().st_size:,} bytes, which is not {spec.name}: {wanted}") from None
+
+
+def _read(path: Path, spec: Spec, alone: bool) -> Array:
+    """`alone` is whether the file is for this input only."""
+    array: Array
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 30} GiB")
+        if _kind(path) == ".npy":
+            array = np.lib.format.open_memmap(path, mode="r")
+        elif _kind(path) == ".npz":
+            with zipfile.ZipFile(path) as archive:
+                members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+                member = members.get(spec.name) or (
+                    next(iter(members.values())) if alone and len(members) == 1 else None
+                )
+                if member is None or member.file_size > MAX_FILE_BYTES:
+                    raise InputError(
+                        f"{path} has no array {spec.name} within the limit of size; it has {', '.join(members)}"
+                    )
+                with archive.open(member) as file:
+                    array = np.lib.format.read_array(file, allow_pickle=False)
+        else:
+            return _read_raw(path, spec)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{path} cannot be read as {_kind(path) or 'a file'}: {error}") from error
+    if (
+        array.dtype.kind == "V"
+        and not array.dtype.names
+        and array.itemsize == spec.dtype.itemsize
+        and spec.dtype.numpy.kind == "V"
+    ):
+        array = array.view(spec.dtype.numpy)  # NumPy saves bfloat16 as untyped bytes
+    if array.dtype.newbyteorder("=") != spec.dtype.numpy:
+        raise InputError(f"{path} holds {array.dtype}, and the input {spec.name} must be {spec.dtype}")
+    return np.array(array, spec.dtype.numpy, order="C")
+
+
+class Sample(NamedTuple):
+    files: list[Path]
+    """One for each input."""
+    specs: Sequence[Spec]
+
+    @property
+    def name(self) -> str:
+        return self.files[0].stem
+
+    def read(self) -> list[Array]:
+        return [
+            _read(file, spec, self.files.count(file) == 1) for file, spec in zip(self.files, self.specs, strict=True)
+        ]
+
+
+def find_samples(sources: Sequence[str], specs: Sequence[Spec]) -> list[Sample]:
+    """Each source is a file or a folder, in the inputs' order or as NAME=PATH. One of .npz may hold all inputs."""
+    names = [spec.name for spec in specs]
+    named = {name: source[len(name) + 1 :] for source in sources for name in names if source.startswith(f"{name}=")}
+    unnamed = iter([source for source in sources if not any(source.startswith(f"{name}=") for name in names)])
+    if len(sources) == 1 and not named and all(_kind(file) == ".npz" for file in _files(Path(sources[0]))):
+        return [Sample([file] * len(specs), specs) for file in _files(Path(sources[0]))]
+    paths = [named.get(name) or next(unnamed, "") for name in names]
+    if len(sources) != len(specs) or not all(paths):
+        raise InputError(f"give one source for each of the model's inputs, {', '.join(names)}, or one of .npz files")
+    columns = [_files(Path(path)) for path in paths]
+    count = max(map(len, columns))
+    if any(len(column) not in (1, count) for column in columns):
+        counts = ", ".join(f"{path} has {len(column)}" for path, column in zip(paths, columns, strict=True))
+        raise InputError(f"the inputs' folders must hold as many files each, or one: {counts}")
+    return [Sample([column[number % len(column)] for column in columns], specs) for number in range(count)]

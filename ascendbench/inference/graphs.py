@@ -1,0 +1,157 @@
+"""ONNX files: reading them, what their inputs must be, and their results on the host."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+from onnx import external_data_helper, numpy_helper
+
+from ascendbench.dtypes import DType, DTypeError, dtype_of, from_code
+from ascendbench.errors import InputError
+
+MAX_BYTES = 2 << 30  # protobuf's limit. Larger weights are kept in files beside it.
+_KEEPS_VALUES = {"Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Expand", "Slice", "Transpose"}
+
+
+class Port(NamedTuple):
+    name: str
+    dtype: DType
+    shape: tuple[int, ...] | None
+    """-1 for an extent that is not fixed; None if the rank is not."""
+
+    @property
+    def is_static(self) -> bool:
+        return self.shape is not None and -1 not in self.shape
+
+
+def load(path: Path, weights: bool = True) -> onnx.ModelProto:
+    """`weights` is about those that are kept in other files."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"the model {path} is not a file")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"the model {path} is larger than ONNX's limit of {MAX_BYTES >> 30} GiB")
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read the model {path}: {error.strerror}") from error
+    if not data or data.startswith(b"IMOD"):
+        raise InputError(f"the model {path} is " + ("an offline model already, and not ONNX" if data else "empty"))
+    try:
+        model = onnx.load_model_from_string(data)
+    except Exception as error:
+        raise InputError(f"{path} is not an ONNX model, or is cut short") from error
+    if not model.graph.output or not model.opset_import:
+        raise InputError(f"{path} is not an ONNX model, or is cut short: it has no outputs or no opset")
+    try:
+        if weights:
+            external_data_helper.load_external_data_for_model(model, str(path.parent))
+    except Exception as error:
+        raise InputError(f"the weights of {path} cannot be read: {error}") from error
+    return model
+
+
+def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            for inner in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+                yield from _graphs(inner)
+
+
+def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
+    for graph in _graphs(model.graph):
+        yield from graph.initializer
+        yield from (attribute.t for node in graph.node for attribute in node.attribute if attribute.HasField("t"))
+
+
+def weight_files(model: onnx.ModelProto, path: Path) -> list[Path]:
+    names = {entry.value for tensor in _tensors(model) for entry in tensor.external_data if entry.key == "location"}
+    return [path.parent / name for name in sorted(names)]
+
+
+def _port(value: onnx.ValueInfoProto) -> Port:
+    kind = value.type.tensor_type
+    try:
+        dtype = from_code("onnx", kind.elem_type)
+    except DTypeError as error:
+        raise InputError(f"the model's {value.name} is not a tensor of numbers: {error}") from error
+    extents = (max(dim.dim_value, -1) if dim.HasField("dim_value") else -1 for dim in kind.shape.dim)
+    return Port(value.name, dtype, tuple(extents) if kind.HasField("shape") else None)
+
+
+def true_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
+    """Older files list their weights as inputs too."""
+    weights = {tensor.name for tensor in model.graph.initializer}
+    return [value for value in model.graph.input if value.name not in weights]
+
+
+def inputs_of(model: onnx.ModelProto) -> list[Port]:
+    return list(map(_port, true_inputs(model)))
+
+
+def outputs_of(model: onnx.ModelProto) -> list[Port]:
+    return list(map(_port, model.graph.output))
+
+
+def index_limits(model: onnx.ModelProto) -> dict[str, int]:
+    """For each input that picks rows of a table of weights, such as token ids: how many rows there are."""
+    tables = {tensor.name: tensor.dims for tensor in model.graph.initializer}
+    origins = {value.name: value.name for value in true_inputs(model)}
+    limits: dict[str, int] = {}
+    for node in model.graph.node:
+        if node.op_type in _KEEPS_VALUES and node.input[0] in origins:
+            origins[node.output[0]] = origins[node.input[0]]
+        elif node.op_type == "Gather" and node.input[0] in tables and node.input[1] in origins:
+            axis = next((attribute.i for attribute in node.attribute if attribute.name == "axis"), 0)
+            name, rows = origins[node.input[1]], tables[node.input[0]][axis]
+            limits[name] = min(rows, limits.get(name, rows))
+    return limits
+
+
+def on_host(dtype: DType) -> DType:
+    """ONNX Runtime has next to no CPU kernels for bfloat16."""
+    return dtype_of("float32") if dtype.name == "bfloat16" else dtype
+
+
+def widen_bfloat16(model: onnx.ModelProto) -> None:
+    narrow, wide = onnx.TensorProto.BFLOAT16, onnx.TensorProto.FLOAT
+    for tensor in _tensors(model):
+        if tensor.data_type == narrow:
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
+    for graph in _graphs(model.graph):
+        for value in (*graph.input, *graph.output, *graph.value_info):
+            if value.type.tensor_type.elem_type == narrow:
+                value.type.tensor_type.elem_type = wide
+        for attribute in (attribute for node in graph.node for attribute in node.attribute):
+            if attribute.name in ("to", "dtype") and attribute.i == narrow:
+                attribute.i = wide
+
+
+class Reference:
+    """ONNX Runtime on the host. It changes the model that it is given."""
+
+    def __init__(self, model: onnx.ModelProto | Path) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4
+        threads = os.environ.get("OMP_NUM_THREADS", "")
+        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
+        path, model = (model, load(model, weights=False)) if isinstance(model, Path) else (None, model)
+        if path and weight_files(model, path):  # together they may be more than one message can hold
+            source: str | bytes = str(path)
+        else:
+            widen_bfloat16(model)
+            source = model.SerializeToString()
+        self._inputs = inputs_of(model)
+        self._session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
+
+    def __call__(self, inputs: Sequence[np.ndarray[Any, Any]]) -> list[np.ndarray[Any, Any]]:
+        feed = {
+            port.name: np.asarray(array, port.dtype.numpy) for port, array in zip(self._inputs, inputs, strict=True)
+        }
+        return list(self._session.run(None, feed))

@@ -1,0 +1,97 @@
+"""What a caller may give a model: NumPy arrays, device arrays and torch tensors."""
+
+import math
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ascendbench.dtypes import DType, dtype_of, to_array
+from ascendbench.inference.description import NodeType, Shape
+from ascendbench.runtime import DeviceBuffer
+
+Array = np.ndarray[Any, Any]
+
+
+class DeviceArray:
+    """A shape and a dtype for the start of a device buffer. Closing it closes the buffer."""
+
+    def __init__(self, buffer: DeviceBuffer, shape: Sequence[int], dtype: Any) -> None:
+        self.buffer, self.shape, self.dtype = buffer, tuple(shape), dtype_of(dtype).numpy
+        self.nbytes = math.prod(self.shape) * self.dtype.itemsize
+        if min(self.shape, default=0) < 0 or self.nbytes > buffer.nbytes:
+            raise ValueError(f"{self.dtype} of shape {self.shape} does not fit in a buffer of {buffer.nbytes} bytes")
+
+    def numpy(self) -> Array:
+        self.buffer.read_into(array := np.empty(self.shape, self.dtype))
+        return array
+
+    def close(self) -> None:
+        self.buffer.close()
+
+    def __enter__(self) -> "DeviceArray":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Operand(NamedTuple):
+    address: int
+    nbytes: int
+    capacity: int
+    shape: Shape
+    on_device: bool
+    owner: Any
+    """Keeps the memory alive."""
+
+
+def in_order(values: Any, nodes: Sequence[NodeType], what: str) -> Sequence[Any]:
+    """From one value, a sequence, or a mapping by name. CANN puts `node:index:` before an output's own name."""
+    if isinstance(values, Mapping):
+        keys = [
+            next((key for key in values if node.name == key or node.name.endswith(f":{key}")), None) for node in nodes
+        ]
+        keys = [node.name if node.name in values else key for node, key in zip(nodes, keys, strict=True)]
+        if set(keys) != set(values):
+            raise ValueError(f"the model's {what}s are {[node.name for node in nodes]}, not {list(values)}")
+        return [values[key] for key in keys]
+    listed = list(values) if isinstance(values, list | tuple) else [values]
+    if len(listed) != len(nodes):
+        raise ValueError(f"the model's {what}s are {[node.name for node in nodes]}, and {len(listed)} were given")
+    return listed
+
+
+def _check(
+    subject: str, found: Any, dtype: DType, device: int | None = None, expected_device: int | None = None
+) -> None:
+    if found != dtype.numpy:
+        raise TypeError(f"{subject} is {found}, and must be {dtype}")
+    if device != expected_device:
+        raise ValueError(f"{subject} is on device {device}, and the model is on device {expected_device}")
+
+
+def operand(value: Any, node: NodeType, dtype: DType, device: int, is_output: bool = False) -> Operand:
+    torch = sys.modules.get("torch")
+    subject = f"the {'output' if is_output else 'input'} {node.name}"
+    if torch and isinstance(value, torch.Tensor):
+        if value.device.type == "npu":
+            _check(subject, dtype_of(value.dtype).numpy, dtype, value.device.index, device)
+            if is_output and not value.is_contiguous():
+                raise ValueError(f"{subject} must be contiguous")
+            value = value.contiguous()
+            torch.npu.current_stream(value.device).synchronize()  # the model runs on no stream of torch's
+            return Operand(value.data_ptr(), value.nbytes, value.nbytes, tuple(value.shape), True, value)
+        if value.is_cpu:
+            value = to_array(value)
+    if isinstance(value, DeviceArray):
+        _check(subject, value.dtype, dtype, getattr(value.buffer._scope, "index", device), device)
+        return Operand(value.buffer.address, value.nbytes, value.buffer.nbytes, value.shape, True, value)
+    if not isinstance(value, np.ndarray | np.generic):
+        raise TypeError(f"{subject} must be a NumPy array, a DeviceArray or a tensor, not {type(value).__name__}")
+    _check(subject, value.dtype, dtype)
+    if is_output and not (value.flags.c_contiguous and value.flags.writeable):
+        raise ValueError(f"{subject} must be writable and C-contiguous")
+    array = np.asarray(value, order="C")
+    return Operand(array.ctypes.data, array.nbytes, array.nbytes, array.shape, False, array)

@@ -1,0 +1,1 @@
+"""Whole models: offline through ACL and pyACL, and eager through torch."""

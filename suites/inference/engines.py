@@ -1,0 +1,78 @@
+"""The three ways of running a built-in model, each as a function from an array on the host to another."""
+
+import contextlib
+import copy
+import functools
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+import torch
+
+from ascendbench.dtypes import to_array
+from ascendbench.inference import AclInference, convert, error_of, export_onnx, has_atc, tolerance_for
+from ascendbench.runtime import has_pyacl
+from ascendbench.testing import Device, by_level, extra_time, require
+
+from .networks import NETWORKS, module_of
+
+Array = np.ndarray[Any, Any]
+Engine = Callable[[Array], Array]
+
+BINDINGS: dict[str, Any] = {"acl": "ctypes", "pyacl": "pyacl"}
+OFFLINE_ENGINES = [pytest.param(name, marks=pytest.mark.cann) for name in BINDINGS]
+ENGINES = [*OFFLINE_ENGINES, "torch"]
+BATCHES = by_level(quick=(1, 4), standard=(1, 16), full=(1, 8, 32))
+PRECISION_MODES = {"float16": "fp16", "float32": "origin", "bfloat16": "mixed_bfloat16"}
+CONVERSION_SECONDS = 3600
+
+
+def require_engine(engine: str, converts: bool = True) -> None:
+    if engine == "pyacl" and not has_pyacl():
+        pytest.skip("this CANN install has no pyACL")
+    if engine in BINDINGS and converts and not has_atc():
+        pytest.skip("this CANN install has no atc")
+
+
+@functools.cache
+def offline_model(network: str, dtype: str) -> Path:
+    with extra_time(CONVERSION_SECONDS), tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, f"{network}.onnx")
+        export_onnx(module_of(network), {"x": NETWORKS[network].inputs(2)}, path, variable={"x": [0]})
+        return convert(path, batch_sizes=BATCHES, precision=PRECISION_MODES[dtype])
+
+
+@contextlib.contextmanager
+def running(device: Device, engine: str, network: str, dtype: str) -> Iterator[Engine]:
+    require(device, f"matmul:{dtype}")
+    require_engine(engine)
+    if engine in BINDINGS:
+        with AclInference(offline_model(network, dtype), device.process_index, binding=BINDINGS[engine]) as session:
+            yield lambda array: session(array)[0]
+        return
+    module = copy.deepcopy(module_of(network)).to(getattr(torch, dtype)).to(device)
+
+    def eager(array: Array) -> Array:
+        x = torch.from_numpy(array)
+        return to_array(module((x.to(getattr(torch, dtype)) if x.is_floating_point() else x).to(device)))
+
+    yield eager
+
+
+@functools.cache
+def case(network: str, batch: int, seed: int = 0) -> tuple[Array, Array]:
+    """Inputs, and the outputs of the model in float64 on the host."""
+    x = NETWORKS[network].inputs(batch, seed)
+    with extra_time(CONVERSION_SECONDS):
+        return x.numpy(), copy.deepcopy(module_of(network)).double()(x.double() if x.is_floating_point() else x).numpy()
+
+
+def assert_accurate(result: Array, expected: Array, dtype: str) -> None:
+    error, tolerance = error_of(result, expected), tolerance_for(PRECISION_MODES[dtype], result.dtype.name)
+    assert error.relative <= tolerance, (
+        f"the output is off by {error.relative:.2g} of its largest value, and {dtype} allows {tolerance:g} "
+        f"(cosine {error.cosine:.6f})"
+    )

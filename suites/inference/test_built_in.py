@@ -1,0 +1,100 @@
+"""The built-in models: accuracy and speed."""
+
+import functools
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any
+
+import pytest
+
+from ascendbench.inference import AclInference
+from ascendbench.testing import Device, Measure, assert_same_bytes, by_level
+
+from .engines import BATCHES, ENGINES, assert_accurate, case, offline_model, require_engine, running
+
+DTYPES = by_level(quick=["float16", "float32"], standard=["float16", "float32", "bfloat16"])
+BUDGET = by_level(quick=0.03, standard=1.0, full=3.0)
+
+each_network = pytest.mark.parametrize("network", ["resnet", "encoder"])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("engine", ENGINES)
+@each_network
+def test_model(device: Device, measure: Measure, network: str, engine: str, dtype: str) -> None:
+    """A wrong result on every device points at atc or CANN's operator package, and on one at that device."""
+    with running(device, engine, network, dtype) as run:
+        for batch in BATCHES:
+            inputs, expected = case(network, batch)
+            first = run(inputs)
+            assert_accurate(first, expected, dtype)
+
+            measure(
+                functools.partial(run, inputs),
+                items=batch if batch > 1 else None,  # latency for one item, and throughput for more
+                variant=f"batch {batch}",
+                size=batch,
+                clock="host",
+                budget=BUDGET,
+                headline=f"{network} offline in float16"
+                if (engine, dtype, batch) == ("acl", "float16", BATCHES[-1])
+                else None,
+            )
+
+            assert_same_bytes(run(inputs).tobytes(), first.tobytes())  # the same inputs give the same bits
+
+
+@pytest.mark.cann
+@pytest.mark.exclusive
+@each_network
+def test_load(device: Device, measure: Measure, network: str) -> None:
+    """A slow load points at the disk or the host link."""
+    require_engine("acl")
+    path, seconds = offline_model(network, "float16"), []
+    inputs, expected = case(network, 1)
+    for _ in range(3):
+        began = time.perf_counter()
+        with AclInference(path, device.process_index) as session:
+            seconds.append(time.perf_counter() - began)
+            assert_accurate(session(inputs)[0], expected, "float16")
+
+    measure.record("load time", 1e3 * sorted(seconds)[1], "ms", better="lower", method="host clock; median of 3")
+
+
+@pytest.mark.cann
+@each_network
+def test_pipeline(device: Device, measure: Measure, network: str) -> None:
+    """Results that are wrong only here point at the order of work across streams."""
+    require_engine("acl")
+    cases = [case(network, BATCHES[-1], seed) for seed in range(2)] * 4
+    with AclInference(offline_model(network, "float16"), device.process_index) as session:
+        results: list[Any] = []
+
+        def work() -> None:
+            results[:] = session.pipeline(inputs for inputs, _ in cases)
+
+        measure(work, items=len(cases) * BATCHES[-1], clock="host", budget=BUDGET)
+
+    for (result,), (_, expected) in zip(results, cases, strict=True):
+        assert_accurate(result, expected, "float16")
+
+
+@pytest.mark.parametrize("engine", [ENGINES[0], ENGINES[-1]])
+def test_all_devices_together(devices: list[Device], measure: Measure, engine: str) -> None:
+    """Less than the devices give one by one points at the host: its cores, its memory or a PCIe switch."""
+    inputs, expected = case("resnet", BATCHES[-1])
+    with ExitStack() as stack, ThreadPoolExecutor(len(devices)) as pool:
+        engines = [stack.enter_context(running(device, engine, "resnet", "float16")) for device in devices]
+        results: list[Any] = []
+
+        def work() -> None:
+            results[:] = pool.map(lambda run: [run(inputs) for _ in range(2)][-1], engines)
+
+        measure(work, items=2 * len(devices) * len(inputs), clock="host", budget=BUDGET)
+
+    for device, result in zip(devices, results, strict=True):
+        try:
+            assert_accurate(result, expected, "float16")
+        except AssertionError as error:
+            pytest.fail(f"on device {device.id}, {error}")

@@ -1,0 +1,44 @@
+"""The models of `--model` and of the config."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+
+from ascendbench.inference.workload import Workload, is_onnx
+from ascendbench.testing import Device, Measure, Notes, assert_same_bytes, configured, extra_time
+
+from .engines import BINDINGS, CONVERSION_SECONDS, OFFLINE_ENGINES, require_engine
+
+if configured().model:
+
+    @pytest.mark.parametrize("engine", OFFLINE_ENGINES)
+    @pytest.mark.parametrize("model", configured().model, ids=lambda model: model.name)
+    def test_your_model(device: Device, measure: Measure, notes: Notes, model: Any, engine: str) -> None:
+        """An error on every device points at the conversion or its precision mode, and on one at that device."""
+        require_engine(engine, converts=is_onnx(Path(model.file)))
+        given = {"inputs": model.inputs, "input_shape": model.input_shape, "precision": model.precision}
+        workload = Workload(Path(model.file), onnx=model.onnx and Path(model.onnx), **given)
+        with extra_time(CONVERSION_SECONDS):
+            path, began = workload.offline_model(), time.perf_counter()
+            session = workload.open(path, device.process_index, BINDINGS[engine])
+        with session:
+            measure.record("load time", 1e3 * (time.perf_counter() - began), "ms", better="lower", method="host clock")
+            if not workload.has_reference:
+                notes.warn(f"The accuracy of {model.name} is not checked: name its ONNX in a [[model]] table.")
+            for name, inputs in workload.samples():
+                outputs = session(inputs)
+                with extra_time(CONVERSION_SECONDS):
+                    errors = workload.errors(inputs, outputs) if workload.has_reference else []
+                for node, output, error in zip(session.outputs, outputs, errors, strict=False):
+                    allowed = workload.tolerance(output) if model.tolerance is None else model.tolerance
+                    off = f"{node.name} is off by {error.relative:.2g} of its largest value"
+                    assert error.relative <= allowed, f"on {name}, {off}, and {allowed:g} is allowed"
+
+            latency = measure(lambda: session(inputs), clock="host")
+            items = np.shape(inputs[0])[:1] or (1,)
+            measure.record("rate", items[0] / latency.median, "items/s", better="higher", method=latency.method)
+            for again, output in zip(session(inputs), outputs, strict=True):
+                assert_same_bytes(again.tobytes(), output.tobytes())
