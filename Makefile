@@ -1,5 +1,6 @@
 PYTHON ?= python3
 TORCH ?= 2.13.0
+JOBS ?= 2
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
@@ -13,7 +14,7 @@ run: $(READY)
 	$(BIN)/ascendbench run $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest tests -m "not acceptance" $(ARGS)
+	$(BIN)/pytest tests -m "not acceptance" -n $(JOBS) --dist loadscope $(ARGS)
 
 acceptance: $(READY)
 	$(BIN)/pytest tests -m acceptance $(ARGS)

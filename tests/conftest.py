@@ -9,7 +9,7 @@ pytest.register_assert_rewrite("product")
 
 @pytest.fixture(scope="session", autouse=True)
 def _cache(tmp_path_factory):
-    """Each run of the tests builds its own emulator and converts its own models."""
+    """The tests build their own emulator and convert their own models."""
     if "XDG_CACHE_HOME" not in os.environ:
         os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
         os.environ.setdefault("PIP_CACHE_DIR", os.path.expanduser("~/.cache/pip"))

@@ -19,7 +19,7 @@ from ascendbench.harness.schedule import Head, Incidents, startable
 from ascendbench.results.model import Outcome, name_devices
 from ascendbench.runtime.inventory import Card
 
-_START_SECONDS = 300.0  # importing torch from a network file system, and collecting
+START_SECONDS = 300.0  # importing torch from a network file system, and collecting
 _LEAST_PROBE_SECONDS = 60.0  # opening a card and loading its first operator
 _STOP_SECONDS = 20.0
 _HEAD_STATES = {State.IDLE: "idle", State.RUNNING: "running"}
@@ -79,7 +79,7 @@ class Dispatcher:
             lane.cards, lane.needs_worker = self._usable(lane.cards), False
             if lane.cards or lane.queue or self._ledger.plan is None:
                 lane.worker = self._spawn(lane.cards)
-                lane.enter(State.STARTING, _START_SECONDS)
+                lane.enter(State.STARTING, START_SECONDS)
         elif lane.state is State.IDLE and not lane.queue and lane.worker:
             lane.worker.send(Stop())
             lane.enter(State.STOPPING, _STOP_SECONDS)

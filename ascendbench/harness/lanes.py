@@ -12,8 +12,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from ascendbench.harness import protocol
-from ascendbench.harness.children import Child, read_log
 from ascendbench.harness.protocol import Assignment, FromWorker, Planned, ToWorker
+from ascendbench.processes.child import Child, read_log
 from ascendbench.runtime.inventory import Card
 
 
@@ -30,20 +30,20 @@ class Worker:
     def __init__(self, assignment: Assignment, environment: Mapping[str, str], leases: Sequence[int]) -> None:
         self.connection: Connection
         self.connection, theirs = Pipe()
+        self._log = Path(assignment.log)
         with theirs:
-            keep = [theirs.fileno(), *leases]
-            self._child = Child("ascendbench.harness.worker", [str(keep[0])], environment, Path(assignment.log), keep)
+            self._child = Child("ascendbench.harness.worker", [], environment, self._log, [theirs.fileno(), *leases])
         self._log_start = 0
         self.send(assignment)
 
     def send(self, order: ToWorker) -> None:
-        self._log_start = self._child.log.stat().st_size
+        self._log_start = self._log.stat().st_size
         with contextlib.suppress(OSError):  # its death is noticed at the next `receive`
             protocol.send(self.connection, order)
 
     def receive(self) -> FromWorker | None:
         """Without blocking. Raises EOFError, saying how, once the process has ended."""
-        alive = self._child.alive
+        alive = self._child.status is None
         try:
             if self.connection.poll():
                 return protocol.receive_news(self.connection)
@@ -55,7 +55,7 @@ class Worker:
 
     def output(self) -> str:
         """Since the last order."""
-        return read_log(self._child.log, self._log_start)
+        return read_log(self._log, self._log_start)
 
     def dump_stacks(self) -> None:
         self._child.signal(signal.SIGUSR1)

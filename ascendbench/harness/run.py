@@ -21,7 +21,7 @@ from ascendbench.cann.install import find_install, is_before_8_2
 from ascendbench.emulator.layout import SAMPLE_CONFIG
 from ascendbench.emulator.machine import VARIABLE
 from ascendbench.errors import InputError, StackError
-from ascendbench.harness.dispatch import Dispatcher
+from ascendbench.harness.dispatch import START_SECONDS, Dispatcher
 from ascendbench.harness.lanes import Worker
 from ascendbench.harness.leases import Leases
 from ascendbench.harness.ledger import Ledger, Obstacle
@@ -29,6 +29,8 @@ from ascendbench.harness.protocol import Assignment, Done
 from ascendbench.harness.settings import Settings, read_config
 from ascendbench.harness.survey import survey
 from ascendbench.harness.targets import Target, restrict, target_environment
+from ascendbench.processes.fork_server import fork_server
+from ascendbench.processes.forks import SERVER
 from ascendbench.results.exports import EXPORTS, write_all
 from ascendbench.results.files import load_report
 from ascendbench.results.journal import Journal
@@ -36,6 +38,8 @@ from ascendbench.results.model import Device, Host, Report, counted, name_device
 from ascendbench.runtime.inventory import Card, Inventory
 
 _SCRATCH = ".ascendbench-scratch"
+_PRELOADED = ("torch", "pytest", "hypothesis")
+_PRELOADED_FOR_NPU = ("torch_npu", "torch._dynamo")  # the emulator's first operator would import the second
 
 
 class Observer(Protocol):
@@ -257,4 +261,10 @@ class Run:
             return Worker(assignment, restrict(self._environment, self._target, visible), descriptors)
 
         on_host_cores = inventory.emulated and not inventory.modelled_clock
-        return Dispatcher(self._ledger, cards, spawn, self._settings.check_deadline, on_host_cores, should_stop).run()
+        with contextlib.ExitStack() as stack:
+            self._environment.pop(SERVER, None)  # it would be that of a run around this one
+            if inventory.emulated or backend == "cpu":  # a vendor's driver may not survive a fork
+                modules = [*_PRELOADED, *(_PRELOADED_FOR_NPU if backend == "npu" else ())]
+                server = fork_server(modules, self._environment, self._scratch / "server.log", START_SECONDS)
+                self._environment.update(stack.enter_context(server))
+            return Dispatcher(self._ledger, cards, spawn, settings.check_deadline, on_host_cores, should_stop).run()

@@ -4,7 +4,6 @@ import contextlib
 import importlib.util
 import inspect
 import json
-import subprocess
 import sys
 import traceback
 from collections.abc import Callable
@@ -13,28 +12,24 @@ from multiprocessing.connection import Connection
 from types import ModuleType
 from typing import Any
 
-from ascendbench.harness.children import describe_ending, python_command
+from ascendbench.processes.child import Child, inherited_descriptors
 
 _EXIT_SECONDS = 60.0
 
 
 class Helper:
-    """One process. It stays in the worker's process group, and so ends with the worker at the latest."""
+    """One process. It ends with the worker at the latest."""
 
-    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...], fresh: bool) -> None:
         if not function.__qualname__.isidentifier():
             raise TypeError(f"spawn needs a function at the top level of a module, and {function!r} is none")
         self._name = function.__name__
-        order = json.dumps([sys.path, function.__module__, inspect.getfile(function), function.__name__, arguments])
+        order = json.dumps([sys.path, function.__module__, inspect.getfile(function), self._name, arguments])
         self._connection, theirs = Pipe()
         with theirs:
-            command = python_command(__name__, [str(theirs.fileno())])
-            self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()])
+            self._child = Child(__name__, keep=[theirs.fileno()], fresh=fresh)
         self._connection.send_bytes(order.encode())
-
-    @property
-    def pid(self) -> int:
-        return self._process.pid
+        self.pid = self._child.pid
 
     def receive(self) -> Any:
         """What the function yields next, or returns. Its failed assertion is raised here as one."""
@@ -54,26 +49,23 @@ class Helper:
         """What the function returns, once its process has ended well."""
         value = self.receive()
         ending = self._ending()
-        if self._process.returncode != 0:
+        if self._child.status != 0:
             raise RuntimeError(f"after {self._name} had returned, its process {ending}")
         return value
 
     def kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
+        self._child.close()
         self._connection.close()
 
     def _ending(self) -> str:
-        try:
-            status = self._process.wait(_EXIT_SECONDS)
-        except subprocess.TimeoutExpired:
-            return f"did not exit within {_EXIT_SECONDS:g} s"
-        return describe_ending(status)
+        self._child.wait(_EXIT_SECONDS)
+        return self._child.ending
 
 
 class Spawn(contextlib.ExitStack):
-    def __call__(self, function: Callable[..., Any], *arguments: Any) -> Helper:
-        helper = Helper(function, arguments)
+    def __call__(self, function: Callable[..., Any], *arguments: Any, fresh: bool = False) -> Helper:
+        """Unless it must be `fresh`, the process may have imported torch and torch_npu already."""
+        helper = Helper(function, arguments, fresh)
         self.callback(helper.kill)
         return helper
 
@@ -114,4 +106,4 @@ def _serve(descriptor: int) -> None:
 
 
 if __name__ == "__main__":
-    _serve(int(sys.argv[1]))
+    _serve(inherited_descriptors()[0])

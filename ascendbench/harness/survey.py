@@ -13,7 +13,7 @@ import msgspec
 
 from ascendbench.cann import Cann
 from ascendbench.errors import StackError
-from ascendbench.harness.children import Child
+from ascendbench.processes.child import Child, read_log
 from ascendbench.runtime.inventory import Card, Inventory, take_inventory
 
 _DEADLINE = 90.0
@@ -29,12 +29,12 @@ def survey(backend: str, environment: Mapping[str, str], scratch: Path) -> Inven
         return Inventory(cards=[Card(id=0, index=0, name=f"CPU ({platform.machine()})")])
     answer_file = scratch / "survey.json"
     answer_file.unlink(missing_ok=True)
-    with Child(__name__, [backend, str(answer_file)], environment, scratch / "survey.log") as child:
+    with Child(__name__, [backend, str(answer_file)], environment, log := scratch / "survey.log", fresh=True) as child:
         ended = child.wait(_DEADLINE)
     if not answer_file.exists():
         how = child.ending if ended else f"gave no answer in {_DEADLINE:.0f} s"
         raise StackError(
-            f"The process that lists the devices {how}. {child.last_words()}".strip(),
+            f"The process that lists the devices {how}. {next(reversed(read_log(log).splitlines()), '')}".strip(),
             "Check that the driver works (`npu-smi info` or `nvidia-smi`) and that the toolkit's version fits it.",
         )
     answer = msgspec.json.decode(answer_file.read_bytes(), type=_Answer)

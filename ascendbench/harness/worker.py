@@ -3,13 +3,13 @@
 import faulthandler
 import importlib
 import signal
-import sys
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 from ascendbench.harness import advice, protocol
 from ascendbench.harness.numa import bind_near
+from ascendbench.processes.child import inherited_descriptors
 
 _DEVICE_CLASSES = {
     "cpu": ("device", "Device"),
@@ -65,4 +65,4 @@ def _main(descriptor: int) -> None:
 
 
 if __name__ == "__main__":
-    _main(int(sys.argv[1]))
+    _main(inherited_descriptors()[0])

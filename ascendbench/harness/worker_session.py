@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from ascendbench.backends.device import Device
 from ascendbench.harness import advice, protocol
-from ascendbench.harness.children import read_log
 from ascendbench.harness.context import CURRENT
 from ascendbench.harness.fixtures import MEASURE, NOTES, Fixtures
 from ascendbench.harness.identity import command_to_repeat, describe, suite_and_module
 from ascendbench.harness.outcomes import Phase, conclude, explain, skip_reason
 from ascendbench.harness.plugin import WORKER
 from ascendbench.harness.suites import suite_rank
+from ascendbench.processes.child import read_log
 from ascendbench.results.model import FAILURES, Check
 
 # These act in the controller, on the results of all workers.

@@ -30,6 +30,7 @@ class Port:
     def __init__(self, context: Context, owner: Resource, dataset: int, node: NodeType, allocated_by_acl: bool) -> None:
         self.node, self._context, self._calls, self._owner = node, context, context._calls, owner
         self.memory: DeviceBuffer | None = None if allocated_by_acl else self._allocate(max(node.size, 1))
+        self._lent = 0
         self.bound = self._own()
         """The address and the capacity that ACL has been told."""
         buffer = self._calls.demand("aclCreateDataBuffer", *self.bound)
@@ -68,12 +69,17 @@ class Port:
             if operand.nbytes:
                 self._calls.aclrtMemcpy(*self.bound, operand.address, operand.nbytes, kind)
 
+    def allocated(self) -> int:
+        """The address of what ACL allocated for an output, or 0."""
+        self._lent = self._lent or self._calls.aclGetDataBufferAddr(self.buffer) or 0
+        return self._lent
+
     def reclaim(self) -> None:
-        """Frees what ACL allocated for an output."""
-        if self.memory is None and (address := self._calls.aclGetDataBufferAddr(self.buffer)):
-            self.bound = (-1, -1)
-            self._bind((0, 0))
-            self._calls.aclrtFree(address)
+        if self.memory is None and self.bound == (0, 0):
+            address, self._lent = self.allocated(), 0
+            self.bound = (-1, -1)  # until the next call resets it, the data buffer holds a dead address
+            if address:
+                self._calls.aclrtFree(address)
 
 
 class Datasets(Resource):
@@ -133,7 +139,9 @@ class Datasets(Resource):
         """Its address and bytes."""
         port, nbytes = self.outputs[index], math.prod(shape) * dtype.itemsize
         if port.memory is None:
-            return self._calls.demand("aclGetDataBufferAddr", port.buffer) if nbytes else 0, nbytes
+            if not port.allocated() and nbytes:
+                raise self._calls.error("aclGetDataBufferAddr", 0)
+            return port.allocated(), nbytes
         if nbytes > port.bound[1]:
             raise RuntimeError(f"the output {port.node.name} has the shape {shape}, and only {port.bound[1]} bytes")
         return port.bound[0], nbytes

@@ -86,7 +86,7 @@ def operand(value: Any, node: NodeType, dtype: DType, device: int, is_output: bo
         if value.is_cpu:
             value = to_array(value)
     if isinstance(value, DeviceArray):
-        _check(subject, value.dtype, dtype, getattr(value.buffer._scope, "index", device), device)
+        _check(subject, value.dtype, dtype, value.buffer._scope.index, device)
         return Operand(value.buffer.address, value.nbytes, value.buffer.nbytes, value.shape, True, value)
     if not isinstance(value, np.ndarray | np.generic):
         raise TypeError(f"{subject} must be a NumPy array, a DeviceArray or a tensor, not {type(value).__name__}")

@@ -13,7 +13,7 @@ from ascendbench.runtime.buffers import MAX_BYTES, DeviceBuffer, PinnedBuffer
 from ascendbench.runtime.ipc import PAGE_BYTES, Export, IpcHandle, open_export
 from ascendbench.runtime.kernels import MAGIC_BY_CORE, Binary, Core
 from ascendbench.runtime.resources import Resource, run_all, whole_number
-from ascendbench.runtime.scope import Scope, closing_on_error, current_handle, milliseconds
+from ascendbench.runtime.scope import Scope, closing_on_error, current_handle, handle_to_return_to, milliseconds
 from ascendbench.runtime.streams import Event, Stream
 
 # By (shareable, peer). Only huge pages are sure to lie on the page boundaries that an export needs.
@@ -35,7 +35,7 @@ class Context(Scope):
 
     def __init__(self, parent: Resource | None, calls: Calls, index: int) -> None:
         self.index = index
-        before = current_handle(calls)
+        before = handle_to_return_to(calls, index)
         super().__init__(parent, calls, self._open(calls))
         if before and before != self._handle:
             with closing_on_error(self):

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -24,6 +25,16 @@ def current_handle(calls: Calls) -> int:
         return 0
 
 
+def handle_to_return_to(calls: Calls, index: int) -> int:
+    """The thread's context. torch_npu adopts whichever it finds, so beside it a thread that has none is given the
+    device's default context, which lasts, and not left in one that may be closed."""
+    handle = current_handle(calls)
+    if handle or "torch_npu" not in sys.modules:
+        return handle
+    calls.aclrtSetDevice(index)
+    return current_handle(calls)
+
+
 def milliseconds(timeout: float) -> int:
     """Rounded up, since ACL refuses 0."""
     if not 0 <= timeout <= 2e6:
@@ -44,6 +55,8 @@ def closing_on_error(resource: Resource) -> Iterator[None]:
 class Scope(Resource):
     """The part of a context that its objects need."""
 
+    index: int
+
     def __init__(self, parent: Resource | None, calls: Calls, handle: int) -> None:
         super().__init__(parent, handle)
         self._calls = calls
@@ -59,7 +72,7 @@ class Scope(Resource):
     @contextlib.contextmanager
     def current(self) -> Iterator[None]:
         """Binds the calling thread to it for a while. ACL cannot unbind, so a thread that had no context keeps it."""
-        handle, before = self._live(), current_handle(self._calls)
+        handle, before = self._live(), handle_to_return_to(self._calls, self.index)
         if before != handle:
             self._calls.aclrtSetCurrentContext(handle)
         try:

@@ -18,7 +18,7 @@ THREADS = 4
 
 def test_lifecycle(device: Device, binding: str, spawn: Spawn) -> None:
     """A failure to start, reset or end points at the driver, or at a CANN that does not fit it."""
-    spawn(live_and_end, binding, device.process_index).result()
+    spawn(live_and_end, binding, device.process_index, fresh=True).result()
 
 
 def test_facts(device: Device, runtime: Runtime) -> None:

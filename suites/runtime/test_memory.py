@@ -141,7 +141,7 @@ def test_sharing_with_another_process(device: Device, spawn: Spawn) -> None:
     with Runtime() as runtime, runtime.context(device.process_index) as context:
         buffer = context.allocate(len(data), shareable=True)
         buffer.write(data.numpy())
-        importer = spawn(invert_shared, device.process_index)
+        importer = spawn(invert_shared, device.process_index, fresh=True)
         try:
             export = context.export(buffer, [importer.receive()])
         except MissingFunctionError:

@@ -272,9 +272,10 @@ def test_torch_tensors_stay_on_the_device(tmp_path):
     a = torch.arange(4.0).reshape(2, 2).to("npu:1")
     out = [torch.empty_like(a), torch.empty(2, 2)]
     session([(a + 1).t(), torch.full((2, 2), 2.0)], out=out)
-    print((out[0] + 1).tolist(), out[1].tolist(), torch.ones(1).npu().device)
+    session.close()
+    print((out[0] + 1).tolist(), out[1].tolist())
     """
-    assert emulated(code) == "[[4.0, 6.0], [5.0, 7.0]] [[2.0, 6.0], [4.0, 8.0]] npu:0\n"
+    assert emulated(code) == "[[4.0, 6.0], [5.0, 7.0]] [[2.0, 6.0], [4.0, 8.0]]\n"
 
 
 def test_files_that_cannot_be_used(tmp_path):

@@ -15,7 +15,8 @@ def test_users_models(tmp_path):
     machine = ["--emulator-cann=8.1.RC1", "--fault=wrong-model@1"]
     assert command(*ASCENDBENCH, "convert", onnx, "-o", tmp_path / "m.om", *machine).returncode == 0
     config = f"""
-    model = ["{onnx.name}", "m.om", {{ file = "m.om", name = "checked", onnx = "{onnx.name}", input-shape = "ids:3,5" }}]
+    model = ["{onnx.name}", "m.om",
+        {{ file = "m.om", name = "checked", onnx = "{onnx.name}", input-shape = "ids:3,5" }}]
     """
     extra = ["-k", "your_model and not pyacl"]
     run = Run(tmp_path, "inference", "--config", write(tmp_path / "c.toml", config), *machine, pytest_args=extra).wait(

@@ -1,0 +1,1 @@
+"""Starting child processes. It uses the standard library alone."""
