@@ -14,7 +14,7 @@ run: $(READY)
 	$(BIN)/ascendbench run $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest tests -m "not acceptance" -n $(JOBS) --dist loadscope $(ARGS)
+	$(BIN)/pytest tests -m "not acceptance" -n $(JOBS) --dist loadfile $(ARGS)
 
 acceptance: $(READY)
 	$(BIN)/pytest tests -m acceptance $(ARGS)

@@ -10,7 +10,7 @@ from ascendbench.emulator.machine import VARIABLE
 from benchmarks.commands import ASCENDBENCH
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-NAMES = ("quick_run", "runtime_calls", "casts", "minilm")
+NAMES = ("quick_run", "runtime_calls", "casts", "minilm", "handles", "pipelines")
 
 
 def all_met(name: str) -> bool:
@@ -35,4 +35,5 @@ def main() -> int:
     return 1 if missed else 0
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

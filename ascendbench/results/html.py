@@ -21,7 +21,7 @@ def _pair_matrices(report: Report) -> list[_Matrix]:
     for check in report.checks:
         for metric in check.metrics if len(check.devices) == 2 else []:
             found[f"{check.id}: {metric.name}, {metric.unit}"][tuple(check.devices)] = digest.figure(metric.value)
-    return [_Matrix(*item) for item in found.items()]
+    return [_Matrix(*item) for item in found.items() if len(item[1]) > 1]  # not a check of all devices
 
 
 def render_html(report: Report) -> str:

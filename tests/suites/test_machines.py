@@ -16,7 +16,9 @@ def test_cpu(tmp_path):
     assert (run.report["emulated"], run.report["notice"], "EMULATED" in run.text) == (False, None, False)
     assert {check["suite"] for check in run.checks() if check["outcome"] == "passed"} == {
         "compute",
+        "dataflow",
         "dtypes",
+        "sharing",
         "inference",
         "transfer",
     }

@@ -1,0 +1,185 @@
+"""Exporting a tensor's storage and importing it in another process: NPU IPC, CUDA IPC, and shared host memory.
+
+A device's storage is exported once for each importer. torch keeps a counter for each export, in a file under /dev/shm,
+and holds the memory until the importer has counted it down. Host memory is an anonymous file, reached through /proc.
+"""
+
+import contextlib
+import itertools
+import mmap
+import os
+import re
+import weakref
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from ascendbench.processes.janitor import removals, remove_at_exit, remove_now
+
+_SHARED_FOLDER = Path("/dev/shm")
+_COUNTERS_START = 64
+_FILE_NAME = "ascendbench-tensors"
+_ALIGNMENT = 64
+_VISIBILITY = {"npu": "ASCEND_RT_VISIBLE_DEVICES", "cuda": "CUDA_VISIBLE_DEVICES"}
+
+
+class DeviceHandle(msgspec.Struct, array_like=True, tag="device"):
+    """The last seven of torch's eight fields."""
+
+    memory: bytes
+    nbytes: int
+    offset: int
+    counter_file: bytes
+    counter_slot: int
+    event: bytes
+    waits_for_event: bool
+
+
+class HostHandle(msgspec.Struct, array_like=True, tag="host"):
+    process: int
+    descriptor: int
+    inode: int
+    nbytes: int
+    offset: int
+
+
+Handle = DeviceHandle | HostHandle
+
+_host_files: dict[int, tuple[int, int, int]] = {}
+"""By the address of a mapping that this process made: its descriptor, inode and size."""
+_host_imports: weakref.WeakValueDictionary[tuple[int, int], mmap.mmap] = weakref.WeakValueDictionary()
+
+
+def with_index(device: torch.device) -> torch.device:
+    if device.type in _VISIBILITY and device.index is None:
+        return torch.device(device.type, torch.get_device_module(device.type).current_device())
+    return device
+
+
+def logic_name(device: torch.device) -> str:
+    """The same in processes that see different sets of devices."""
+    if device.type not in _VISIBILITY:
+        return device.type
+    listed = os.environ.get(_VISIBILITY[device.type], "").split(",")
+    return f"{device.type}:{(listed[device.index] if device.index < len(listed) else '').strip() or device.index}"
+
+
+def only_visible(device: torch.device) -> dict[str, str]:
+    """For the environment of a process in which that device is to be the only one."""
+    return {_VISIBILITY[device.type]: logic_name(device).partition(":")[2]} if device.type in _VISIBILITY else {}
+
+
+def synchronize(device: torch.device) -> None:
+    if device.type in _VISIBILITY:
+        torch.get_device_module(device.type).synchronize(device)
+
+
+def _forget_file(address: int, descriptor: int) -> None:
+    if _host_files.get(address, (-1,))[0] == descriptor:
+        del _host_files[address]
+    os.close(descriptor)
+
+
+def shareable_storages(sizes: Sequence[int], device: torch.device) -> list[torch.UntypedStorage]:
+    """New ones, none of size 0. On the host they lie in one file, which goes with the last of them."""
+    if device.type != "cpu" or not sizes:
+        return [torch.empty(size, dtype=torch.uint8, device=device).untyped_storage() for size in sizes]
+    padded = [size + -size % _ALIGNMENT for size in sizes]
+    descriptor = os.memfd_create(_FILE_NAME)
+    try:
+        os.ftruncate(descriptor, sum(padded))
+        memory = mmap.mmap(descriptor, 0)
+    except OSError:
+        os.close(descriptor)
+        raise
+    starts = itertools.accumulate(padded, initial=0)
+    storages = [_part_of(memory, start, size) for start, size in zip(starts, sizes, strict=False)]
+    _host_files[storages[0].data_ptr()] = descriptor, os.fstat(descriptor).st_ino, sum(padded)
+    weakref.finalize(memory, _forget_file, storages[0].data_ptr(), descriptor)
+    return storages
+
+
+def _part_of(memory: mmap.mmap, offset: int, nbytes: int) -> torch.UntypedStorage:
+    return torch.frombuffer(memory, dtype=torch.uint8, count=nbytes, offset=offset).untyped_storage()
+
+
+def _host_handle(storage: torch.UntypedStorage) -> HostHandle | None:
+    for start, (descriptor, inode, size) in list(_host_files.items()):
+        if 0 <= (offset := storage.data_ptr() - start) < size:
+            return HostHandle(os.getpid(), descriptor, inode, storage.nbytes(), offset)
+    return None
+
+
+def is_shareable(storage: torch.UntypedStorage) -> bool:
+    return storage.device.type != "cpu" or _host_handle(storage) is not None
+
+
+def _counter_path(handle: DeviceHandle) -> Path:
+    return _SHARED_FOLDER / os.path.basename(handle.counter_file.decode())
+
+
+def export_storage(storage: torch.UntypedStorage) -> Handle:
+    """For one importer, who sees all that the current stream has written. The storage is not empty."""
+    if storage.device.type == "cpu":
+        if (found := _host_handle(storage)) is None:
+            raise ValueError("host memory can be exported only if it is from shareable_storages")
+        return found
+    handle = DeviceHandle(*getattr(storage, f"_share_{storage.device.type}_")()[1:])
+    if (path := _counter_path(handle)) not in removals():
+        for old in removals():
+            if old.parent == _SHARED_FOLDER and not old.exists():
+                remove_now(old)
+        remove_at_exit(path)  # torch would leave it behind if this process were killed
+    return handle
+
+
+def revoke(handles: Iterable[Handle]) -> None:
+    """Ends the holds of an importer that has died, or never opened them. Doing it again is harmless."""
+    for handle in handles:
+        if isinstance(handle, DeviceHandle):
+            with contextlib.suppress(FileNotFoundError), _counter_path(handle).open("r+b", buffering=0) as counters:
+                os.pwrite(counters.fileno(), bytes(8), _COUNTERS_START + 8 * handle.counter_slot)
+
+
+def _map_theirs(handle: HostHandle) -> mmap.mmap:
+    path = f"/proc/{handle.process}/fd/{handle.descriptor}"
+    if (memory := _host_imports.get((handle.process, handle.inode))) is None:
+        if not os.readlink(path).startswith(f"/memfd:{_FILE_NAME}") or os.stat(path).st_ino != handle.inode:
+            raise ValueError(f"process {handle.process} does not share that memory")
+        with open(path, "r+b") as file:
+            memory = _host_imports[handle.process, handle.inode] = mmap.mmap(file.fileno(), 0)
+    return memory
+
+
+def import_storage(handle: Handle, device: torch.device) -> torch.UntypedStorage:
+    """`device` is the exporter's, as this process names it."""
+    if isinstance(handle, HostHandle) != (device.type == "cpu"):
+        raise ValueError(f"the handle is not one of {device.type} memory")
+    if isinstance(handle, HostHandle):
+        return _part_of(_map_theirs(handle), handle.offset, handle.nbytes)
+    if not re.fullmatch(rb"/torch_\w+", handle.counter_file) or not 0 <= handle.counter_slot < 10_000:
+        raise ValueError("the handle names no counter of torch's")
+    api: Any = torch.get_device_module(device.type)
+    with api.device(device):
+        api.init()  # torch_npu crashes without
+        opener = getattr(torch.UntypedStorage, f"_new_shared_{device.type}")
+        storage: torch.UntypedStorage = opener(device.index, *msgspec.structs.astuple(handle))
+    return storage
+
+
+def view_of(
+    storage: torch.UntypedStorage,
+    dtype: torch.dtype,
+    shape: Sequence[int],
+    strides: Sequence[int] = (),
+    offset: int = 0,
+) -> torch.Tensor:
+    """Without `strides` it is contiguous."""
+    strides = strides or torch.empty(shape, device="meta").stride()
+    last = offset + sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
+    if min([offset, *shape, *strides]) < 0 or (0 not in shape and (last + 1) * dtype.itemsize > storage.nbytes()):
+        raise ValueError(f"a tensor of shape {list(shape)} does not lie within its {storage.nbytes()} bytes")
+    return torch.empty(0, dtype=dtype, device=storage.device).set_(storage, offset, shape, strides)

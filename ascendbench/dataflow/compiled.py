@@ -1,0 +1,99 @@
+"""`optimize_level=2`: an offline model on an NPU, and `torch.export` elsewhere."""
+
+import contextlib
+import io
+import tempfile
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ascendbench.backends import ipc
+from ascendbench.dataflow.descriptors import TensorDesc
+from ascendbench.dtypes import dtype_of, from_code
+from ascendbench.inference import AclInference, DeviceArray, convert, export_onnx
+
+_TRACED_EXTENT = 2  # torch takes an extent of 1 for a constant
+
+
+class _Method(torch.nn.Module):
+    def __init__(self, instance: Any, name: str) -> None:
+        super().__init__()
+        self.instance, self._name = instance, name
+
+    def forward(self, *inputs: torch.Tensor) -> Any:
+        return getattr(self.instance, self._name)(*inputs)
+
+
+def _examples(descs: Sequence[TensorDesc], device: Any) -> tuple[torch.Tensor, ...]:
+    shapes = ([_TRACED_EXTENT if extent < 0 else extent for extent in desc.shape] for desc in descs)
+    return tuple(
+        torch.zeros(shape, dtype=desc.dtype.torch, device=device) for desc, shape in zip(descs, shapes, strict=True)
+    )
+
+
+def _free_axes(desc: TensorDesc) -> list[int]:
+    return [axis for axis, extent in enumerate(desc.shape) if extent < 0]
+
+
+class _Offline:
+    """Its results last until its next call, by when they have been copied to the node's outputs."""
+
+    def __init__(self, module: _Method, descs: Sequence[TensorDesc], device: torch.device, returns_tuple: bool) -> None:
+        names = [f"input{index}" for index in range(len(descs))]
+        with tempfile.TemporaryDirectory() as folder:
+            path, examples = Path(folder, "node.onnx"), dict(zip(names, _examples(descs, "cpu"), strict=True))
+            export_onnx(module.cpu(), examples, path, dict(zip(names, map(_free_axes, descs), strict=True)))
+            self._session = AclInference(convert(path), device.index)
+        self._used = [names.index(node.name) for node in self._session.inputs]  # the exporter drops unused inputs
+        self._device, self._returns_tuple = device, returns_tuple
+        self._arrays: list[DeviceArray] = []
+        self._fixed = None
+        if all(extent >= 0 for node in self._session.outputs for extent in node.shape):
+            self._fixed = [
+                torch.empty(node.shape, dtype=from_code("acl", node.dtype).torch, device=device)
+                for node in self._session.outputs
+            ]
+
+    def __call__(self, *inputs: torch.Tensor) -> Any:
+        used = [inputs[place] for place in self._used]
+        if self._fixed:
+            results = self._session(used, out=self._fixed)
+        else:
+            while self._arrays:
+                self._arrays.pop().close()
+            self._arrays = self._session(used, on_device=True)
+            results = list(map(self._as_tensor, self._arrays))
+        return tuple(results) if self._returns_tuple or len(results) > 1 else results[0]
+
+    def _as_tensor(self, array: DeviceArray) -> torch.Tensor:
+        import torch_npu
+
+        storage = torch_npu._C._construct_storage_from_data_pointer(
+            array.buffer.address, self._device, array.buffer.nbytes
+        )
+        return ipc.view_of(storage, dtype_of(array.dtype).torch, array.shape)
+
+
+def compile_method(
+    instance: Any, name: str, descs: Sequence[TensorDesc], device: torch.device, returns_tuple: bool
+) -> Callable[..., Any]:
+    module = _Method(instance, name).eval()
+    if device.type == "npu":
+        run: Callable[..., Any] = _Offline(module, descs, device, returns_tuple)
+    else:
+        free = tuple(dict.fromkeys(_free_axes(desc), torch.export.Dim.AUTO) or None for desc in descs)
+        with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+            warnings.simplefilter("ignore")
+            run = torch.export.export(
+                module, _examples(descs, device), dynamic_shapes=(free,) if any(free) else None
+            ).module()
+
+    def checked(*inputs: torch.Tensor) -> Any:
+        for place, (desc, value) in enumerate(zip(descs, inputs, strict=True)):
+            desc._check(value, f"input {place}")
+        return run(*inputs)
+
+    return checked

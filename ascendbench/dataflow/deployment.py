@@ -1,0 +1,151 @@
+"""A graph's running processes, and the caller's ends of its edges."""
+
+import contextlib
+import os
+import pickle
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ascendbench.backends import ipc
+from ascendbench.dataflow.edges import Receiver, Sender
+from ascendbench.dataflow.errors import BAD_ARGUMENT, INTERNAL, NODE_FAILED, NOT_INITIALISED, TIMED_OUT, DfException
+from ascendbench.dataflow.mailbox import Credit, Item, Mailbox, Message, Stop
+from ascendbench.dataflow.orders import Order, pickled
+from ascendbench.dataflow.statistics import Counters, new_table, open_table
+from ascendbench.dataflow.wiring import CALLER, Node, Plan
+from ascendbench.processes.child import Child
+from ascendbench.processes.janitor import remove_at_exit, remove_now
+
+_LONGEST_FOLDER = 70  # a socket's whole path has at most 107 bytes
+_STOP_SECONDS = 1.0
+
+
+def _device(named: Any) -> torch.device:
+    """By default the first NPU, or else the first CUDA card, or else the host. A number is a device of that kind."""
+    kind = "npu" if hasattr(torch, "npu") else "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        device = torch.device(f"{kind}:{named or 0}" if named is None or str(named).isdecimal() else named)
+    except (RuntimeError, TypeError) as error:
+        raise DfException(f"{named!r} is not a device: {error}", BAD_ARGUMENT) from None
+    return torch.device("cpu") if device.type == "cpu" else torch.device(device.type, device.index or 0)
+
+
+class Deployment:
+    def __init__(self, plan: Plan, options: dict[str, Any]) -> None:
+        self._plan, self._depth = plan, options["queue_depth"]
+        self._devices = [_device(options["device"] if node._device is None else node._device) for node in plan.nodes]
+        self._workers: list[Child] = []
+        self.closed = False
+        with contextlib.ExitStack() as stack:
+            parent = None if len(os.fsencode(tempfile.gettempdir())) < _LONGEST_FOLDER else "/tmp"
+            self._folder = Path(tempfile.mkdtemp(prefix="ascendbench-flow-", dir=parent))
+            remove_at_exit(self._folder)
+            stack.callback(remove_now, self._folder)
+            self.mailbox = Mailbox(self._folder, CALLER, self._deliver)
+            stack.callback(self._close_mailbox)
+            self.senders = {
+                e.number: Sender(e, self.mailbox, self._depth, None, Counters())
+                for e in plan.edges
+                if e.producer == CALLER
+            }
+            self.receivers = {
+                e.number: Receiver(e, self.mailbox, None, None, Counters()) for e in plan.edges if e.consumer == CALLER
+            }
+            table = new_table(len(plan.nodes))
+            stack.callback(os.close, table)
+            self.counters = open_table(table)
+            channels = [self._start(number, node, table, stack) for number, node in enumerate(plan.nodes)]
+            self._await_starts(channels, options["start_timeout"])
+            self._resources = stack.pop_all()
+
+    def _start(self, number: int, node: Node, table: int, stack: contextlib.ExitStack) -> Connection:
+        plan, definition, device = self._plan, node._definition, self._devices[number]
+        hook, alone = definition.options.get("env_hook_func"), definition.options.get("visible_device_enable")
+        resident = {
+            edge.number
+            for edge in plan.edges
+            if CALLER not in (ends := (edge.producer, edge.consumer))
+            and all(plan.nodes[end]._definition.on_device and self._devices[end] == device for end in ends)
+        }
+        owners = [definition.target, hook, *map(type, (*node._arguments, *node._keywords.values()))]
+        try:
+            code = pickled(hook, owners), pickled((definition, node._arguments, node._keywords), owners)
+        except Exception as error:
+            raise DfException(
+                f"the node {plan.names[number]} cannot be sent to its process: {error}", BAD_ARGUMENT
+            ) from error
+        seen_as = f"{device.type}:0" if alone and device.type != "cpu" else str(device)
+        order = Order(
+            number, plan.names[number], str(self._folder), self._depth, seen_as, plan.edges, resident, sys.path, *code
+        )
+        ours, theirs = Pipe()
+        stack.enter_context(ours)
+        with theirs:
+            environment = {**os.environ, **(ipc.only_visible(device) if alone else {})}
+            worker = Child(
+                "ascendbench.dataflow.worker", [], environment, keep=[theirs.fileno(), table], fresh=bool(hook)
+            )
+        self._workers.append(stack.enter_context(worker))
+        with contextlib.suppress(OSError):  # its death is told next
+            ours.send_bytes(pickle.dumps(order))
+        return ours
+
+    def _await_starts(self, channels: list[Connection], seconds: float) -> None:
+        deadline, starting = time.monotonic() + seconds, dict(enumerate(channels))
+        while starting:
+            ready = wait(list(starting.values()), max(0, deadline - time.monotonic()))
+            for number, channel in list(starting.items()):
+                subject = f"the node {self._plan.names[number]}"
+                if not ready:
+                    raise DfException(f"{subject} has not started after {seconds:g} s", TIMED_OUT)
+                try:
+                    problem = starting.pop(number).recv_bytes().decode() if channel in ready else ""
+                except (EOFError, OSError):
+                    self._workers[number].wait(5)
+                    raise DfException(f"the process of {subject} {self._workers[number].ending}", INTERNAL) from None
+                if problem:
+                    raise DfException(f"{subject} cannot be constructed:\n{problem}", NODE_FAILED)
+
+    @property
+    def process_ids(self) -> list[int]:
+        return [worker.pid for worker in self._workers]
+
+    def _deliver(self, message: Message, frames: Sequence[Any]) -> None:
+        if isinstance(message, Item):
+            self.receivers[message.edge].waiting.append((message, frames))
+        elif isinstance(message, Credit):
+            self.senders[message.edge].take(message)
+
+    def check(self, patience: float = 0) -> None:
+        if self.closed:
+            raise DfException("the graph has been closed", NOT_INITIALISED)
+        for name, worker in zip(self._plan.names, self._workers, strict=True):
+            if worker.wait(patience / len(self._workers)):
+                raise DfException(f"the process of the node {name} {worker.ending}", INTERNAL)
+
+    def _close_mailbox(self) -> None:
+        with self.mailbox.lock:
+            self.mailbox.close()
+
+    def close(self) -> None:
+        """A worker that is in the middle of a long call is killed."""
+        with self.mailbox.lock:
+            if self.closed:
+                return
+            self.closed = True
+            for number in range(len(self._workers)):
+                self.mailbox.send(number, Stop())
+            deadline = time.monotonic() + _STOP_SECONDS
+            for worker in self._workers:
+                worker.wait(max(0, deadline - time.monotonic()))
+            self._resources.close()
+            self.senders.clear()
+            self.receivers.clear()

@@ -1,0 +1,50 @@
+"""The dtypes that a graph carries, and descriptions of tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ascendbench.dataflow.errors import BAD_DTYPE, BAD_SHAPE, DfException
+from ascendbench.dtypes import DType, dtype_of
+
+DT_FLOAT = dtype_of("float32")
+DT_FLOAT16 = dtype_of("float16")
+DT_BF16 = dtype_of("bfloat16")
+DT_DOUBLE = dtype_of("float64")
+DT_BOOL = dtype_of("bool")
+DT_INT8 = dtype_of("int8")
+DT_INT16 = dtype_of("int16")
+DT_INT32 = dtype_of("int32")
+DT_INT64 = dtype_of("int64")
+DT_UINT8 = dtype_of("uint8")
+DT_UINT16 = dtype_of("uint16")
+DT_UINT32 = dtype_of("uint32")
+DT_UINT64 = dtype_of("uint64")
+
+
+def carried(dtype: Any) -> DType:
+    found = dtype_of(dtype)
+    if found.kind == "complex" or found.name.startswith("float8"):
+        raise ValueError(f"a graph cannot carry tensors of {found}")
+    return found
+
+
+class TensorDesc:
+    """A negative extent stands for any."""
+
+    def __init__(self, dtype: Any, shape: Sequence[int]) -> None:
+        self.dtype = carried(dtype)
+        if not isinstance(shape, list | tuple) or not all(type(extent) is int for extent in shape):
+            raise ValueError(f"a shape is a list of integers, not {shape!r}")
+        self.shape = list(shape)
+
+    def __repr__(self) -> str:
+        return f"TensorDesc({self.dtype}, {self.shape})"
+
+    def _check(self, value: Any, subject: str) -> None:
+        if not hasattr(value, "shape") or str(value.dtype).removeprefix("torch.") != self.dtype.name:
+            raise DfException(
+                f"{subject} is {getattr(value, 'dtype', type(value).__name__)}, not {self.dtype}", BAD_DTYPE
+            )
+        pairs = zip(value.shape, self.shape, strict=False)
+        if len(value.shape) != len(self.shape) or any(0 <= wanted != found for found, wanted in pairs):
+            raise DfException(f"{subject} has the shape {list(value.shape)}, not {self.shape}", BAD_SHAPE)

@@ -1,0 +1,161 @@
+"""The two ends of an edge. Large tensors travel in buffers that both ends have mapped, and that are used again."""
+
+import collections
+import pickle
+import queue
+from collections.abc import Sequence
+from typing import Any
+
+import cloudpickle
+import torch
+
+from ascendbench.backends import ipc
+from ascendbench.dataflow.descriptors import carried
+from ascendbench.dataflow.errors import DfAbortException, DfException
+from ascendbench.dataflow.mailbox import Credit, Item, Mailbox
+from ascendbench.dataflow.statistics import Counters
+from ascendbench.dataflow.tensor_message import decode_tensor, encode_tensor, pack_header, unpack_header
+from ascendbench.dataflow.wiring import Edge
+
+HOST = torch.device("cpu")
+_INLINE_BYTES = 64 << 10
+
+Parcel = tuple[Item, Sequence[Any]]
+
+
+class Signal:
+    """In place of a value: a failure, or an item that was abandoned."""
+
+    def __init__(self, error: DfException) -> None:
+        self.error, self.is_failure = error, not isinstance(error, DfAbortException)
+
+
+class Sender:
+    """`device` is where the edge's buffers are, if both ends are device nodes on the same one; and otherwise None."""
+
+    def __init__(
+        self, edge: Edge, mailbox: Mailbox, depth: int, device: torch.device | None, counters: Counters
+    ) -> None:
+        self.edge, self.credits = edge, depth
+        self._mailbox, self._device, self._counters = mailbox, device, counters
+        self._buffers: list[torch.UntypedStorage] = []
+        self._free: dict[int, list[int]] = collections.defaultdict(list)
+        self._exported: set[int] = set()
+
+    def take(self, credit: Credit) -> None:
+        self.credits += credit.items
+        for number in credit.buffers:
+            self._free[self._buffers[number].nbytes()].append(number)
+
+    def pack(self, value: Any) -> Parcel:
+        """A copy, so the value may change afterwards. Synchronise the device before sending it."""
+        number = self.edge.number
+        if isinstance(value, Signal):
+            kind: Any = "failure" if value.is_failure else "abandoned"
+            return Item(number, kind, code=value.error.error_code), [value.error.message.encode(errors="replace")]
+        if not isinstance(value, torch.Tensor):
+            data = cloudpickle.dumps(value)
+            self._counters.add("host_bytes", len(data))
+            return Item(number, "object"), [data]
+        header = pack_header(carried(value.dtype), value.shape)
+        nbytes, device = value.numel() * value.element_size(), self._device or HOST
+        self._counters.add("device_bytes" if self._device else "host_bytes", nbytes)
+        if nbytes <= (0 if self._device else _INLINE_BYTES):
+            return Item(number, "tensor"), [header, bytes(encode_tensor(value)[1])]
+        capacity = max(512, 1 << (nbytes - 1).bit_length())  # few sizes, so that the pool stays small
+        if not self._free[capacity]:
+            self._buffers += ipc.shareable_storages([capacity], device)
+            self._free[capacity].append(len(self._buffers) - 1)
+        ipc.view_of(self._buffers[self._free[capacity][-1]], value.dtype, value.shape).copy_(value.detach())
+        return Item(number, "tensor", self._free[capacity].pop()), [header]
+
+    def discard(self, parcel: Parcel) -> None:
+        self.take(Credit(self.edge.number, 0, [] if parcel[0].buffer is None else [parcel[0].buffer]))
+
+    def send(self, parcel: Parcel) -> None:
+        item, frames = parcel
+        if item.buffer is not None and item.buffer not in self._exported:
+            item.handle = ipc.export_storage(self._buffers[item.buffer])
+            self._exported.add(item.buffer)
+        self.credits -= 1
+        self._mailbox.send(self.edge.consumer, item, *frames)
+
+
+def _users(storage: torch.UntypedStorage) -> int:
+    return int(torch._C._storage_Use_Count(storage._cdata))
+
+
+class Receiver:
+    """`device` is as for the sender. `home` is where a device node wants its tensors, and None for any other."""
+
+    def __init__(
+        self, edge: Edge, mailbox: Mailbox, device: torch.device | None, home: torch.device | None, counters: Counters
+    ) -> None:
+        self.edge = edge
+        self.waiting: collections.deque[Parcel] = collections.deque()
+        self._mailbox, self._device, self._home, self._counters = mailbox, device, home, counters
+        self._buffers: dict[int, tuple[torch.UntypedStorage, int]] = {}
+        """Each with how many users it has when no tensor shows it."""
+        self._lent: list[int] = []
+        self._taken = 0
+
+    def take(self) -> Any:
+        """The next value. A device node's may lie in the producer's buffer."""
+        item, frames = self.waiting.popleft()
+        self._taken += 1
+        if item.kind == "object":
+            return pickle.loads(frames[0])  # from one of this graph's own processes
+        if item.kind != "tensor":
+            return Signal((DfException if item.kind == "failure" else DfAbortException)(frames[0].decode(), item.code))
+        dtype, shape, nbytes = unpack_header(frames[0])
+        if not self._device:
+            self._counters.add("host_bytes", nbytes)
+        if item.buffer is None:
+            return decode_tensor(*frames).to(self._home or HOST)
+        if item.handle:
+            storage = ipc.import_storage(item.handle, self._device or HOST)
+            self._buffers[item.buffer] = storage, _users(storage)
+        self._lent.append(item.buffer)
+        tensor = ipc.view_of(self._buffers[item.buffer][0], dtype.torch, shape)
+        return tensor if self._device else tensor.to(self._home or HOST, copy=True)
+
+    def settle(self) -> None:
+        """Makes room for as many items as were taken, and gives back the buffers that no tensor shows any more.
+
+        A node may keep an input for as long as it likes. The device must have done with the others.
+        """
+        unused = [number for number in self._lent if _users(self._buffers[number][0]) <= self._buffers[number][1]]
+        if unused or self._taken:
+            self._mailbox.send(self.edge.producer, Credit(self.edge.number, self._taken, unused))
+            self._lent, self._taken = [number for number in self._lent if number not in unused], 0
+
+
+class InputQueue:
+    """What a function with `stream_input="Queue"` is given for each input: the reading half of a `queue.Queue`."""
+
+    def __init__(self, receiver: Receiver, mailbox: Mailbox, depth: int) -> None:
+        self._receiver, self._mailbox, self.maxsize = receiver, mailbox, depth
+
+    def get(self, block: bool = True, timeout: float | None = None) -> Any:
+        """A failure that comes down the queue is raised."""
+        while self._mailbox.wait(lambda: self._receiver.waiting, timeout if block else 0):
+            value = self._receiver.take()
+            self._receiver.settle()
+            if not isinstance(value, Signal):
+                return value
+            if value.is_failure:
+                raise value.error
+        raise queue.Empty
+
+    def get_nowait(self) -> Any:
+        return self.get(block=False)
+
+    def qsize(self) -> int:
+        self._mailbox.receive()
+        return len(self._receiver.waiting)
+
+    def empty(self) -> bool:
+        return not self.qsize()
+
+    def full(self) -> bool:
+        return self.qsize() >= self.maxsize

@@ -1,0 +1,163 @@
+"""`FlowGraph`: feeding items in, and fetching results."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ascendbench.dataflow.errors import BAD_ARGUMENT, BAD_DTYPE, INTERNAL, NOT_INITIALISED, TIMED_OUT, Code, DfException
+from ascendbench.dataflow.session import DEFAULTS, SESSION, checked_options
+from ascendbench.dataflow.statistics import NodeStatistics
+from ascendbench.dataflow.wiring import CALLER, FlowData, FlowOutput, make_plan
+
+if TYPE_CHECKING:
+    from ascendbench.dataflow.deployment import Deployment
+
+
+def _seconds(milliseconds: Any) -> float | None:
+    if type(milliseconds) not in (int, float) or not (milliseconds == -1 or 0 <= milliseconds < 2**31):
+        raise DfException(f"a timeout is -1, or milliseconds, not {milliseconds!r}", BAD_ARGUMENT)
+    return None if milliseconds == -1 else milliseconds / 1e3
+
+
+class FlowGraph:
+    """One thread may feed while another fetches. Time-outs are in milliseconds, and -1 is for ever."""
+
+    def __init__(
+        self, outputs: Sequence[FlowOutput], graph_options: Mapping[str, Any] | None = None, name: str | None = None
+    ) -> None:
+        self.name = name
+        self._plan, self._options = make_plan(outputs), checked_options(graph_options)
+        self._outputs = [edge.number for edge in self._plan.edges if edge.consumer == CALLER]
+        self._deployment: Deployment | None = None
+        self._starting = threading.Lock()
+
+    def start(self) -> "FlowGraph":
+        """Starts the nodes' processes, or raises `DfException`. The first `feed` does so too, outside its time-out."""
+        self._running()
+        return self
+
+    def _running(self) -> "Deployment":
+        with self._starting:
+            if self._deployment is None:
+                if SESSION.options is None:
+                    raise DfException("call init() first", NOT_INITIALISED)
+                from ascendbench.dataflow.deployment import Deployment
+
+                self._deployment = Deployment(self._plan, {**DEFAULTS, **SESSION.options, **self._options})
+                SESSION.graphs.add(self)
+            if self._deployment.closed:
+                self._deployment.check()
+            return self._deployment
+
+    def feed(self, feed_dict: Mapping[FlowData, Any], timeout: float = -1, partial_inputs: bool = False) -> Code:
+        """Takes a copy of all the values, or of none. It waits while a queue that they go to is full."""
+        try:
+            seconds, values = _seconds(timeout), self._checked_inputs(feed_dict, partial_inputs)
+            running = self._running()
+            with running.mailbox.lock:
+                running.check()
+                senders = [sender for sender in running.senders.values() if sender.edge.source in values]
+                if not running.mailbox.wait(lambda: all(sender.credits for sender in senders), seconds, running.check):
+                    raise DfException(f"the graph's queues were still full after {timeout} ms", TIMED_OUT)
+                parcels = []
+                try:
+                    for sender in senders:
+                        parcels.append(sender.pack(values[sender.edge.source]))
+                except Exception as error:
+                    for sender, parcel in zip(senders, parcels, strict=False):
+                        sender.discard(parcel)
+                    raise DfException(f"a value cannot be sent: {error}", BAD_ARGUMENT) from error
+                for sender, parcel in zip(senders, parcels, strict=True):
+                    sender.send(parcel)
+        except DfException as error:
+            return Code.of(error)
+        return Code(0)
+
+    def _checked_inputs(self, given: Any, partial: bool) -> dict[int, Any]:
+        inputs = self._plan.inputs
+        if not isinstance(given, Mapping) or not given or not all(key in inputs for key in given):
+            raise DfException(f"feed takes a dict whose keys are among the graph's inputs, {inputs}", BAD_ARGUMENT)
+        if not partial and len(given) < len(inputs):
+            raise DfException(f"{[each for each in inputs if each not in given]} must be fed too", BAD_ARGUMENT)
+        for key, value in given.items():
+            if key.data_cls and not isinstance(value, key.data_cls):
+                raise DfException(f"{key} takes {key.data_cls.__name__}, not {type(value).__name__}", BAD_DTYPE)
+            if key.schema:
+                key.schema._check(value, str(key))
+            if getattr(value, "is_cpu", True) is False:
+                raise DfException(f"{key} is on {value.device}; feed tensors on the host", BAD_ARGUMENT)
+        return {inputs.index(key): value for key, value in given.items()}
+
+    def fetch(self, indexes: Sequence[int] | None = None, timeout: float = -1) -> tuple[list[Any], Code]:
+        """The next value of each output, or of those listed.
+
+        Where a node has failed the item, the value is its `DfException`, and the code is that one's. An item that all
+        of them have abandoned is passed over; one that only some have is None there.
+        """
+        from ascendbench.dataflow.edges import Signal
+
+        try:
+            seconds, places = _seconds(timeout), range(len(self._outputs)) if indexes is None else indexes
+            known = isinstance(places, list | tuple | range) and all(
+                type(each) is int and 0 <= each < len(self._outputs) for each in places
+            )
+            if not known or not places or len(set(places)) < len(places):
+                raise DfException(
+                    f"indexes are different numbers below {len(self._outputs)}, not {indexes!r}", BAD_ARGUMENT
+                )
+            values = self._take([self._outputs[place] for place in places], seconds)
+        except DfException as error:
+            return [], Code.of(error)
+        failures = [value.error for value in values if isinstance(value, Signal) and value.is_failure]
+        values = [
+            (value.error if value.is_failure else None) if isinstance(value, Signal) else value for value in values
+        ]
+        return values, Code.of(failures[0]) if failures else Code(0)
+
+    def _take(self, edges: Sequence[int], seconds: float | None) -> list[Any]:
+        from ascendbench.dataflow.edges import Signal
+
+        running = self._running()
+        with running.mailbox.lock:
+            if running.closed:
+                running.check()
+            receivers = [running.receivers[edge] for edge in edges]
+
+            def has_an_item() -> bool:
+                while all(each.waiting and each.waiting[0][0].kind == "abandoned" for each in receivers):
+                    for each in receivers:
+                        each.take()
+                        each.settle()
+                return not running.closed and all(each.waiting for each in receivers)
+
+            if not running.mailbox.wait(has_an_item, seconds, running.check):
+                raise DfException("no result came in time", TIMED_OUT)
+            values = []
+            for receiver in receivers:
+                try:
+                    values.append(receiver.take())
+                except Exception as error:
+                    running.check(patience=1.0)  # its producer may be dying
+                    values.append(Signal(DfException(f"a result cannot be read here: {error!r}", INTERNAL)))
+                receiver.settle()
+            return values
+
+    def statistics(self) -> dict[str, NodeStatistics]:
+        """By each node's name, in the order of the flow."""
+        counters = self._deployment.counters if self._deployment else []
+        return {name: each.read() for name, each in zip(self._plan.names, counters, strict=False)}
+
+    def process_ids(self) -> dict[str, int]:
+        return dict(zip(self._plan.names, self._deployment.process_ids if self._deployment else [], strict=False))
+
+    def close(self) -> None:
+        """Items that are under way are dropped."""
+        SESSION.graphs.discard(self)
+        if self._deployment:
+            self._deployment.close()
+
+    def __enter__(self) -> "FlowGraph":
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,105 @@
+"""Messages between a graph's processes, over ZeroMQ sockets in a folder that only their user can enter."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+import zmq
+
+from ascendbench.backends.ipc import Handle
+
+_TICK_SECONDS = 0.1
+
+
+class Item(msgspec.Struct, array_like=True, tag=True):
+    """Frames follow: a tensor's header and perhaps its data, a pickle, or a failure's text."""
+
+    edge: int
+    kind: Literal["tensor", "object", "failure", "abandoned"]
+    buffer: int | None = None
+    """Where a tensor's data is, if it is in no frame."""
+    handle: Handle | None = None
+    """Of that buffer, the first time."""
+    code: int = 0
+
+
+class Credit(msgspec.Struct, array_like=True, tag=True):
+    """The consumer has room for so many more items, and has done with these buffers."""
+
+    edge: int
+    items: int
+    buffers: list[int]
+
+
+class Stop(msgspec.Struct, array_like=True, tag=True):
+    pass
+
+
+Message = Item | Credit | Stop
+
+
+class Mailbox:
+    """One process's. Whichever thread waits also receives. Use it, and what it delivers to, under `lock`."""
+
+    def __init__(self, folder: Path, number: int, deliver: Callable[[Message, Sequence[Any]], None]) -> None:
+        self.lock = threading.Condition()
+        self._folder, self._deliver = folder, deliver
+        self._decoder = msgspec.msgpack.Decoder(Message)
+        self._context = zmq.Context()
+        for option in (zmq.SNDHWM, zmq.RCVHWM, zmq.LINGER):  # credits are what bounds the queues
+            self._context.setsockopt(option, 0)
+        self._context.setsockopt(zmq.RECONNECT_IVL, 10)
+        self._inbox = self._context.socket(zmq.PULL)
+        self._inbox.bind(self._address(number))
+        self._outboxes: dict[int, zmq.Socket[bytes]] = {}
+        self._is_receiving = False
+
+    def _address(self, number: int) -> str:
+        return f"ipc://{self._folder}/{number}"
+
+    def send(self, to: int, message: Message, *frames: Any) -> None:
+        if to not in self._outboxes:
+            self._outboxes[to] = self._context.socket(zmq.PUSH)
+            self._outboxes[to].connect(self._address(to))
+        self._outboxes[to].send_multipart([msgspec.msgpack.encode(message), *frames])
+
+    def wait(
+        self, done: Callable[[], object], seconds: float | None = None, check: Callable[[], None] = lambda: None
+    ) -> bool:
+        """False on time-out. `check` is called when nothing has come for a moment, and may raise."""
+        deadline = None if seconds is None else time.monotonic() + seconds
+        while not done():
+            left = _TICK_SECONDS if deadline is None else min(_TICK_SECONDS, deadline - time.monotonic())
+            if self._is_receiving:
+                if left <= 0:
+                    return False
+                self.lock.wait(left)
+            elif self._context.closed or not self.receive(max(left, 0)):
+                check()
+                if left <= 0:
+                    return bool(done())
+        return True
+
+    def receive(self, seconds: float = 0) -> bool:
+        """Delivers all that has come, or comes first within that time. False if nothing has."""
+        self._is_receiving = True
+        self.lock.release()
+        try:
+            any_came = came = bool(self._inbox.poll(math.ceil(1e3 * seconds)))
+        finally:
+            self.lock.acquire()
+            self._is_receiving = False
+            self.lock.notify_all()
+        while came:
+            first, *frames = self._inbox.recv_multipart()
+            self._deliver(self._decoder.decode(first), frames)
+            came = bool(int(self._inbox.get(zmq.EVENTS)) & zmq.POLLIN)
+        return any_came
+
+    def close(self, linger_ms: int = 0) -> None:
+        self.lock.wait_for(lambda: not self._is_receiving)
+        self._context.destroy(linger_ms)

@@ -1,0 +1,53 @@
+"""What a worker is told when it starts. It is a pickle, sent over a socket pair that only the two processes hold."""
+
+import importlib.machinery
+import sys
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from ascendbench.dataflow.wiring import Edge
+
+
+class Order(NamedTuple):
+    number: int
+    name: str
+    folder: str
+    depth: int
+    device: str
+    edges: list[Edge]
+    resident: set[int]
+    """The edges whose tensors stay on the device."""
+    path: list[str]
+    hook: bytes
+    code: bytes
+    """Unpickled after the hook has run, since that may import what the hook is to set up."""
+
+
+def pickled(value: Any, owners: list[Any]) -> bytes:
+    """The modules of `owners` go by value if a new process could not import them, as with pytest's test modules."""
+    modules = {sys.modules.get(getattr(owner, "__module__", None) or "") for owner in owners}
+    hidden = [
+        module
+        for module in modules
+        if module
+        and module.__name__ != "__main__"
+        and not _can_be_imported(module.__name__, getattr(module, "__file__", None))
+    ]
+    for module in hidden:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return bytes(cloudpickle.dumps(value))
+    finally:
+        for module in hidden:
+            cloudpickle.unregister_pickle_by_value(module)
+
+
+def _can_be_imported(name: str, file: str | None) -> bool:
+    path = None
+    for part in name.split("."):
+        spec = importlib.machinery.PathFinder.find_spec(part, path)
+        if spec is None:
+            return file is None or name.startswith("ascendbench.")
+        path = list(spec.submodule_search_locations or ())
+    return True

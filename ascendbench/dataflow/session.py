@@ -1,0 +1,48 @@
+"""`init` and `finalize`, and the options that graphs share."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from ascendbench.dataflow.errors import BAD_ARGUMENT, DfException
+
+DEFAULTS = {"device": None, "queue_depth": 8, "start_timeout": 3600.0}
+
+
+class _Closable(Protocol):
+    def close(self) -> None: ...
+
+
+class _Session:
+    def __init__(self) -> None:
+        self.options: dict[str, Any] | None = None
+        self.graphs: set[_Closable] = set()
+
+
+SESSION = _Session()
+
+
+def checked_options(options: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Of CANN's own `ge.` options only the device is read."""
+    if not isinstance(options, Mapping | None):
+        raise DfException(f"options are a dict, not {options!r}", BAD_ARGUMENT)
+    ours = {key: value for key, value in (options or {}).items() if not str(key).startswith("ge.")}
+    if options and "ge.exec.deviceId" in options:
+        ours.setdefault("device", options["ge.exec.deviceId"])
+    for key, value in ours.items():
+        if key not in DEFAULTS:
+            raise DfException(f"there is no option {key!r}; choose from {', '.join(DEFAULTS)}", BAD_ARGUMENT)
+        kinds = {"queue_depth": (int,), "start_timeout": (int, float)}.get(key)
+        if kinds and not (type(value) in kinds and 0 < value <= 1e6):
+            raise DfException(f"{key} must be a number from 1 to 1,000,000, not {value!r}", BAD_ARGUMENT)
+    return ours
+
+
+def init(options: Mapping[str, Any] | None = None) -> None:
+    SESSION.options = checked_options(options)
+
+
+def finalize() -> None:
+    """Closes every graph."""
+    SESSION.options = None
+    for graph in list(SESSION.graphs):
+        graph.close()

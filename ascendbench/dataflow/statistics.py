@@ -1,0 +1,54 @@
+"""What each node has done. Workers count in memory that the caller shares, so it can be read while they are busy."""
+
+import mmap
+import os
+from typing import NamedTuple
+
+import numpy as np
+
+
+class NodeStatistics(NamedTuple):
+    items: int
+    failures: int
+    seconds: float
+    """In the node's own code, with the wait for its device."""
+    queue_depth: int
+    """Items in its fullest input queue, when it last looked."""
+    deepest_queue: int
+    device_bytes: int
+    """Copied within the device, into the buffers of its outputs."""
+    host_bytes: int
+    """Copied to, from or within host memory."""
+
+
+class Counters:
+    """One node's."""
+
+    def __init__(self, row: np.ndarray[tuple[int], np.dtype[np.float64]] | None = None) -> None:
+        self._row = np.zeros(len(NodeStatistics._fields)) if row is None else row
+
+    def add(self, name: str, amount: float) -> None:
+        self._row[NodeStatistics._fields.index(name)] += amount
+
+    def saw_queue(self, depth: int) -> None:
+        place = NodeStatistics._fields.index("queue_depth")
+        self._row[place], self._row[place + 1] = depth, max(depth, self._row[place + 1])
+
+    def read(self) -> NodeStatistics:
+        return NodeStatistics._make(
+            float(value) if name == "seconds" else int(value)
+            for name, value in zip(NodeStatistics._fields, self._row, strict=True)
+        )
+
+
+def new_table(nodes: int) -> int:
+    """A file descriptor."""
+    descriptor = os.memfd_create("ascendbench-statistics")
+    os.ftruncate(descriptor, 8 * nodes * len(NodeStatistics._fields))
+    return descriptor
+
+
+def open_table(descriptor: int) -> list[Counters]:
+    return list(
+        map(Counters, np.frombuffer(memoryview(mmap.mmap(descriptor, 0))).reshape(-1, len(NodeStatistics._fields)))
+    )

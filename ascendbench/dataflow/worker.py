@@ -1,0 +1,43 @@
+"""A node's process."""
+
+import contextlib
+import importlib
+import os
+import pickle
+import sys
+import traceback
+from multiprocessing.connection import Connection
+
+from ascendbench.dataflow import running
+from ascendbench.dataflow.orders import Order
+from ascendbench.dataflow.statistics import open_table
+from ascendbench.processes.child import inherited_descriptors
+
+
+def _main() -> None:
+    channel, table = inherited_descriptors()
+    connection = Connection(channel)
+    order: Order = pickle.loads(connection.recv_bytes())
+    sys.path[:] = order.path
+    running.device_index.append(int(order.device.partition(":")[2] or 0))
+    try:
+        if hook := pickle.loads(order.hook):
+            hook()
+        if order.device.startswith("npu"):
+            importlib.import_module("torch_npu")
+        from ascendbench.dataflow.stage import Stage, Stopped
+
+        stage = Stage(order, open_table(table)[order.number])
+        stage.construct(*pickle.loads(order.code))
+    except Exception:
+        connection.send_bytes(traceback.format_exc().encode(errors="replace"))
+        return
+    connection.send_bytes(b"")
+    with contextlib.suppress(Stopped), stage.mailbox.lock:
+        stage.serve()
+    sys.stdout.flush()
+    os._exit(0)  # torch would warn that its neighbours, which are stopping too, still hold its buffers
+
+
+if __name__ == "__main__":
+    _main()

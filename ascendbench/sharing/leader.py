@@ -1,0 +1,214 @@
+"""Instance 0. A thread answers followers for as long as the manager lives, so they may come late, or come back."""
+
+import collections
+import hmac
+import socket
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import msgspec
+import zmq
+
+from ascendbench.sharing import messages
+from ascendbench.sharing.messages import (
+    Ask,
+    Confirm,
+    Done,
+    Leave,
+    Offer,
+    ParametersInvalid,
+    Ping,
+    ProtocolError,
+    Refusal,
+)
+
+Revoke = Callable[[], None]
+Prepare = Callable[[], tuple[bytes, Revoke]]
+"""Makes one follower's offer, and what ends that follower's hold on it."""
+
+_MAX_REQUEST_BYTES = 1 << 20
+_TICK_MS = 50
+_WATCH_SECONDS = 5.0  # after a connection has closed: a process that is exiting may still count its holds down
+
+
+@dataclass
+class _Round:
+    kind: str
+    prepare: Prepare
+    confirmed: set[int] = field(default_factory=set)
+    problems: dict[int, str] = field(default_factory=dict)
+
+
+@dataclass
+class _Peer:
+    instance: int | None
+    waiting: Ask | None = None
+    holds: dict[int, Revoke] = field(default_factory=dict)
+
+
+class Leader:
+    def __init__(self, address: str, port: int, world: int, token: str) -> None:
+        self._world, self._token = world, token
+        self._rounds: list[_Round] = []
+        self._peers: dict[bytes, _Peer] = {}
+        self._gone: list[_Peer] = []
+        self._refusals: collections.deque[str] = collections.deque(maxlen=3)
+        self._watch_until = 0.0
+        self._changed = threading.Condition()
+        self._closing = False
+        self._context = zmq.Context()
+        self._socket = self._context.socket(zmq.ROUTER)
+        options = {zmq.LINGER: 0, zmq.ROUTER_MANDATORY: 1, zmq.MAXMSGSIZE: _MAX_REQUEST_BYTES, zmq.IPV6: ":" in address}
+        for option, value in options.items():
+            self._socket.set(option, int(value))
+        self._monitor = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED)
+        try:
+            self._socket.bind(f"tcp://{address}:{port or '*'}")
+        except zmq.ZMQError as error:
+            self._context.destroy(0)
+            raise OSError(
+                error.errno, f"the leader cannot listen on {address}:{port}: {zmq.strerror(error.errno or 0)}"
+            ) from None
+        self.port = int(self._socket.get_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
+        self._woken, self._waker = socket.socketpair()
+        self._thread = threading.Thread(target=self._serve, name="ascendbench-sharing", daemon=True)
+        self._thread.start()
+
+    @property
+    def followers(self) -> list[int]:
+        with self._changed:
+            return sorted(peer.instance for peer in self._peers.values() if peer.instance is not None)
+
+    def offer(self, kind: str, prepare: Prepare, seconds: float | None) -> None:
+        """Waits that long for all followers; with None, not at all."""
+        with self._changed:
+            self._rounds.append(round := _Round(kind, prepare))
+            self._waker.send(b"!")
+            if seconds is None:
+                return
+            self._changed.wait_for(
+                lambda: round.problems or len(round.confirmed) == self._world - 1 or self._closing, seconds
+            )
+            if round.problems:
+                raise ParametersInvalid(
+                    "; ".join(f"follower {id} reports: {text}" for id, text in round.problems.items())
+                )
+            if missing := sorted(set(range(1, self._world)) - round.confirmed):
+                refused = "".join(f" Refused meanwhile: {reason}." for reason in self._refusals)
+                raise TimeoutError(
+                    f"After {seconds:g} s these followers are missing: {', '.join(map(str, missing))}.{refused}"
+                )
+
+    def close(self) -> None:
+        with self._changed:
+            self._closing = True
+            self._changed.notify_all()
+        self._waker.close()
+        self._thread.join()
+
+    def _serve(self) -> None:
+        poller = zmq.Poller()
+        for each in (self._socket, self._monitor, self._woken.fileno()):
+            poller.register(each, zmq.POLLIN)
+        try:
+            while not self._closing:
+                ready = dict(poller.poll(_TICK_MS if self._gone or time.monotonic() < self._watch_until else None))
+                with self._changed:
+                    self._attend(self._socket in ready, self._monitor in ready, self._woken.fileno() in ready)
+                    self._changed.notify_all()
+        finally:
+            self._woken.close()
+            self._context.destroy(0)
+
+    def _attend(self, has_message: bool, has_lost_one: bool, was_woken: bool) -> None:
+        if was_woken:
+            self._woken.recv(4096)
+        if has_lost_one:
+            self._monitor.recv_multipart()
+            self._watch_until = time.monotonic() + _WATCH_SECONDS
+        if has_message:
+            route, *frames = self._socket.recv_multipart()
+            try:
+                self._take(route, messages.decode(b"".join(frames)))
+            except (ProtocolError, ParametersInvalid) as error:
+                self._refusals.append(str(error)[:200])
+                self._send(route, Refusal(reason=str(error)))
+        elif self._gone or time.monotonic() < self._watch_until:
+            self._look_for_the_dead()
+        for route, peer in list(self._peers.items()):
+            if peer.waiting and peer.waiting.round < len(self._rounds):
+                self._answer(route, peer, peer.waiting)
+
+    def _send(self, route: bytes, message: messages.Message) -> bool:
+        """False if the connection has closed. A process that is only slow still has one."""
+        try:
+            self._socket.send_multipart([route, msgspec.msgpack.encode(message)], zmq.DONTWAIT)
+        except zmq.ZMQError as error:
+            return error.errno != zmq.EHOSTUNREACH
+        return True
+
+    def _look_for_the_dead(self) -> None:
+        self._gone += [self._peers.pop(route) for route in list(self._peers) if not self._send(route, Ping())]
+        for peer in self._gone:
+            for revoke in peer.holds.values():
+                revoke()
+        if time.monotonic() > self._watch_until:
+            self._gone.clear()
+
+    def _take(self, route: bytes, message: messages.Message) -> None:
+        peer = self._peers.get(route)
+        if isinstance(message, Ask):
+            self._admit(route, message).waiting = message
+        elif peer and isinstance(message, Leave):
+            peer.instance, peer.waiting = None, None
+        elif peer and peer.instance and isinstance(message, Confirm) and message.round in peer.holds:
+            round = self._rounds[message.round]
+            if message.problem:
+                peer.holds.pop(message.round)()
+                round.problems[peer.instance] = message.problem
+            else:
+                round.confirmed.add(peer.instance)
+            self._send(route, Done(round=message.round))
+
+    def _admit(self, route: bytes, ask: Ask) -> _Peer:
+        if not hmac.compare_digest(ask.token.encode(), self._token.encode()):
+            raise ParametersInvalid("the token is not the leader's")
+        if ask.world != self._world or not 0 < ask.instance < self._world or ask.round < 0:
+            raise ParametersInvalid(f"instance {ask.instance} of {ask.world} has no place in a world of {self._world}")
+
+        def is_taken() -> bool:
+            return any(peer.instance == ask.instance for other, peer in self._peers.items() if other != route)
+
+        if is_taken():
+            self._look_for_the_dead()
+        if is_taken():
+            raise ParametersInvalid(f"another process is instance {ask.instance} already")
+        peer = self._peers.setdefault(route, _Peer(None))
+        peer.instance = ask.instance
+        return peer
+
+    def _answer(self, route: bytes, peer: _Peer, ask: Ask) -> None:
+        peer.waiting, round = None, self._rounds[ask.round]
+        try:
+            if ask.kind != round.kind:
+                raise ParametersInvalid(
+                    f"its call number {ask.round + 1} is {ask.kind}, and the leader's is {round.kind}"
+                )
+            content, revoke = round.prepare()
+        except Exception as error:
+            round.problems[ask.instance] = str(error)
+            self._send(route, Refusal(reason=str(error)))
+            return
+        earlier = peer.holds.get(ask.round)
+        peer.holds[ask.round] = revoke if earlier is None else _both(earlier, revoke)
+        self._send(route, Offer(round=ask.round, content=msgspec.Raw(content)))
+
+
+def _both(first: Revoke, second: Revoke) -> Revoke:
+    def revoke() -> None:
+        first()
+        second()
+
+    return revoke

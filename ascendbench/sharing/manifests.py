@@ -1,0 +1,159 @@
+"""A module's tensors as one message: placing and describing them on the leader, and attaching them on a follower."""
+
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import torch
+
+from ascendbench.backends import ipc
+from ascendbench.dtypes import dtype_of
+from ascendbench.sharing.leader import Revoke
+from ascendbench.sharing.messages import ParametersInvalid, ProtocolError
+
+
+class Entry(msgspec.Struct, array_like=True):
+    names: list[str]
+    """More than one for a tied tensor."""
+    dtype: str
+    shape: list[int]
+    strides: list[int]
+    offset: int
+    storage: int | None
+    """Its place among the manifest's. An empty tensor has none."""
+
+
+class Manifest(msgspec.Struct, array_like=True):
+    device: str
+    storages: list[ipc.Handle]
+    entries: list[Entry]
+
+
+def tensors_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return dict([*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)])
+
+
+def _tied(module: torch.nn.Module) -> Iterator[tuple[torch.Tensor, list[str]]]:
+    """Tensors that show the same memory in the same way count as one."""
+    groups: dict[Any, tuple[torch.Tensor, list[str]]] = {}
+    for name, tensor in tensors_of(module).items():
+        if tensor.is_meta or tensor.layout != torch.strided:
+            raise ParametersInvalid(f"the leader's {name} has no dense data to share")
+        same = (
+            (tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()) if tensor.numel() else name
+        )
+        groups.setdefault(same, (tensor, []))[1].append(name)
+    return iter(groups.values())
+
+
+def _assign(module: torch.nn.Module, names: list[str], tensor: torch.Tensor) -> None:
+    """Tied parameters become one object."""
+    parameter = None
+    for name in names:
+        path, _, leaf = name.rpartition(".")
+        owner = module.get_submodule(path)
+        if (old := owner._parameters.get(leaf)) is None:
+            owner._buffers[leaf] = tensor
+            continue
+        if parameter is None:
+            parameter = torch.nn.Parameter(
+                tensor, old.requires_grad and (tensor.is_floating_point() or tensor.is_complex())
+            )
+        owner._parameters[leaf] = parameter
+
+
+def place(module: torch.nn.Module, device: torch.device, dtype: torch.dtype | None) -> None:
+    """Like `Module.to`, but ties are kept, and on the host the tensors move into memory that can be shared."""
+    groups = list(_tied(module))
+    kinds = [
+        dtype if dtype and (tensor.is_floating_point() or tensor.is_complex()) else tensor.dtype for tensor, _ in groups
+    ]
+    moving = [
+        (tensor, names, kind)
+        for (tensor, names), kind in zip(groups, kinds, strict=True)
+        if (tensor.device, tensor.dtype) != (device, kind) or not ipc.is_shareable(tensor.untyped_storage())
+    ]
+    sizes = [tensor.numel() * kind.itemsize for tensor, _, kind in moving if tensor.numel()]
+    storages = iter(ipc.shareable_storages(sizes, device) if device.type == "cpu" else [])
+    for tensor, names, kind in moving:
+        if device.type == "cpu" and tensor.numel():
+            moved = ipc.view_of(next(storages), kind, tensor.shape, torch.empty_like(tensor, device="meta").stride())
+            _assign(module, names, moved.copy_(tensor.detach()))
+        else:
+            _assign(module, names, tensor.detach().to(device, kind))
+    ipc.synchronize(device)
+
+
+class Offering:
+    """It keeps no module alive."""
+
+    def __init__(self, module: torch.nn.Module, device: torch.device) -> None:
+        self._module, self._device = weakref.ref(module), device
+        self.nbytes = sum(
+            {
+                tensor.untyped_storage().data_ptr(): tensor.untyped_storage().nbytes() for tensor, _ in _tied(module)
+            }.values()
+        )
+
+    def __call__(self) -> tuple[bytes, Revoke]:
+        """For one follower."""
+        if (module := self._module()) is None:
+            raise ParametersInvalid("the leader no longer has that module")
+        handles: list[ipc.Handle] = []
+        manifest = Manifest(ipc.logic_name(self._device), handles, [])
+        places: dict[int, int | None] = {0: None}
+        for tensor, names in _tied(module):
+            storage = tensor.untyped_storage()
+            address = storage.data_ptr() if tensor.numel() else 0
+            try:
+                if tensor.device != self._device:
+                    raise ValueError(f"it has moved to {tensor.device}")
+                if address not in places:
+                    places[address] = len(handles)
+                    handles.append(ipc.export_storage(storage))
+                layout = list(tensor.shape), list(tensor.stride()), int(tensor.storage_offset())
+                manifest.entries.append(Entry(names, dtype_of(tensor.dtype).name, *layout, places[address]))
+            except (RuntimeError, ValueError) as error:  # as for a tensor in one of the NPU's private formats
+                ipc.revoke(handles)
+                raise ParametersInvalid(f"the leader's {names[0]} cannot be exported: {error}") from error
+        return msgspec.msgpack.encode(manifest), lambda: ipc.revoke(handles)
+
+
+def _differences(ours: dict[str, torch.Tensor], manifest: Manifest) -> Iterator[str]:
+    theirs = {name: entry.shape for entry in manifest.entries for name in entry.names}
+    for name in dict.fromkeys([*ours, *theirs]):
+        if name not in theirs or name not in ours:
+            yield f"only the {'follower' if name in ours else 'leader'} has {name}"
+        elif list(ours[name].shape) != theirs[name]:
+            yield f"{name} has the shape {list(ours[name].shape)}, and the leader's {theirs[name]}"
+
+
+def _rebuild(entry: Entry, storages: list[torch.UntypedStorage], device: torch.device) -> torch.Tensor:
+    dtype = dtype_of(entry.dtype).torch
+    if entry.storage is not None:
+        return ipc.view_of(storages[entry.storage], dtype, entry.shape, entry.strides, entry.offset)
+    if 0 not in entry.shape:
+        raise ValueError(f"{entry.names} has no storage")
+    return torch.empty(entry.shape, dtype=dtype, device=device)
+
+
+def attach(module: torch.nn.Module, content: msgspec.Raw, device: torch.device | None) -> list[torch.UntypedStorage]:
+    """All or nothing. Without a `device`, it is the current one of the leader's kind."""
+    try:
+        manifest = msgspec.msgpack.decode(content, type=Manifest)
+        device = device or ipc.with_index(torch.device(manifest.device.partition(":")[0]))
+    except (msgspec.DecodeError, RuntimeError, UnicodeError) as error:
+        raise ProtocolError(f"the leader's manifest cannot be read: {error}") from error
+    if ipc.logic_name(device) != manifest.device:
+        raise ParametersInvalid(f"the leader's weights are on {manifest.device}, not on {ipc.logic_name(device)}")
+    if differences := list(_differences(tensors_of(module), manifest)):
+        raise ParametersInvalid(f"the modules differ: {'; '.join(differences)}")
+    try:
+        storages = [ipc.import_storage(handle, device) for handle in manifest.storages]
+        tensors = [_rebuild(entry, storages, device) for entry in manifest.entries]
+    except (ValueError, IndexError) as error:
+        raise ProtocolError(f"the leader's manifest does not describe its memory: {error}") from error
+    for entry, tensor in zip(manifest.entries, tensors, strict=True):
+        _assign(module, entry.names, tensor)
+    return storages

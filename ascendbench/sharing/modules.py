@@ -1,0 +1,62 @@
+"""`share_memory`."""
+
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ascendbench.sharing.follower import Follower
+from ascendbench.sharing.manager import get_share_memory_manager
+from ascendbench.sharing.messages import ParametersInvalid
+
+if TYPE_CHECKING:
+    import torch
+
+_Module = TypeVar("_Module", bound="torch.nn.Module")
+
+
+def share_memory(
+    module: _Module, device: Any = None, dtype: "torch.dtype | None" = None, *, on_host: bool = False, wait: bool = True
+) -> _Module:
+    """Changes the module in place. The leader's moves to `device` and `dtype`; a follower's is pointed at that one.
+
+    A module that is to be on the host is only converted, unless `on_host` asks for shared host memory. With
+    `wait=False` the leader returns at once, and followers attach whenever they come.
+    """
+    import torch
+
+    from ascendbench.backends.ipc import with_index
+    from ascendbench.sharing import manifests
+
+    if not isinstance(module, torch.nn.Module):
+        raise ParametersInvalid(f"module must be a torch.nn.Module, not {type(module).__name__}")
+    if dtype is not None and not (isinstance(dtype, torch.dtype) and (dtype.is_floating_point or dtype.is_complex)):
+        raise ParametersInvalid(f"dtype must be a floating or complex torch.dtype, not {dtype!r}")
+    try:
+        target = None if device is None else torch.device(device)
+    except (RuntimeError, TypeError) as error:
+        raise ParametersInvalid(f"{device!r} is not a device: {error}") from error
+    if on_host and target is not None and target.type != "cpu":
+        raise ParametersInvalid(f"on_host does not go with the device {target}")
+    if target is None:
+        found = [tensor.device for tensor in manifests.tensors_of(module).values()] or [torch.device("cpu")]
+        elsewhere = [each for each in found if each.type not in ("cpu", "meta")]
+        target = (
+            torch.device("cpu")
+            if on_host
+            else next(iter([*elsewhere, *(each for each in found if each.type == "cpu")]), None)
+        )
+    if target is not None and target.type in ("cpu", "meta") and not on_host:
+        return module.to(device=None if device is None else target, dtype=dtype)
+
+    manager = get_share_memory_manager()
+    target = None if target is None else with_index(target)
+    if not manager.is_master:
+        storages = manager._take("share_memory", lambda content: manifests.attach(module, content, target))
+        manager.shared_bytes += sum(storage.nbytes() for storage in storages)
+        if isinstance(manager._end, Follower):
+            manager._end.attached.update(storages)
+    elif target is None:
+        raise ParametersInvalid("the leader's module is on the meta device, and has no weights to share")
+    else:
+        manifests.place(module, target, dtype)
+        manager._offer("share_memory", offering := manifests.Offering(module, target), wait)
+        manager.shared_bytes += offering.nbytes
+    return module

@@ -1,0 +1,1 @@
+"""Pipelines whose stages are processes, and whose tensors stay on the device."""

@@ -1,0 +1,35 @@
+"""The nodes of the suite's graphs. Each can be called directly too."""
+
+import torch
+
+from ascendbench.dataflow import DT_FLOAT16, TensorDesc, npu_model, pyflow
+
+
+@npu_model
+def split(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    return x + 1, x.t()
+
+
+@npu_model
+def join(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return a * b.t()
+
+
+@pyflow
+def total(x: torch.Tensor) -> float:
+    return float(x.double().sum())
+
+
+@npu_model
+def pass_on(x: torch.Tensor) -> torch.Tensor:
+    return x
+
+
+@npu_model(optimize_level=2, input_descs=[TensorDesc(DT_FLOAT16, [-1, 64])])
+class Compiled(torch.nn.Module):
+    def __init__(self, weight: torch.Tensor) -> None:
+        super().__init__()
+        self.weight = torch.nn.Parameter(weight, requires_grad=False)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return (x @ self.weight).relu()

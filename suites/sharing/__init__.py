@@ -1,0 +1,1 @@
+"""One copy of a model's weights in several processes."""

@@ -1,0 +1,112 @@
+"""This process is the leader, and its followers are real processes."""
+
+import contextlib
+import copy
+import gc
+import secrets
+import statistics
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+import torch
+
+from ascendbench.sharing import init_share_memory, share_memory
+from ascendbench.testing import Device, Measure, Spawn, assert_close, by_level, extra_time, require
+
+from .follower import Model, allocated, checksums, follow
+
+WIDTH = by_level(quick=512, standard=4096)
+START_SECONDS = 300  # where a process has to import torch_npu
+
+
+@contextlib.contextmanager
+def leading(device: Device, spawn: Spawn, model: Model, count: int) -> Iterator[list[tuple[Any, Any]]]:
+    """Each follower, with what it says about its attaching."""
+    require(device, "ipc")
+    token = secrets.token_hex()
+    with init_share_memory(count + 1, 0, base_port=0, token=token, device_id=0) as manager:
+        followers = [spawn(follow, str(device), count + 1, id + 1, manager.port, token, WIDTH) for id in range(count)]
+        share_memory(
+            model, device, torch.float32 if device == "cpu" else torch.float16, on_host=device == "cpu", wait=False
+        )
+        del model
+        with extra_time(START_SECONDS):
+            assert [follower.receive() for follower in followers] == ["ready"] * count
+        yield [(follower, ask(follower, "attach")) for follower in followers]
+
+
+def ask(follower: Any, order: str) -> Any:
+    follower.send(order)
+    return follower.receive()
+
+
+def test_all_see_the_same_memory(device: Device, spawn: Spawn) -> None:
+    """A follower that misses a write has a copy and not the memory, which points at the driver's IPC."""
+    model = Model(WIDTH).requires_grad_(False)
+    with leading(device, spawn, model, 2) as ((first, _), (second, _)):
+        assert ask(first, "read") == ask(second, "read") == checksums(model), (
+            "the followers' bytes are not the leader's"
+        )
+        private = copy.deepcopy(model)
+        assert_close(torch.tensor(ask(first, "run")).to(private.probe.dtype), private().double())
+
+        model.first.weight.copy_(torch.randn(WIDTH, WIDTH))
+        assert ask(first, "read") == checksums(model), "a follower does not see what the leader wrote"
+        written = ask(second, "write")
+        assert checksums(model) == ask(first, "read") == written, "the others do not see what a follower wrote"
+        assert model.second.bias.cpu().tolist() == [2] * WIDTH
+
+
+def held(device: Device) -> int:
+    """Bytes that this process cannot use again."""
+    gc.collect()
+    if device == "cpu":
+        with open("/proc/self/maps") as maps:
+            spans = (line.partition(" ")[0].split("-") for line in maps if "ascendbench-tensors" in line)
+            return sum(int(end, 16) - int(start, 16) for start, end in spans)
+    torch.get_device_module(torch.device(device).type).ipc_collect()
+    return allocated(device)
+
+
+@pytest.mark.parametrize("first_to_go", ["leader", "follower"])
+def test_memory_is_returned(device: Device, spawn: Spawn, first_to_go: str) -> None:
+    """Memory that is never returned, or too soon, points at torch_npu's counting of importers."""
+    before, models = held(device), [Model(WIDTH).requires_grad_(False)]
+    with leading(device, spawn, models[0], 2) as ((polite, _), (killed, _)):
+        expected = checksums(models[0])
+        if first_to_go == "leader":
+            models.clear()
+            held(device)
+            for _ in range(2):  # these would land in memory that was freed too soon
+                models.append(Model(WIDTH).half().to(device))
+        polite.send("exit")
+        polite.result()
+        assert ask(killed, "read") == expected, "the weights changed under a follower that still held them"
+        killed.kill()
+        models.clear()
+
+        limit = time.monotonic() + 10
+        while (left := held(device) - before) > 0 and time.monotonic() < limit:
+            time.sleep(0.05)
+    assert left <= 0, f"{left >> 10} KiB are still held after all have let go"
+
+
+@pytest.mark.exclusive
+@pytest.mark.parametrize("count", by_level(quick=[1, 4], standard=[1, 2, 3, 4]))
+def test_attach(device: Device, spawn: Spawn, measure: Measure, count: int) -> None:
+    """A follower that allocates has copied the weights. A slow attach points at the driver."""
+    model = Model(WIDTH).requires_grad_(False)
+    with leading(device, spawn, model, count) as followers:
+        assert [ask(follower, "read") for follower, _ in followers] == [checksums(model)] * count
+    weights = sum(tensor.nbytes for tensor in model.parameters())
+    taken = [facts["allocated"] for _, facts in followers]
+    assert max(taken) < weights / 100, f"followers allocated {taken} bytes for weights of {weights}"
+
+    seconds = statistics.median(facts["seconds"] for _, facts in followers)
+    measure.record("attach time", 1e3 * seconds, "ms", better="lower", method="host clock; median over the followers")
+    saved = (count * weights - sum(taken)) / 2**20
+    measure.record(
+        "memory saved", saved, "MiB", better="higher", method="private copies, less what followers allocated"
+    )

@@ -1,0 +1,107 @@
+"""Modules between a leader, which is the worker, and real followers."""
+
+import pytest
+import torch
+from torch import nn
+
+from ascendbench.sharing import ParametersInvalid, init_share_memory, share_memory
+
+
+def holder(**buffers):
+    module = nn.Module()
+    for name, tensor in buffers.items():
+        module.register_buffer(name, tensor)
+    return module
+
+
+def describe(module):
+    tensors = module.state_dict(keep_vars=True)
+    return {name: [str(tensor.dtype), tensor.detach().cpu().tolist()] for name, tensor in tensors.items()}
+
+
+def skeleton(shapes):
+    with torch.device("meta"):
+        return holder(**{name: torch.empty(shape, dtype=torch.bfloat16) for name, shape in shapes.items()})
+
+
+def follow(device, port, shapes):
+    module = skeleton(shapes) if shapes else nn.ReLU()
+    with init_share_memory(2, 1, base_port=port, device_id=0):
+        try:
+            share_memory(module, device, on_host=device == "cpu")
+        except ParametersInvalid as error:
+            return [str(error), all(tensor.is_meta for tensor in module.buffers())]
+        return describe(module)
+
+
+def follow_tied(device, port):
+    module = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
+    with init_share_memory(2, 1, base_port=port, device_id=0) as manager:
+        share_memory(module, device, on_host=device == "cpu")
+        return [module[0].weight is module[1].weight, manager.shared_bytes, describe(module)]
+
+
+@pytest.fixture
+def leader():
+    with init_share_memory(2, 0, base_port=0, device_id=0) as manager:
+        yield manager
+
+
+def test_the_leaders_layouts_and_values_win(device, spawn, leader):
+    def half(values):
+        return torch.tensor(values, dtype=torch.float16).to(device)
+
+    module = holder(
+        converted=torch.tensor([1.0, 2.0]),
+        counts=torch.tensor([2049, 70000]),
+        mask=torch.tensor([True, False]),
+        transposed=half([[0, 1, 2], [3, 4, 5]]).t(),
+        part=half(range(8))[2:6],
+        empty=torch.empty(0, 3),
+    )
+    shapes = {name: list(tensor.shape) for name, tensor in reversed(module.state_dict().items())}
+    follower = spawn(follow, str(device), leader.port, shapes)
+    assert share_memory(module, device, torch.float16, on_host=device == "cpu") is module
+    assert follower.result() == describe(module)
+    assert describe(module) == {
+        "converted": ["torch.float16", [1, 2]],
+        "counts": ["torch.int64", [2049, 70000]],
+        "mask": ["torch.bool", [True, False]],
+        "transposed": ["torch.float16", [[0, 3], [1, 4], [2, 5]]],
+        "part": ["torch.float16", [2, 3, 4, 5]],
+        "empty": ["torch.float16", []],
+    }
+
+
+def test_all_differences_are_told_to_both(device, spawn, leader):
+    follower = spawn(follow, str(device), leader.port, {"same": [2], "shaped": [3], "extra": [1]})
+    module = holder(same=torch.ones(2), shaped=torch.ones(2), missing=torch.ones(1))
+    with pytest.raises(ParametersInvalid, match="follower 1 reports") as heard:
+        share_memory(module, device, on_host=device == "cpu")
+    message, unchanged = follower.result()
+    assert unchanged
+    assert message in str(heard.value)
+    assert all(words in message for words in ("shaped has the shape [3]", "follower has extra", "leader has missing"))
+
+
+def test_ties_and_a_model_that_is_on_the_device_already(device, spawn, leader):
+    module = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4)).to(device)
+    module[1].weight = module[0].weight
+    share_memory(module, dtype=torch.float16, on_host=device == "cpu", wait=False)
+    for _ in range(2):  # a late joiner, and its restart
+        assert spawn(follow_tied, str(device), leader.port).result() == [True, 2 * (16 + 4 + 4), describe(module)]
+    assert module[0].weight is module[1].weight
+
+
+def test_a_module_without_tensors(device, spawn, leader):
+    follower = spawn(follow, str(device), leader.port, {})
+    share_memory(nn.ReLU(), device, on_host=device == "cpu")
+    assert follower.result() == {}
+
+
+def test_plain_conversions_need_no_manager(device):
+    assert share_memory(nn.Linear(1, 1), dtype=torch.float16).weight.dtype == torch.float16
+    assert share_memory(nn.Linear(1, 1), "meta").weight.is_meta
+    for arguments in [("text",), (nn.ReLU(), device, torch.int32), (nn.ReLU(), "nowhere")]:
+        with pytest.raises(ParametersInvalid):
+            share_memory(*arguments)

@@ -1,0 +1,40 @@
+"""Sharing and dataflow between real processes, on devices and on the host."""
+
+import pytest
+from product import CHECKS, Run, emulated
+
+
+@pytest.mark.parametrize("target", ["--emulator-devices=1", "--target=cpu"])
+def test_what_must_hold(tmp_path, target):
+    run = Run(tmp_path, CHECKS / "test_sharing.py", CHECKS / "test_dataflow.py", target).wait(0)
+    assert [check["outcome"] for check in run.checks()] == ["passed"] * 17
+
+
+def test_a_stale_share_fails_on_its_device_only(tmp_path):
+    selection = ["-k", "same_memory or direct_calls"]
+    run = Run(tmp_path, "sharing", "dataflow", "--fault=stale-share@1", pytest_args=selection).wait(1)
+    assert (run.outcomes([0]), run.outcomes([1])) == (["passed"] * 2, ["failed"] * 2)
+    assert run.verdicts == {0: "pass", 1: "fail"}
+
+
+@pytest.mark.acceptance
+def test_nodes_on_other_devices():
+    code = """
+    import os, torch
+    from ascendbench import dataflow as df
+
+    @df.npu_model(visible_device_enable=True)
+    def alone(x):
+        return x * 10 + int(os.environ["ASCEND_RT_VISIBLE_DEVICES"]) + df.get_running_device_id()
+
+    @df.npu_model
+    def placed(x):
+        return x * 10 + x.device.index
+
+    df.init({"ge.exec.deviceId": "2"})
+    source = df.FlowData()
+    graph = df.FlowGraph([placed.fnode().set_device(1)(alone.fnode()(source))])
+    graph.feed({source: torch.tensor(5)})
+    print(graph.fetch())
+    """
+    assert emulated(code, "--emulator-devices=3") == "([tensor(521)], 0)\n"

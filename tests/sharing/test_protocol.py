@@ -1,0 +1,189 @@
+"""Leaders and followers over real sockets. Each instance is a thread, or a process where its death matters."""
+
+import pickle
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import msgspec
+import pytest
+import zmq
+from hypothesis import given
+from hypothesis import strategies as st
+from product import command, wait_until
+
+from ascendbench.sharing import (
+    ParametersInvalid,
+    ProtocolError,
+    ShareMemoryManager,
+    get_share_memory_manager,
+    init_share_memory,
+    messages,
+)
+
+
+def instance(world, id, port=0, **options):
+    return ShareMemoryManager(world, id, base_port=port, **{"device_id": 0, "timeout": 20, **options})
+
+
+@pytest.fixture
+def pool():
+    with ThreadPoolExecutor(20) as pool:
+        yield pool
+
+
+def free_port(count=1):
+    """Below the range that the kernel hands out, so that no connection takes one meanwhile."""
+    for first in range(20_000, 30_000, count):
+        try:
+            for port in range(first, first + count):
+                socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            continue
+        return first
+    raise AssertionError("no port is free")
+
+
+def test_leaders_on_16_devices_share_a_base_port(pool):
+    base = free_port(16)
+    leaders = [instance(2, 0, base, device_id=device) for device in range(16)]
+    for leader in leaders:
+        with leader, instance(2, 1, base, device_id=leader.device_id) as follower:
+            sent = pool.submit(leader.broadcast_handle, leader.device_id)
+            assert follower.broadcast_handle(None) == sent.result() == leader.device_id
+
+
+def test_initialising_again_closes_the_old_manager():
+    with pytest.raises(ParametersInvalid, match="init_share_memory"):
+        get_share_memory_manager()
+    port = free_port()
+    init_share_memory(2, 0, base_port=port, device_id=0)
+    with init_share_memory(3, 0, base_port=port, device_id=0) as manager:
+        assert get_share_memory_manager() is manager
+        assert (manager.instance_world_size, manager.is_master, manager.master_addr) == (3, True, "127.0.0.1")
+        with pytest.raises(OSError, match=f"cannot listen on 127.0.0.1:{port}"):
+            instance(2, 0, port)
+    manager.cleanup()
+    with pytest.raises(ParametersInvalid, match="cleaned up"):
+        manager.broadcast_handle(1)
+
+
+def test_a_follower_may_start_first(pool):
+    port = free_port()
+    for number in range(40):
+        with instance(2, 1, port) as follower:
+            got = pool.submit(follower.broadcast_handle)
+            time.sleep(0.1)
+            with instance(2, 0, port) as leader:
+                leader.broadcast_handle(number)
+                assert got.result() == number
+
+
+def test_followers_are_counted_by_identity(pool):
+    with instance(3, 0, timeout=1) as leader:
+        sent = pool.submit(leader.broadcast_handle, "h")
+        for _ in range(2):
+            with instance(3, 1, leader.port) as follower:
+                assert follower.broadcast_handle() == "h"
+            wait_until(lambda: not leader.followers)
+        with pytest.raises(TimeoutError, match=r"missing: 2\.$"):
+            sent.result()
+
+
+def test_who_is_refused(pool):
+    with instance(2, 0, token="密") as leader, instance(2, 1, leader.port, token="密") as first:
+        pool.submit(leader.broadcast_handle, 1)
+        first.broadcast_handle()
+        for world, token, cause in [(2, "密", "instance 1 already"), (2, "", "token"), (8, "密", "world of 2")]:
+            with instance(world, 1, leader.port, token=token) as other, pytest.raises(ParametersInvalid, match=cause):
+                other.broadcast_handle()
+
+
+@pytest.mark.parametrize(
+    "arguments", [(2, 7), (0, 0), (2, -1), (2, True), (2.0, 1), (2, 1, "127.0.0.1", 70000), (2, 1, "a\0b")]
+)
+def test_bad_arguments(arguments):
+    with pytest.raises(ParametersInvalid):
+        init_share_memory(*arguments, device_id=0)
+
+
+def test_a_follower_waits_for_its_whole_deadline():
+    began = time.monotonic()
+    with instance(2, 1, free_port(), timeout=0.5) as follower, pytest.raises(TimeoutError, match=r"0\.5 s"):
+        follower.broadcast_handle()
+    assert time.monotonic() - began >= 0.5
+
+
+def test_a_process_with_undelivered_messages_ends():
+    code = f"""
+from ascendbench.sharing import init_share_memory
+try:
+    init_share_memory(2, 1, base_port={free_port()}, timeout=0.1).broadcast_handle()
+except TimeoutError:
+    init_share_memory(2, 0, base_port=0)
+    import sys; print("torch" in sys.modules)
+"""
+    done = command(sys.executable, "-c", code, timeout=30)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "False\n", "")
+
+
+def test_a_follower_can_tell_that_its_leader_has_died():
+    code = "from ascendbench.sharing import *; import time; m = init_share_memory(2, 0, base_port=0)\n"
+    code += "print(m.port, flush=True); m.broadcast_handle(5); time.sleep(60)"
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as leader:
+        port = int(leader.stdout.readline())
+        with instance(2, 1, port) as follower:
+            assert (follower.broadcast_handle(), follower.leader_alive) == (5, True)
+            leader.kill()
+            with pytest.raises(ConnectionError, match="has gone"):
+                follower.broadcast_handle()
+            assert not follower.leader_alive
+
+
+class Bomb:
+    def __reduce__(self):
+        return pytest.fail, ("a message was unpickled",)
+
+
+STRAYS = [b"", b"\xff" * 9, pickle.dumps(Bomb()), msgspec.msgpack.encode({"type": "Ping", "version": 2})]
+
+
+def test_a_leader_outlives_stray_messages(pool):
+    with instance(2, 0) as leader, zmq.Context() as context, context.socket(zmq.DEALER) as stray:
+        stray.linger = 0
+        stray.connect(f"tcp://127.0.0.1:{leader.port}")
+        for data in STRAYS:
+            stray.send(data)
+            assert isinstance(messages.decode(stray.recv()), messages.Refusal)
+        stray.send(msgspec.msgpack.encode(messages.Confirm(round=0, problem="")))
+        with socket.create_connection(("127.0.0.1", leader.port)) as browser:
+            browser.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        sent = pool.submit(leader.broadcast_handle, 1)
+        with instance(2, 1, leader.port) as follower:
+            assert follower.broadcast_handle() == sent.result()
+
+
+@pytest.mark.parametrize("data", STRAYS)
+def test_a_malformed_answer_is_a_protocol_error(pool, data):
+    with zmq.Context() as context, context.socket(zmq.ROUTER) as impostor:
+        port = impostor.bind_to_random_port("tcp://127.0.0.1")
+        with instance(2, 1, port) as follower:
+            got = pool.submit(follower.broadcast_handle)
+            impostor.send_multipart([impostor.recv_multipart()[0], data])
+            with pytest.raises(ProtocolError):
+                got.result()
+
+
+SCALARS = st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.text() | st.binary()
+
+
+@given(st.recursive(SCALARS, lambda x: st.lists(x) | st.lists(x).map(tuple) | st.dictionaries(st.text(), x)))
+def test_plain_data_keeps_its_types(value):
+    assert repr(messages.decode_value(msgspec.Raw(messages.encode_value(value)))) == repr(value)
+
+
+def test_only_plain_data_is_sent():
+    with instance(1, 0) as leader, pytest.raises(ParametersInvalid, match="Bomb"):
+        leader.broadcast_handle([Bomb()])
