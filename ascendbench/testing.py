@@ -15,6 +15,7 @@ from ascendbench.harness.inputs import (
 )
 from ascendbench.harness.measure import Measure, Measurement
 from ascendbench.harness.notes import Notes
+from ascendbench.harness.ranks.rank import Rank
 from ascendbench.harness.spawn import Spawn
 from ascendbench.harness.verify import assert_close, assert_product, assert_same_bytes
 
@@ -23,6 +24,7 @@ __all__ = [
     "Measure",
     "Measurement",
     "Notes",
+    "Rank",
     "Spawn",
     "assert_close",
     "assert_product",

@@ -9,8 +9,8 @@ import sys
 from ascendbench.emulator.machine import VARIABLE
 from benchmarks.commands import ASCENDBENCH
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-NAMES = ("quick_run", "runtime_calls", "casts", "minilm", "handles", "pipelines")
+os.environ.update(ORT_DISABLE_TELEMETRY="1", TORCH_DEVICE_BACKEND_AUTOLOAD="0")
+NAMES = ("quick_run", "runtime_calls", "casts", "minilm", "handles", "pipelines", "collectives")
 
 
 def all_met(name: str) -> bool:

@@ -8,7 +8,7 @@ from benchmarks.figures import Figure
 
 
 def measure() -> Iterator[Figure]:
-    start = ("-c", "import torch; torch.ones(1).npu().cpu()")
+    start = ("-c", "import torch, torch_npu; torch.ones(1).npu().cpu()")
     emulated_python(*start)  # compiles the emulator, and fills the file cache
     began = time.perf_counter()
     emulated_python(*start)

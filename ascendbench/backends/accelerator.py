@@ -34,6 +34,9 @@ class Accelerator(Device):
     def synchronize(self) -> None:
         self._api.synchronize(self.process_index)
 
+    def _finish_stream(self) -> None:
+        self._api.current_stream(self.process_index).synchronize()
+
     def concurrently(self, first: Work, second: Work) -> None:
         current = self._api.current_stream(self.process_index)
         self._side_stream.wait_stream(current)

@@ -1,6 +1,6 @@
 """An Ascend NPU under a CANN that is too old for torch_npu. Only checks that call CANN themselves can use it."""
 
-from ascendbench.backends.device import PRODUCT_DTYPES, Device
+from ascendbench.backends.device import PRODUCT_DTYPES, REDUCED_DTYPES, Device
 from ascendbench.cann.socs import family_of
 from ascendbench.runtime import Runtime
 
@@ -9,7 +9,8 @@ def features_lacking(soc: str) -> set[str]:
     family = family_of(soc)
     products = {f"matmul:{name}" for name in PRODUCT_DTYPES if name not in family.products}
     others = {name for name, has in {"ipc": family.peer_access, "graphs": family.graphs}.items() if not has}
-    return {*family.lacks, *products, *others}
+    reductions = {f"reduce:{name}" for name in REDUCED_DTYPES if name not in family.reduces}
+    return {*family.lacks, *family.lacks_collectives, *products, *reductions, *others}
 
 
 class AclDevice(Device):

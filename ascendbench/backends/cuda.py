@@ -10,6 +10,7 @@ _CYCLES_PER_SECOND = 3e9  # above any card's clock, so a hold is never shorter t
 
 class CudaDevice(Accelerator):
     _kind = "cuda"
+    _collectives = "nccl"
     _graph_class = "CUDAGraph"
 
     def _missing_features(self) -> set[str]:

@@ -11,12 +11,16 @@ from ascendbench.dtypes.table import DTYPES
 
 Work = Callable[[], object]
 PRODUCT_DTYPES = ("float16", "bfloat16", "float32", "int8")
+REDUCED_DTYPES = ("float32", "float16", "bfloat16", "int8", "int32", "int64")
 FEATURES = {
     "host_link": "host link",
     "graphs": "graphs",
     "cann": "CANN",
     "ipc": "memory that processes can share",
     "tensors": "tensors",
+    "collectives": "collectives",
+    **{name: f"{name} between ranks" for name in ("broadcast", "reduce", "send")},
+    **{f"reduce:{name}": f"{name} reduction between ranks" for name in REDUCED_DTYPES},
     **{dtype.name: dtype.name for dtype in DTYPES},
     **{f"matmul:{name}": f"{name} matrix product" for name in PRODUCT_DTYPES},
 }
@@ -66,6 +70,7 @@ class Device(str):
 
     _kind = "cpu"
     _clock = "host clock"
+    _collectives = "gloo"
     _gate: Gate | None = None
 
     def __new__(cls: type[_Self], id: int, name: str, index: int = 0) -> _Self:
@@ -77,12 +82,16 @@ class Device(str):
         return f"<device {self.id}: {self.name}>"
 
     def supports(self, feature: str) -> bool:
-        """`feature` is a dtype's name, `matmul:` and a dtype's name, or one of the other `FEATURES`."""
+        """`feature` is a dtype's name, `matmul:` or `reduce:` and a dtype's name, or one of the other `FEATURES`."""
         return self._why_not(feature) is None
 
     def can_access(self, peer: "Device") -> bool:
         """Whether copies to `peer` go directly."""
         return False
+
+    def _link_kind(self, peer_index: int) -> str:
+        """Links of one kind should be equally fast. Empty if unknown."""
+        return ""
 
     def memory(self) -> tuple[int, int]:
         """Free and total bytes."""
@@ -98,6 +107,9 @@ class Device(str):
 
     def synchronize(self) -> None:
         """Waits for all of the device's streams."""
+
+    def _finish_stream(self) -> None:
+        """Waits for the current stream."""
 
     def concurrently(self, first: Work, second: Work) -> None:
         """Queues the two on different streams. Later work on the current stream waits for both."""

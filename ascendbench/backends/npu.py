@@ -1,5 +1,7 @@
 """An Ascend NPU, through torch_npu."""
 
+import contextlib
+import ctypes
 import os
 from collections.abc import Callable
 
@@ -9,15 +11,18 @@ import torch_npu
 from ascendbench.backends.accelerator import Accelerator
 from ascendbench.backends.acl import features_lacking
 from ascendbench.backends.npu_gate import NpuGate
-from ascendbench.cann import Cann
+from ascendbench.cann import Cann, CannError
 from ascendbench.cann.socs import family_of
+from ascendbench.errors import StackError
 from ascendbench.runtime.latch import Latch
 
+_LINK_KINDS = ("HCCS", "PIX", "PIB", "PHB", "SYS", "SIO", "HCCS_SW")  # by their bits
 _FLOAT16_SCALE = 2.0**-12  # exact, and keeps sums of int8 products well inside float16's range
 
 
 class NpuDevice(Accelerator):
     _kind = "npu"
+    _collectives = "hccl"
     _graph_class = "NPUGraph"
 
     def int8_product(self, a: torch.Tensor, b: torch.Tensor) -> tuple[Callable[[], torch.Tensor], float]:
@@ -26,6 +31,12 @@ class NpuDevice(Accelerator):
         factor = 1.0 if result == torch.int32 else _FLOAT16_SCALE
         scale = torch.tensor([factor]).to(self)
         return lambda: torch_npu.npu_quant_matmul(a, b, scale, output_dtype=result), factor
+
+    def _link_kind(self, peer_index: int) -> str:
+        bits = ctypes.c_uint64()
+        with contextlib.suppress(CannError, StackError):
+            Cann().aclrtGetDevicesTopo(self.process_index, peer_index, ctypes.byref(bits))
+        return "+".join(name for place, name in enumerate(_LINK_KINDS) if bits.value >> place & 1)
 
     def _why_not(self, feature: str) -> str | None:
         if feature == "graphs" and os.environ.get("TASK_QUEUE_ENABLE") == "2":

@@ -19,6 +19,11 @@ class Family(NamedTuple):
     ddr: bool = False
     max_streams: int = 1984
     max_events: int = 65536
+    reduces: frozenset[str] = frozenset({"int8", "int16", "int32", "int64", "float16", "bfloat16", "float32"})
+    """Dtypes that HCCL can reduce."""
+    lacks_collectives: frozenset[str] = frozenset()
+    port_ranges: bool = True
+    """Whether HCCL takes the variables that name its ports."""
 
 
 class Soc(NamedTuple):
@@ -45,6 +50,7 @@ _FAMILIES = (
         saturates=True,
         ddr=True,
         max_streams=512,
+        lacks_collectives=frozenset({"collectives"}),
     ),
     Family(
         "310P",
@@ -56,6 +62,9 @@ _FAMILIES = (
         ddr=True,
         max_streams=1024,
         max_events=1023,
+        reduces=frozenset({"int8", "int16", "int32", "float16", "float32"}),
+        lacks_collectives=frozenset({"broadcast", "reduce", "send"}),
+        port_ranges=False,
     ),
     Family("A2", r"Ascend910B\d", _FP8, _ALL),
     Family("A3", r"Ascend910_93", _FP8, _ALL),
@@ -68,6 +77,8 @@ _FAMILIES = (
         saturates=True,
         max_streams=2048,
         max_events=65535,
+        reduces=frozenset({"int8", "int32", "int64", "float16", "float32"}),
+        port_ranges=False,
     ),
     Family("950", r"Ascend950", frozenset(), _ALL),
 )

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from ascendbench import __version__
 from ascendbench.cann import CannError
-from ascendbench.cli import convert, emulate, infer, report, run
+from ascendbench.cli import convert, emulate, infer, mesh, report, run
 from ascendbench.errors import InputError, StackError
 
 
@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="ascendbench", description="Validation and benchmarks for Huawei Ascend NPUs.")
     parser.add_argument("--version", action="version", version=f"ascendbench {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    modules = {"run": run, "report": report, "emulate": emulate, "convert": convert, "infer": infer}
+    modules = {"run": run, "report": report, "emulate": emulate, "convert": convert, "infer": infer, "mesh": mesh}
     for name, module in modules.items():
         module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False))
     if not words or words[0] not in modules:

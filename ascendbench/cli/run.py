@@ -30,10 +30,16 @@ def _locate(word: str) -> str:
 def execute(options: argparse.Namespace, pytest_args: list[str]) -> int:
     import pytest
 
+    from ascendbench.harness.ranks.torchrun import torchrun_node
     from ascendbench.harness.settings import resolve_settings
 
-    resolve_settings(vars(options))
+    settings = resolve_settings(vars(options))
     paths = list(dict.fromkeys(map(_locate, options.what))) or [str(SUITES_FOLDER)]
+    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # another pytest plugin may import torch before ours is asked
+    if (node := torchrun_node()) and (node.is_spare or node.number):
+        from ascendbench.harness.ranks.guest import lend_ranks
+
+        return 0 if node.is_spare else lend_ranks(node, settings, paths)
     arguments = ["-p", "ascendbench.harness.plugin", "-o", "ascendbench=true"]
     if all(Path(path).is_relative_to(SUITES_FOLDER) for path in paths):
         # A project that happens to lie around the install must not lend its pytest settings or its conftest.py.
@@ -43,6 +49,5 @@ def execute(options: argparse.Namespace, pytest_args: list[str]) -> int:
         value = getattr(options, option.field)
         for each in [] if value is None else value if option.repeats else [value]:
             arguments.append(f"--ascend-{option.name}" + ("" if each is True else f"={each}"))
-    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # another pytest plugin may import torch before ours is asked
     status = pytest.main([*arguments, *paths, *pytest_args])
     return {pytest.ExitCode.OK: 0, pytest.ExitCode.USAGE_ERROR: 2}.get(pytest.ExitCode(status), 1)

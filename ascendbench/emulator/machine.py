@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ascendbench.cann.install import is_before_8_2
 from ascendbench.cann.prototypes import prototypes
 from ascendbench.cann.socs import SOCS, family_of
+from ascendbench.dtypes.table import dtype_of
 from ascendbench.errors import InputError
 
 VARIABLE = "ASCENDBENCH_EMULATOR"
@@ -44,6 +45,7 @@ FAULT_AMOUNTS = {
     "wrong-model": 1.0,
     "leak": 1.0,
     "stale-share": 1.0,
+    "corrupt-collective": 1.0,
     "lost": 20.0,
     "hang": 20.0,
     "crash": 20.0,
@@ -111,6 +113,8 @@ class Machine:
     """By default real, and modelled when there are faults."""
     faults: tuple[str, ...] = ()
     failing_calls: tuple[str, ...] = ()
+    seed: int = 1
+    """Places the faults."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.devices <= _MAX_DEVICES:
@@ -151,6 +155,10 @@ class Machine:
             "float8_ok": int("float8_e5m2" not in family.lacks),
             "inf_nan": int(not family.saturates),
             "cann_8_1": int(is_before_8_2(self.cann)),
+            "reduces": sum(1 << dtype_of(name).hccl for name in family.reduces),
+            "all_collectives": int(not family.lacks_collectives),
+            "port_ranges": int(family.port_ranges),
+            "seed": self.seed,
             "modelled": int(self.rates is not None),
             **(self.rates or DEFAULT_RATES),
             **{f"{fault.kind}@{fault.device}": fault.amount for fault in map(parse_fault, self.faults)},

@@ -35,8 +35,8 @@ def _operator(name: str) -> Any:
 def install() -> None:
     settings = current_settings()
     launcher = Launcher(settings)
-    library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
-    custom = torch.library.Library("npu", "IMPL")  # type: ignore[no-untyped-call]
+    library = torch.library.Library("aten", "IMPL")
+    custom = torch.library.Library("npu", "IMPL")
     _keep_alive.extend((launcher, library, custom))
 
     def replace(name: str, key: str, kernel: Any) -> None:

@@ -16,6 +16,11 @@ BROKEN_STACK = (
     "Source CANN's set_env.sh, and check that torch is a CPU build, that torch_npu has torch's version, and that CANN "
     "(with its operator package and Python dependencies) and the driver fit them."
 )
+HUNG_RANK = "Read each rank's stack in the report, and `npu-smi info` on the host of a rank that is named."
+PORT_IN_USE = (
+    "No card is to blame: another process has one of HCCL's ports. Stop it, or set HCCL_IF_BASE_PORT, "
+    "HCCL_HOST_SOCKET_PORT_RANGE and HCCL_NPU_SOCKET_PORT_RANGE to ports that are free."
+)
 RUN_AGAIN = "Run it again."
 MEND_FIRST = "Mend the failure above, then run again."
 

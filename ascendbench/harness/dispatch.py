@@ -159,7 +159,7 @@ class Dispatcher:
             lane.close()
         if done.device_fault:
             lane.needs_worker = bool(done.check.devices)
-            if (device := self._incidents.add(done.check.devices)) is not None:
+            if (device := self._incidents.add(done.check.blames or done.check.devices)) is not None:
                 message = f"Device {device} was retired after its second crash, time-out or device error."
                 self._ledger.withdraw(device, Obstacle(message, advice.SUSPECT_CARD))
 

@@ -10,7 +10,7 @@ import torch
 
 from ascendbench.backends.device import Device
 from ascendbench.harness.context import CURRENT
-from ascendbench.harness.identity import DEVICE_MARK, DeviceIds, describe, devices_of, size_of
+from ascendbench.harness.identity import DEVICE_MARK, DeviceIds, describe, devices_of, size_of, takes_pair
 from ascendbench.harness.inputs import require
 from ascendbench.harness.measure import HOST, Measure
 from ascendbench.harness.notes import Notes
@@ -80,6 +80,7 @@ class Fixtures:
             "device": [(id,) for id in self._selected],
             "device_pair": list(itertools.permutations(self._selected, 2)),
             "devices": [tuple(self._selected)],
+            "rank": [tuple(self._selected)],
         }
         for name, groups in choices.items():
             if name in metafunc.fixturenames and self._is_ours(metafunc, name):
@@ -104,7 +105,8 @@ class Fixtures:
             require(device, "cann" if item.get_closest_marker("cann") else "tensors")
         first._select()
         torch.manual_seed(CURRENT.seed_for(describe(item).id))
-        item.stash[MEASURE] = Measure(first, LEVEL_LIMITS[CURRENT.level], size_of(item))
+        link_kind = first._link_kind(self._in_use[1].process_index) if takes_pair(item) else None
+        item.stash[MEASURE] = Measure(first, LEVEL_LIMITS[CURRENT.level], size_of(item), link_kind)
         if self._in_use and "benchmark" in getattr(item, "fixturenames", ()):
             marker = item.get_closest_marker("benchmark")
             options = {**(marker.kwargs if marker else {}), "timer": self._clock}

@@ -26,6 +26,14 @@ def devices_of(item: pytest.Item) -> list[int]:
     return list(dict.fromkeys(id for value in _params(item).values() if isinstance(value, DeviceIds) for id in value))
 
 
+def takes_ranks(item: pytest.Item) -> bool:
+    return isinstance(_params(item).get("rank"), DeviceIds)
+
+
+def takes_pair(item: pytest.Item) -> bool:
+    return isinstance(pair := _params(item).get("device_pair"), DeviceIds) and len(pair) == 2
+
+
 def size_of(item: pytest.Item) -> int | None:
     size = _params(item).get("size")
     return int(size) if isinstance(size, int) else None

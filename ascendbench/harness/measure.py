@@ -40,7 +40,8 @@ class Measurement:
 
 
 class Measure:
-    def __init__(self, device: Device, level: Level, size: int | None) -> None:
+    def __init__(self, device: Device, level: Level, size: int | None, link_kind: str | None = None) -> None:
+        self._link_kind = link_kind
         self._device = device
         self._level = level
         self._size = size
@@ -86,16 +87,13 @@ class Measure:
         kind, amount = next(iter(amounts.items()), (None, 0.0))
         default_name, default_unit, scale = _RATES[kind] if kind else ("latency", "us", 1)
         name = (name or default_name) + (f"[{variant}]" if variant else "")
-        metric = _summarise(timing, name, unit or default_unit, amount / scale)
+        metric = summarise(timing, name, unit or default_unit, amount / scale)
         metric.size, metric.headline = size or self._size, headline
         if footprint and footprint <= self._device.cache_bytes:
             metric.method += "; cache-resident (the data fits in L2)"
         if record:
             self._add(metric, timing.samples)
-        median, p99 = float(metric.seconds["median"]), float(metric.seconds["p99"])
-        return Measurement(
-            metric.value, metric.unit, median, p99, metric.spread or 0, bool(metric.steady), metric.method
-        )
+        return measurement_of(metric)
 
     def record(self, name: str, value: float, unit: str, *, better: Literal["higher", "lower"], method: str) -> None:
         """Adds a figure that the check worked out itself."""
@@ -124,16 +122,23 @@ class Measure:
             if not isinstance(getattr(metric, field), str | None):
                 raise TypeError(f"a metric's {field} must be text, not {getattr(metric, field)!r}")
         metric.size = metric.size and int(metric.size)
+        if self._link_kind is not None:
+            metric.link, metric.link_kind = [0, 1], self._link_kind
         self._metrics.append(metric)
         self._timings[metric.name] = samples
 
     def _add_host_timing(self, samples: Sequence[float], calls: int, method: str) -> None:
-        metric = _summarise(Timing(list(samples), calls, method, 0), "time", "us", 0)
+        metric = summarise(Timing(list(samples), calls, method, 0), "time", "us", 0)
         metric.size = self._size
         self._add(metric, list(samples))
 
 
-def _summarise(timing: Timing, name: str, unit: str, amount: float) -> Metric:
+def measurement_of(metric: Metric) -> Measurement:
+    median, p99 = float(metric.seconds["median"]), float(metric.seconds["p99"])
+    return Measurement(metric.value, metric.unit, median, p99, metric.spread or 0, bool(metric.steady), metric.method)
+
+
+def summarise(timing: Timing, name: str, unit: str, amount: float) -> Metric:
     """A rate if `amount` is not 0, else a time in microseconds."""
     stats = Stats()  # type: ignore[no-untyped-call]
     stats.data = timing.samples

@@ -82,6 +82,7 @@ EMULATOR_OPTIONS = (
     Option(
         "emulator-fail", "FUNCTION[=N]", "fail each process's N-th call of a function; may be repeated", repeats=True
     ),
+    Option("emulator-seed", "N", "where the faults strike (default: 1)", _count),
     Option("fault", "KIND@DEVICE[=AMOUNT]", "plant a fault in the emulator; may be repeated", repeats=True),
 )
 OPTIONS = (

@@ -9,7 +9,10 @@ from msgspec.structs import replace
 
 from ascendbench.harness import advice
 from ascendbench.harness.protocol import Done
+from ascendbench.harness.ranks.board import Cluster
+from ascendbench.harness.ranks.diagnosis import RanksFailed
 from ascendbench.results.model import Check
+from ascendbench.results.verdicts import blaming_ranks
 
 _MAX_MESSAGE = 2000
 _MAX_DETAILS = 20_000
@@ -80,3 +83,21 @@ def conclude(check: Check, phases: Sequence[Phase], log: str, hint: str, command
             replace(check, outcome="failed", next_step=next_step, implicates=bool(check.devices)), output=output
         )
     return Done(replace(check, next_step=advice.BROKEN_CHECK), output=output, spoilt=_FAILED_CALL in errors)
+
+
+def blame_ranks(done: Done, failure: RanksFailed, cluster: Cluster | None, hint: str) -> Done:
+    """The ranks are other processes, so this worker can go on whatever happened to them."""
+    if done.check.next_step == advice.FALLBACK:
+        return done
+    then = advice.WRONG_RESULT if failure.suspects else advice.SUSPECT_CARDS
+    check = replace(
+        done.check,
+        outcome=failure.outcome,
+        message=clip(failure.message, _MAX_MESSAGE),
+        next_step=failure.next_step or f"{hint} {then}".strip(),
+        details=clip(failure.details, _MAX_DETAILS),
+        implicates=False,
+    )
+    return Done(
+        blaming_ranks(check, failure.suspects, cluster.members if cluster else []), device_fault=failure.broke_down
+    )

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from ascendbench.harness.ranks.board import Cluster
 from ascendbench.harness.settings import Settings
 from ascendbench.results.model import Check
 from ascendbench.runtime.inventory import Card
@@ -28,6 +29,7 @@ class Assignment(msgspec.Struct, tag=True):
     """What this worker sees, in order."""
     pytest_args: list[str]
     log: str
+    cluster: Cluster | None = None
 
 
 class RunCheck(msgspec.Struct, tag=True):

@@ -26,6 +26,8 @@ from ascendbench.harness.lanes import Worker
 from ascendbench.harness.leases import Leases
 from ascendbench.harness.ledger import Ledger, Obstacle
 from ascendbench.harness.protocol import Assignment, Done
+from ascendbench.harness.ranks.board import Cluster
+from ascendbench.harness.ranks.torchrun import Meeting, torchrun_node
 from ascendbench.harness.settings import Settings, read_config
 from ascendbench.harness.survey import survey
 from ascendbench.harness.targets import Target, restrict, target_environment
@@ -59,7 +61,7 @@ def _version(package: str) -> str | None:
         return None
 
 
-def _first_header(settings: Settings, target: Target) -> Report:
+def first_header(settings: Settings, target: Target) -> Report:
     return Report(
         verdict="fail",
         complete=False,
@@ -81,6 +83,15 @@ def _first_header(settings: Settings, target: Target) -> Report:
         devices=[],
         checks=[],
     )
+
+
+def obstacle_for(card: Card, leased: bool, settings: Settings) -> Obstacle | None:
+    if not leased:
+        return Obstacle(f"Another ascendbench run holds device {card.id}.", "Run later, or raise --lock-wait.")
+    if card.processes and not settings.allow_busy:
+        message = f"Device {card.id} is in use by process {', '.join(map(str, card.processes))}."
+        return Obstacle(message, "Stop that process, or pass --allow-busy and accept figures that it disturbs.")
+    return None
 
 
 def new_report_folder(parent: Path, target: Target) -> Path:
@@ -131,13 +142,16 @@ class Run:
         self._pytest_args = list(pytest_args)
         self._observer = observer
         self._workers = itertools.count()
+        self._cluster: Cluster | None = None
 
     def execute(self, out: Path) -> Report:
         """Raises `InputError`, and writes no report, if the arguments turn out to be unusable."""
+        node = torchrun_node()
+        self._meeting = Meeting(node) if node and node.hosts > 1 else None
         with _interruptible() as disarm, Journal(out) as journal:
             for export in EXPORTS.values():  # an earlier run's would pass for this one's if this one is killed
                 (out / export.file).unlink(missing_ok=True)
-            self._ledger = Ledger(journal, _first_header(self._settings, self._target), self._on_result)
+            self._ledger = Ledger(journal, first_header(self._settings, self._target), self._on_result)
             try:
                 with self._scratch_folder(out) as self._scratch:
                     complete = self._run_checks()
@@ -155,13 +169,15 @@ class Run:
             report = load_report(journal.path)
             write_all(report, out)
             journal.path.unlink()
+        if self._meeting:
+            self._meeting.board.post("verdict", report.verdict)
         return report
 
     def collect(self) -> list[str]:
         """The checks that `execute` would run, found without leasing or opening a device."""
         with tempfile.TemporaryDirectory() as folder, Journal(Path(folder)) as journal:
             self._scratch = Path(folder)
-            self._ledger = Ledger(journal, _first_header(self._settings, self._target), lambda *_: None)
+            self._ledger = Ledger(journal, first_header(self._settings, self._target), lambda *_: None)
             cards, inventory = self._survey()
             for card in cards:
                 self._ledger.withdraw(card.id, Obstacle("", ""))
@@ -211,9 +227,13 @@ class Run:
             if waited or any(card.processes for card in cards):  # the processes seen may have been another run's
                 cards, inventory = self._survey()
             for card in cards:
-                if obstacle := self._obstacle_for(card, card.id in leases.held):
+                if obstacle := obstacle_for(card, card.id in leases.held, self._settings):
                     self._ledger.withdraw(card.id, obstacle)
                     leases.release(card.id)
+            if self._meeting:
+                self._meeting.offer(cards, inventory.emulated, self._ledger.header.stack)
+                self._cluster = self._meeting.convene(self._settings.lock_wait + START_SECONDS)
+                self._ledger.update(ranks=self._cluster.members)
             return self._dispatch(cards, inventory, leases.held, self._observer.should_stop)
 
     def _on_wait(self, ids: list[int]) -> None:
@@ -226,14 +246,6 @@ class Run:
             self._ledger.record_setup_error("device_count", f"Expected {self._settings.expect_devices}; {found}", fix)
         if missing := sorted(set(self._settings.devices or ()) - set(visible)):
             self._ledger.record_setup_error("named_devices", f"Cannot find {name_devices(missing)}; {found}", fix)
-
-    def _obstacle_for(self, card: Card, leased: bool) -> Obstacle | None:
-        if not leased:
-            return Obstacle(f"Another ascendbench run holds device {card.id}.", "Run later, or raise --lock-wait.")
-        if card.processes and not self._settings.allow_busy:
-            message = f"Device {card.id} is in use by process {', '.join(map(str, card.processes))}."
-            return Obstacle(message, "Stop that process, or pass --allow-busy and accept figures that it disturbs.")
-        return None
 
     def _dispatch(
         self, cards: list[Card], inventory: Inventory, leases: dict[int, list[int]], should_stop: Callable[[], bool]
@@ -256,6 +268,7 @@ class Run:
                 list(visible),
                 self._pytest_args,
                 str(self._scratch / f"worker-{next(self._workers)}.log"),
+                self._cluster,
             )
             descriptors = [descriptor for card in visible for descriptor in leases[card.id]]
             return Worker(assignment, restrict(self._environment, self._target, visible), descriptors)

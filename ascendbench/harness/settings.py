@@ -47,6 +47,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     emulator_cann: str | None = None
     emulator_clock: str | None = None
     emulator_fail: list[str] | None = None
+    emulator_seed: int | None = None
     fault: list[str] | None = None
     tables: Tables = msgspec.field(default_factory=Tables)
 
@@ -65,6 +66,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
             "soc": soc and next((name for name in SOCS if soc.lower() in (name.lower(), name[6:].lower())), soc),
             "cann": self.emulator_cann and self.emulator_cann.upper(),
             "clock": self.emulator_clock,
+            "seed": self.emulator_seed,
             "faults": tuple(self.fault or ()),
             "failing_calls": tuple(self.emulator_fail or ()),
         }

@@ -122,10 +122,28 @@ class Model(_Table):
             self.inputs[position] = f"{name}{equals}{folder / path}"
 
 
+class LayoutSizes(_Table):
+    """A training job's. Whether they fit the world is for the check to say."""
+
+    dp: _Positive | None = None
+    fsdp: _Positive | None = None
+    tp: _Positive | None = None
+    ring: _Positive | None = None
+    ulysses: _Positive | None = None
+    ep: _Positive | None = None
+    efsdp: _Positive | None = None
+    edp: _Positive | None = None
+
+    @property
+    def given(self) -> dict[str, int]:
+        return {name: size for name, size in msgspec.structs.asdict(self).items() if size}
+
+
 class Tables(msgspec.Struct, kw_only=True):
     kernel: list[Kernel] = []
     waive: list[Waiver] = []
     model: list[Model] = []
+    layout: list[LayoutSizes] = []
 
 
 _ANY_CASE = ("core", "dtype", "source", "target", "route", "soc", "precision")

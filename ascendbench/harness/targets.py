@@ -19,6 +19,7 @@ _VARIABLES = (*HOME_VARIABLES, "ASCEND_OPP_PATH", VISIBLE_DEVICES, "ASCEND_VISIB
 _HUAWEI = "0x19e5"
 _NPU_PRODUCTS = "0xd"  # Huawei's network cards, management chips and Kunpeng bridges have other device ids
 _SILENCERS = ("TORCH_NPU_WARNING_DISABLE", "TORCH_NPU_DISABLED_WARNING", "RANK")  # each hides the fall-back warning
+_TORCHRUNS = ("TORCHELASTIC_RUN_ID", "TORCHELASTIC_USE_AGENT_STORE", "WORLD_SIZE", "LOCAL_RANK")
 
 
 class Target(NamedTuple):
@@ -63,7 +64,7 @@ def choose_target(settings: Settings, environ: Mapping[str, str] = os.environ, r
 
 
 def target_environment(target: Target, settings: Settings, scratch: Path) -> dict[str, str]:
-    environment = {name: value for name, value in os.environ.items() if name not in _SILENCERS}
+    environment = {name: value for name, value in os.environ.items() if name not in (*_SILENCERS, *_TORCHRUNS)}
     environment["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "1" if target.backend == "npu" else "0"
     environment["TORCH_NPU_FALLBACK_CPU_DISABLE"] = "1"
     environment.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(scratch / "hypothesis"))

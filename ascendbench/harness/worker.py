@@ -4,12 +4,18 @@ import faulthandler
 import importlib
 import signal
 import traceback
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ascendbench.harness import advice, protocol
 from ascendbench.harness.numa import bind_near
 from ascendbench.processes.child import inherited_descriptors
+from ascendbench.runtime.inventory import Card
+
+if TYPE_CHECKING:
+    from ascendbench.backends.device import Device
 
 _DEVICE_CLASSES = {
     "cpu": ("device", "Device"),
@@ -34,6 +40,16 @@ def _why_torch_fails(backend: str) -> protocol.Refused | None:
     return None
 
 
+def make_devices(backend: str, cards: Sequence[Card]) -> dict[int, "Device"]:
+    """Of the cards that this process sees, by their ids."""
+    module, name = _DEVICE_CLASSES[backend]
+    device_class = getattr(importlib.import_module(f"ascendbench.backends.{module}"), name)
+    devices = {card.id: device_class(card.id, card.name, index) for index, card in enumerate(cards)}
+    for card in cards:
+        devices[card.id].busy = bool(card.processes)
+    return devices
+
+
 def _main(descriptor: int) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
@@ -50,11 +66,7 @@ def _main(descriptor: int) -> None:
 
     from ascendbench.harness.worker_session import WorkerSession
 
-    module, name = _DEVICE_CLASSES[assignment.backend]
-    device_class = getattr(importlib.import_module(f"ascendbench.backends.{module}"), name)
-    devices = {card.id: device_class(card.id, card.name, index) for index, card in enumerate(assignment.cards)}
-    for card in assignment.cards:
-        devices[card.id].busy = bool(card.processes)
+    devices = make_devices(assignment.backend, assignment.cards)
     log = Path(assignment.log)
     # What C code prints goes to the log and not to pytest, so that it survives a crash.
     own_args = ["--capture=sys", "--color=no", "--verbosity=-2", f"--basetemp={log.with_suffix('')}"]

@@ -14,8 +14,10 @@ from ascendbench.harness import advice, protocol
 from ascendbench.harness.context import CURRENT
 from ascendbench.harness.fixtures import MEASURE, NOTES, Fixtures
 from ascendbench.harness.identity import command_to_repeat, describe, suite_and_module
-from ascendbench.harness.outcomes import Phase, conclude, explain, skip_reason
+from ascendbench.harness.outcomes import Phase, blame_ranks, conclude, explain, skip_reason
 from ascendbench.harness.plugin import WORKER
+from ascendbench.harness.ranks.diagnosis import RanksFailed
+from ascendbench.harness.ranks.plugin import RankFixture
 from ascendbench.harness.suites import suite_rank
 from ascendbench.processes.child import read_log
 from ascendbench.results.model import FAILURES, Check
@@ -50,6 +52,7 @@ class WorkerSession:
             setattr(config.option, option, None)
         config.option.hypothesis_seed = getattr(config.option, "hypothesis_seed", None) or "0"  # so that runs compare
         config.pluginmanager.register(Fixtures(self._assignment.selected, self._devices))
+        config.pluginmanager.register(RankFixture(self._assignment, self._devices))
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -123,6 +126,8 @@ class WorkerSession:
         hint = " ".join((inspect.getdoc(getattr(item, "function", None)) or "").partition("\n\n")[0].split())
         command = command_to_repeat(item, self._assignment.settings.target, CURRENT.level)
         done = conclude(check, self._phases, read_log(log, log_start), hint, command)
+        if failure := next((each.error for each in self._phases if isinstance(each.error, RanksFailed)), None):
+            done = blame_ranks(done, failure, self._assignment.cluster, f"{hint} Repeat it with `{command}`.")
         done.timings = measure._timings if measure else {}
         self._phases = []  # a traceback holds the check's tensors
         done.spoilt = done.spoilt or (done.check.outcome in FAILURES and not self._still_works(done.check.devices))

@@ -58,7 +58,9 @@ def figure(value: float) -> str:
 
 def verdict_line(report: Report) -> str:
     blamed = [device.id for device in report.devices if device.verdict == "fail"]
-    reasons = [*([f"{name_devices(blamed)} at fault"] if blamed else []), *report.reasons]
+    ranks = [f"rank {each.rank} ({each.host}, device {each.device})" for each in report.ranks if each.verdict == "fail"]
+    culprits = ", ".join(ranks) or (name_devices(blamed) if blamed else "")
+    reasons = [*([f"{culprits} at fault"] if culprits else []), *report.reasons]
     return report.verdict.upper() + (f": {'; '.join(reasons)}" if reasons else "")
 
 
@@ -95,13 +97,14 @@ def grid(report: Report) -> tuple[list[str], dict[str, list[Cell]]]:
 
 
 def headlines(report: Report) -> list[Headline]:
-    """Each at the largest size that all devices ran. A check on several devices counts for its first, and the worst of
-    a device's figures is shown, so that one slow link is not hidden."""
+    """Each at the largest size that all devices ran. A link counts for its sender, and the worst of a device's
+    figures is shown, so that one slow link is not hidden."""
     found: dict[str, dict[int, list[Metric]]] = defaultdict(lambda: defaultdict(list))
     for check in report.checks:
         for metric in check.metrics:
             if metric.headline and check.devices:
-                found[metric.headline][check.devices[0]].append(metric)
+                for device in check.devices[:1] if metric.link else check.devices:
+                    found[metric.headline][device].append(metric)
     lines = []
     for title, by_device in found.items():
         shared = set.intersection(*({metric.size or 0 for metric in metrics} for metrics in by_device.values()))

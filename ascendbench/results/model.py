@@ -26,6 +26,8 @@ class Metric(msgspec.Struct, kw_only=True):
     steady: bool | None = None
     size: int | None = None
     headline: str | None = None
+    link: list[int] = []
+    link_kind: str = ""
     seconds: dict[str, int | float | str] = {}
 
 
@@ -43,6 +45,8 @@ class Check(msgspec.Struct, kw_only=True):
     facts: dict[str, str] = {}
     warnings: list[str] = []
     implicates: bool = False
+    blames: list[int] = []
+    blames_ranks: list[int] = []
     details: str = ""
     duration: float = 0.0
 
@@ -63,6 +67,19 @@ class Device(msgspec.Struct, kw_only=True):
     physical_id: int | None = None
     bus_id: str | None = None
     memory_total_mb: int | None = None
+
+
+class Member(msgspec.Struct, kw_only=True):
+    """A rank of a run on several hosts. `node` is its host's number, and `stack` what differs from the first host's."""
+
+    rank: int
+    node: int = 0
+    host: str
+    device: int
+    name: str = ""
+    serial: str | None = None
+    stack: dict[str, str | None] = {}
+    verdict: Literal["pass", "fail"] = "pass"
 
 
 class Host(msgspec.Struct, kw_only=True):
@@ -90,6 +107,7 @@ class Report(msgspec.Struct, kw_only=True):
     host: Host
     stack: dict[str, str | None]
     devices: list[Device]
+    ranks: list[Member] = []
     checks: list[Check]
 
 

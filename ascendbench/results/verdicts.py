@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from ascendbench.results.model import EMULATED_NOTICE, FAILURES, Check, Report, counted
+from ascendbench.results.model import EMULATED_NOTICE, FAILURES, Check, Member, Report, counted
 
 _EVERYWHERE = "It fails on every device, so suspect the software stack or the check before any card."
 
@@ -15,6 +15,14 @@ def sole_common_device(groups: Iterable[Iterable[int]]) -> int | None:
     sets = [set(group) for group in groups]
     common = set.intersection(*sets) if sets else set()
     return common.pop() if len(common) == 1 else None
+
+
+def blaming_ranks(check: Check, ranks: Sequence[int], members: Sequence[Member]) -> Check:
+    """`members` is empty on a single host, where the check's devices are in the order of their ranks."""
+    if members:
+        here = [members[rank].device for rank in ranks if members[rank].node == 0]
+        return replace(check, blames=here, blames_ranks=list(ranks))
+    return replace(check, blames=sorted({check.devices[rank % len(check.devices)] for rank in ranks}))
 
 
 def _fails_everywhere(runs: Sequence[Check], device_count: int) -> bool:
@@ -52,6 +60,8 @@ def judge(report: Report) -> Report:
         runs_by_id[check.id].append(check)
     everywhere = {id for id, runs in runs_by_id.items() if _fails_everywhere(runs, len(report.devices))}
     blamed = {device for id, runs in runs_by_id.items() if id not in everywhere for device in _suspects(runs)}
+    blamed.update(device for check in report.checks for device in check.blames)
+    ranks = {rank for check in report.checks for rank in check.blames_ranks}
     devices = [replace(device, verdict="fail") if device.id in blamed else device for device in report.devices]
     checks = [
         replace(check, next_step=f"{_EVERYWHERE} {check.next_step}") if check.id in everywhere else check
@@ -64,5 +74,6 @@ def judge(report: Report) -> Report:
         verdict="fail" if reasons else "pass",
         reasons=reasons,
         devices=devices,
+        ranks=[replace(member, verdict="fail") if member.rank in ranks else member for member in report.ranks],
         checks=checks,
     )

@@ -26,10 +26,10 @@ EXTRA_FUNCTIONS = {
     *("MsprofSysCycleTime", "MsprofGetHashId", "MsprofReportApi", "MsprofReportCompactInfo"),
     *("MsprofReportAdditionalInfo", "_ZN9tm_engine7tm_timeEv", "_ZN3Adx19AdumpPrintWorkSpaceEPKvmPvPKc"),
 }
-EXTRA_STRUCTS = {"dcmi_elabel_info"}
+EXTRA_STRUCTS = {"dcmi_elabel_info", "HcclSendRecvItem"}
 CONSTANTS.update(ACL_ERROR_RT_STREAM_CAPTURED=107027, ACL_ERROR_RT_STREAM_NOT_CAPTURED=107029)
 CONSTANTS.update(ACLNN_ERR_PARAM_INVALID=161002, RT_MEMORY_SPM=8, RT_MEMORY_DDR_NC=32, RT_MEMORY_TS_4G=64)
-CONSTANTS.update(ACL_ERROR_API_NOT_SUPPORT=200001)
+CONSTANTS.update(ACL_ERROR_API_NOT_SUPPORT=200001, HCCL_SEND=0, HCCL_RECV=1)
 CONSTANTS.update(RT_MEMORY_RESERVED=256, RT_MEMORY_L1=1 << 16, RT_MEMORY_L2=1 << 17)
 CSRC = ROOT / "ascendbench/emulator/csrc"
 

@@ -30,6 +30,7 @@ enum {
     ACL_ERROR_RT_FILE_OPEN = 107009,
     ACL_ERROR_RT_INVALID_HANDLE = 107017,
     ACL_ERROR_RT_WAIT_TIMEOUT = 107019,
+    ACL_ERROR_RT_TASK_TIMEOUT = 107020,
     ACL_ERROR_RT_STREAM_CAPTURED = 107027,
     ACL_ERROR_RT_STREAM_NOT_CAPTURED = 107029,
     ACL_ERROR_FEATURE_UNSUPPORTED = 200006,
@@ -54,6 +55,14 @@ enum {
     ACL_ERROR_RT_STREAM_SYNC_TIMEOUT = 507046,
     ACL_ERROR_RT_EVENT_SYNC_TIMEOUT = 507047,
     ACLNN_ERR_PARAM_INVALID = 161002,
+    HCCL_E_PARA = 1,
+    HCCL_E_PTR = 2,
+    HCCL_E_MEMORY = 3,
+    HCCL_E_NOT_SUPPORT = 5,
+    HCCL_E_UNAVAIL = 7,
+    HCCL_E_TIMEOUT = 9,
+    HCCL_E_TCP_CONNECT = 11,
+    HCCL_E_RUNTIME = 15,
     DCMI_OK = 0,
     DCMI_ERR_CODE_INVALID_DEVICE_ID = -8007,
     DCMI_ERR_CODE_NOT_REDAY = -8012,
@@ -122,6 +131,20 @@ enum {
     ACL_FLOAT8_E4M3FN = 36,
     ACL_INT4 = 29,
 
+    HCCL_DATA_TYPE_INT8 = 0,
+    HCCL_DATA_TYPE_INT16 = 1,
+    HCCL_DATA_TYPE_INT32 = 2,
+    HCCL_DATA_TYPE_FP16 = 3,
+    HCCL_DATA_TYPE_FP32 = 4,
+    HCCL_DATA_TYPE_INT64 = 5,
+    HCCL_DATA_TYPE_BFP16 = 11,
+    HCCL_REDUCE_SUM = 0,
+    HCCL_REDUCE_PROD = 1,
+    HCCL_REDUCE_MAX = 2,
+    HCCL_REDUCE_MIN = 3,
+    HCCL_SEND = 0,
+    HCCL_RECV = 1,
+
     RT_MODULE_TYPE_AICORE = 4,
     RT_MODULE_TYPE_VECTOR_CORE = 7,
     INFO_TYPE_CORE_NUM = 3,
@@ -184,6 +207,18 @@ typedef struct {
     uint32_t devNums, devIdList[64], modelId, type, cacheFlag;
     rtCommandHandleParams_t commandHandleParams;
 } rtProfCommandHandle_t;
+
+typedef struct {
+    char internal[4108];
+} HcclRootInfo;
+
+typedef struct {
+    int32_t sendRecvType;
+    void *buf;
+    uint64_t count;
+    int32_t dataType;
+    uint32_t remoteRank;
+} HcclSendRecvItem;
 
 typedef struct {
     uint32_t venderid, subvenderid, deviceid, subdeviceid;

@@ -46,7 +46,8 @@ Status call_begin(Counter *counter);
 /* settings.c: the machine that the environment describes. machine.py says what each field means. */
 #define MACHINE_NUMBERS(X) \
     X(devices) X(memory_bytes) X(cube_cores) X(vector_cores) X(l2_bytes) X(mhz) X(max_streams) X(max_events) \
-    X(peer_access) X(ddr) X(bfloat16_ok) X(float8_ok) X(inf_nan) X(cann_8_1) X(modelled) \
+    X(peer_access) X(ddr) X(bfloat16_ok) X(float8_ok) X(inf_nan) X(cann_8_1) X(modelled) X(seed) \
+    X(reduces) X(all_collectives) X(port_ranges) \
     X(h2d) X(d2h) X(pageable) X(link) X(memory) X(launch) X(task)
 #define AS_FIELD(name) double name;
 typedef struct {
@@ -67,7 +68,7 @@ void *checked(void *allocated);
 /* handles.c: live objects, so that a stale or foreign handle is an error and not a crash */
 typedef enum {
     CONTEXTS, STREAMS, EVENTS, GRAPHS, DEVICE_MEMORY, HOST_MEMORY, IPC_HANDLES, BINARY_FILES, BINARIES, FUNCTIONS,
-    KERNEL_ARGUMENTS, DATA_BUFFERS, TENSOR_DESCS, MODELS, MODEL_DESCS, DATASETS, HANDLE_KINDS
+    KERNEL_ARGUMENTS, DATA_BUFFERS, TENSOR_DESCS, MODELS, MODEL_DESCS, DATASETS, COMMUNICATORS, HANDLE_KINDS
 } HandleKind;
 void *handle_new(HandleKind kind, size_t size);
 bool handle_is_live(HandleKind kind, const void *handle);
@@ -225,6 +226,10 @@ Status function_new(Binary *binary, const char *name, const void *key, Function 
 Function *function_with_key(const void *key);
 Status kernel_launch(Function *function, uint32_t blocks, const void *arguments, size_t size, Stream *stream);
 
+/* operators.c */
+size_t byte_count(const Tensor *tensor);
+bool contiguous(const Tensor *tensor);
+
 /* descriptors.c */
 size_t element_size(int64_t dtype);
 
@@ -233,6 +238,7 @@ Status check_alive(Device *device);
 void before_work(Device *device);
 double slowdown(const char *kind, int device);
 void maybe_corrupt(Device *device, void *data, size_t count);
+void maybe_swap_chunks(Device *device, char *data, size_t count);
 bool leaks(Device *device);
 
 /* CANN's functions that others of the emulator's are built on. */
@@ -250,4 +256,5 @@ API Status aclrtMallocAlign32(void **out, size_t size, int32_t policy);
 API Status aclrtMalloc(void **out, size_t size, int32_t policy);
 API Status aclrtFree(void *address);
 API Status aclrtMemcpy(void *to, size_t capacity, const void *from, size_t count, int32_t kind);
+API Status aclnnInplaceCopy(void *workspace, uint64_t size, Task *executor, Stream *stream);
 API Status aclrtGetHardwareSyncAddr(void **address);

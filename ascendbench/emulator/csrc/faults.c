@@ -5,10 +5,19 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #define LARGE_COPY (1 << 20)
+#define CHUNK 64
+
+/* Where a fault strikes: the same for the same seed, and unknown to any check. */
+static uint64_t by_seed(uint64_t salt) {
+    uint64_t x = ((uint64_t)machine.seed * 0x9E3779B97F4A7C15ULL + salt + 1) * 0xBF58476D1CE4E5B9ULL;
+    x = (x ^ x >> 31) * 0x94D049BB133111EBULL;
+    return x ^ x >> 29;
+}
 
 /* A lost device stays lost for every process of the machine. */
 Status check_alive(Device *device) {
@@ -50,8 +59,16 @@ double slowdown(const char *kind, int device) {
 void maybe_corrupt(Device *device, void *data, size_t count) {
     uint64_t period = count < LARGE_COPY ? 0 : (uint64_t)fault_amount("corrupt-copy", device->id);
     if (!period || ++device->large_copies % period) return;
-    uint64_t bit = (device->large_copies * 0x9E3779B97F4A7C15ULL >> 16) % (count * 8);
+    uint64_t bit = by_seed(device->large_copies) % (count * 8);
     ((uint8_t *)data)[bit / 8] ^= 1 << bit % 8;
+}
+
+void maybe_swap_chunks(Device *device, char *data, size_t count) {
+    if (count < 4 * CHUNK || !fault_amount("corrupt-collective", device->id)) return;
+    char kept[CHUNK], *first = data + by_seed(count) % (count / CHUNK - 1) * CHUNK;
+    memcpy(kept, first, CHUNK);
+    memcpy(first, first + CHUNK, CHUNK);
+    memcpy(first + CHUNK, kept, CHUNK);
 }
 
 bool leaks(Device *device) {

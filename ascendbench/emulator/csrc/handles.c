@@ -10,7 +10,7 @@
 static const char *const names[HANDLE_KINDS] = {
     "context", "stream", "event", "graph", "device allocation", "host allocation", "IPC handle", "binary file",
     "binary", "function", "kernel argument list", "data buffer", "tensor descriptor", "model", "model description",
-    "dataset",
+    "dataset", "communicator",
 };
 static void *live[HANDLE_KINDS];
 static uint64_t counts[HANDLE_KINDS];

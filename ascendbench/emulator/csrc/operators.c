@@ -58,13 +58,13 @@ API Status aclDestroyTensor(Tensor *tensor) {
     return ACL_SUCCESS;
 }
 
-static size_t byte_count(const Tensor *tensor) {
+size_t byte_count(const Tensor *tensor) {
     size_t count = element_size(tensor->dtype);
     for (int i = 0; i < tensor->rank; i++) count *= tensor->shape[i];
     return count;
 }
 
-static bool contiguous(const Tensor *tensor) {
+bool contiguous(const Tensor *tensor) {
     int64_t expected = 1;
     for (int i = tensor->rank - 1; i >= 0; expected *= tensor->shape[i--])
         if (tensor->shape[i] != 1 && tensor->strides[i] != expected) return false;

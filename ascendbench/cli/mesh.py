@@ -1,0 +1,54 @@
+"""Print the process groups of a parallel layout, or say why it is invalid."""
+
+import argparse
+import json
+
+from ascendbench.errors import InputError
+
+_SIZES = {
+    "dp": "data parallel (default: the ranks that are left)",
+    "fsdp": "ranks that share one set of shards (default: world / tp)",
+    "tp": "tensor parallel",
+    "ring": "ring attention",
+    "ulysses": "Ulysses attention",
+    "ep": "expert parallel",
+    "efsdp": "sharding of experts",
+    "edp": "replicas of experts (default: the ranks that are left)",
+}
+_SHOWN = 4
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--world", type=int, required=True, metavar="N", help="how many ranks there are")
+    for name, help in _SIZES.items():
+        parser.add_argument(f"--{name}", type=int, metavar="N", help=help)
+    parser.add_argument("--ranks-per-host", type=int, default=8, metavar="N", help="default: 8")
+    parser.add_argument("--json", action="store_true", help="print every group, as JSON")
+
+
+def _shortened(items: list[str], separator: str) -> str:
+    return separator.join(items if len(items) <= _SHOWN else [*items[:2], "...", items[-1]])
+
+
+def execute(options: argparse.Namespace, _: list[str]) -> int:
+    from ascendbench.mesh import Layout
+
+    try:
+        layout = Layout(options.world, **{name: size for name in _SIZES if (size := vars(options)[name]) is not None})
+        crossing = [name for name in layout.names if layout.crosses_hosts(name, options.ranks_per_host)]
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if options.json:
+        groups = {name: layout.groups(name) for name in layout.names}
+        shapes = {"world": layout.world, "dense": layout.dense, "expert": layout.expert}
+        print(json.dumps({**shapes, "groups": groups, "cross_hosts": crossing, "warnings": layout.warnings}))
+        return 0
+    print(layout)
+    for names in layout.distinct():
+        listed = [f"[{_shortened(list(map(str, group)), ', ')}]" for group in layout.groups(names[0])]
+        where = f"crosses hosts of {options.ranks_per_host}" if names[0] in crossing else "within a host"
+        print(f"\n{', '.join(names)}: {len(listed)} x {layout.size(names[0])} ranks, {where}")
+        print(f"  {_shortened(listed, ' ')}")
+    for warning in layout.warnings:
+        print(f"\nWarning: {warning}")
+    return 0

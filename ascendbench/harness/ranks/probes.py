@@ -1,0 +1,34 @@
+"""What ranks run after a check has gone wrong, to find the card or link."""
+
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from ascendbench.harness.ranks.rank import Rank
+
+_ELEMENTS = 1 << 18
+_ROUNDS_ALONE = 50
+
+
+def alone(rank: Rank) -> None:
+    """It needs no other rank, so one that does not finish has a card that hangs."""
+    for _ in range(_ROUNDS_ALONE):
+        rank.device._probe()
+
+
+def _is_right(rank: Rank, ranks: list[int], group: Any) -> bool:
+    parts = [torch.arange(_ELEMENTS, dtype=torch.int32) * (each + 1) % 1_000_003 for each in ranks]
+    own = parts[ranks.index(rank.index)].to(rank.device, copy=True)
+    gathered = rank.device.empty(len(ranks) * _ELEMENTS, torch.int32)
+    dist.all_gather_into_tensor(gathered, own, group=group)
+    dist.all_reduce(own, group=group)
+    return torch.equal(gathered.cpu(), torch.cat(parts)) and torch.equal(own.cpu(), torch.stack(parts).sum(0).int())
+
+
+def wrong_groups(rank: Rank) -> list[list[int]]:
+    """Of this rank by itself, and of its pairs, those in which it got a wrong result."""
+    group, _ = dist.new_subgroups_by_enumeration([[each] for each in range(rank.world)])
+    wrong = [] if _is_right(rank, [rank.index], group) else [[rank.index]]
+    dist.destroy_process_group(group)
+    return wrong + [pair for pair, group in rank.pairs() if pair and not _is_right(rank, pair, group)]

@@ -1,0 +1,93 @@
+"""A rank's process."""
+
+import faulthandler
+import itertools
+import os
+import signal
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+import msgspec
+
+from ascendbench.harness.context import CURRENT
+from ascendbench.harness.numa import bind_near
+from ascendbench.harness.ranks.board import Board, Event, Order
+from ascendbench.harness.ranks.host import Seat
+from ascendbench.harness.worker import make_devices
+
+PROBES = "ascendbench.harness.ranks.probes"
+
+
+def _load(seat: Seat, name: str, loaded: dict[str, ModuleType]) -> ModuleType:
+    from ascendbench.harness.spawn import load_test_module
+
+    if name not in loaded:
+        file = Path(__file__).with_name("probes.py") if name == PROBES else seat.equipment.files.get(name)
+        if file is None:
+            raise FileNotFoundError(f"this host was not given the file of {name}; run the same command on every host")
+        loaded[name] = load_test_module(Path(file))
+    return loaded[name]
+
+
+def _ending(rank: int, error: BaseException) -> Event:
+    import pytest
+
+    from ascendbench.harness.outcomes import explain
+
+    if isinstance(error, pytest.skip.Exception):
+        return Event(rank, "skipped", str(error))
+    details = "".join(traceback.format_exception(error))
+    if not isinstance(error, AssertionError | pytest.fail.Exception):
+        return Event(rank, "error", explain(error), details)
+    line = traceback.extract_tb(error.__traceback__)[-1].line
+    return Event(rank, "failed", explain(error) if str(error) else f"this does not hold: {line}", details)
+
+
+def _main(seat: Seat) -> None:
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)
+    cards, members = seat.equipment.cards, seat.cluster.members
+    card = next(card for card in cards if card.id == members[seat.rank].device)
+    bind_near(card.bus_id)
+    device = make_devices(seat.equipment.backend, cards)[card.id]
+
+    import pytest
+    import torch
+    import torch.distributed as dist
+
+    from ascendbench.harness.ranks.rank import Rank
+    from ascendbench.mesh import destroy_parallel_state
+
+    torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
+    device._open()
+    job = Board.of(seat.cluster).within(seat.job)
+    job.announce(Event(seat.rank, "ready"))
+    CURRENT.tables, loaded = seat.equipment.tables, dict[str, ModuleType]()
+    for number in itertools.count():
+        if not (order := job.read(f"order/{number}", Order)).function:
+            break
+        CURRENT.level = order.level
+        torch.manual_seed(CURRENT.seed_for(order.check_id))
+        rank = Rank(seat.rank, members, device, [card.id for card in cards], job, number)
+        try:
+            function = getattr(_load(seat, order.module, loaded), order.function)
+            if order.joins and not dist.is_initialized():
+                rank.step("joining the process group")
+                store = dist.PrefixStore(job.key("group"), Board.of(seat.cluster).store)
+                dist.init_process_group(device._collectives, store=store, rank=seat.rank, world_size=len(members))
+            rank.step("its start")
+            value = function(rank=rank, **order.arguments)
+            rank._conclude()
+            event = Event(seat.rank, "passed", value=value if order.module == PROBES else None)
+        except (Exception, pytest.skip.Exception, pytest.fail.Exception) as error:
+            event = _ending(seat.rank, error)
+        job.announce(rank._with_findings(event))
+    if dist.is_initialized():
+        destroy_parallel_state()
+        dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    _main(msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=Seat))

@@ -1,0 +1,73 @@
+"""torchrun starts `ascendbench run` once on each host. The first runs the checks, and the others lend ranks."""
+
+import os
+import platform
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from ascendbench.errors import StackError
+from ascendbench.harness.ranks.board import Board, Cluster
+from ascendbench.results.model import Member
+from ascendbench.runtime.inventory import Card
+
+_FIX = "Run the same command on every host, and read that host's output."
+
+
+class Node(NamedTuple):
+    number: int
+    hosts: int
+    is_spare: bool
+    """torchrun was asked for more than one process a host, and this is not the first."""
+
+
+def torchrun_node() -> Node | None:
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return None
+    return Node(int(os.environ["GROUP_RANK"]), int(os.environ["GROUP_WORLD_SIZE"]), os.environ["LOCAL_RANK"] != "0")
+
+
+class _Offer(msgspec.Struct):
+    host: str
+    cards: list[Card]
+    emulated: bool
+    stack: dict[str, str | None]
+    problem: str
+
+
+class Meeting:
+    def __init__(self, node: Node) -> None:
+        from torch.distributed import TCPStore
+
+        self._node, self._place = node, (os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
+        serves = node.number == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
+        self._prefix = f"ascendbench-{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
+        self.board = Board(TCPStore(*self._place, is_master=serves, wait_for_workers=False), self._prefix)
+
+    def offer(self, cards: Sequence[Card], emulated: bool, stack: dict[str, str | None], problem: str = "") -> None:
+        self.board.post(f"host/{self._node.number}", _Offer(platform.node(), list(cards), emulated, stack, problem))
+
+    def convene(self, seconds: float) -> Cluster:
+        """On the first host, after its own offer."""
+        limit, offers = time.monotonic() + seconds, []
+        for number in range(self._node.hosts):
+            while not self.board.has(f"host/{number}"):
+                if time.monotonic() > limit:
+                    raise StackError(f"Host {number} of torchrun has not come within {seconds:g} s.", _FIX)
+                time.sleep(0.05)
+            offers.append(offer := self.board.read(f"host/{number}", _Offer))
+            if offer.problem or offer.emulated != offers[0].emulated:
+                problem = offer.problem or "Only one of it and the first host is emulated."
+                raise StackError(f"Host {number} ({offer.host}) cannot take part. {problem}", _FIX)
+        seats = ((node, offer, card) for node, offer in enumerate(offers) for card in offer.cards)
+        members = [
+            Member(rank=rank, node=node, host=offer.host, device=card.id, name=card.name, serial=card.serial)
+            for rank, (node, offer, card) in enumerate(seats)
+        ]
+        for member in members:
+            theirs = offers[member.node].stack
+            member.stack = {name: version for name, version in theirs.items() if version != offers[0].stack.get(name)}
+        self.board.post("cluster", cluster := Cluster(*self._place, self._prefix, members))
+        return cluster

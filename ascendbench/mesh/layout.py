@@ -1,0 +1,138 @@
+"""Which ranks form each group. A pure calculation."""
+
+import math
+from typing import Any, NamedTuple
+
+MAX_WORLD = 1 << 20
+_MERGED = {
+    "dp": ("dp_replicate", "dp_shard"),
+    "cp": ("ulysses", "ring"),
+    "dp_shard_cp": ("dp_shard", "ulysses", "ring"),
+    "dp_cp": ("dp_replicate", "dp_shard", "ulysses", "ring"),
+}
+_ALIASES = {"fsdp": "dp_shard_cp", "hsdp": "dp_cp"}
+
+
+class Span(NamedTuple):
+    """A group's axes are neighbours, so its ranks are evenly spaced. Equal spans give equal groups."""
+
+    size: int
+    stride: int
+
+
+def _size(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 1 <= value <= MAX_WORLD:
+        raise ValueError(f"{name} must be an integer from 1 to {MAX_WORLD:,}, not {value!r}")
+    return int(value)
+
+
+def _quotient(top: str, whole: int, bottom: str, part: int, why: str) -> int:
+    if whole % part:
+        raise ValueError(f"{top} ({whole}) must be a multiple of {bottom} ({part}): {why}")
+    return whole // part
+
+
+class Layout:
+    """The same ranks twice, in row-major order: over the dense axes, and over the expert axes.
+
+    By default `dp` and `edp` take the ranks that are left, and `fsdp` shards over all but `tp`.
+    """
+
+    def __init__(
+        self,
+        world: int,
+        *,
+        dp: int | None = None,
+        fsdp: int | None = None,
+        tp: int = 1,
+        ring: int = 1,
+        ulysses: int = 1,
+        ep: int = 1,
+        efsdp: int = 1,
+        edp: int | None = None,
+    ) -> None:
+        self.world = world = _size("the world size", world)
+        tp, ring, ulysses = _size("tp", tp), _size("ring", ring), _size("ulysses", ulysses)
+        ep, efsdp = _size("ep", ep), _size("efsdp", efsdp)
+        others = ring * ulysses * tp
+        if dp is None:
+            dp = _quotient("the world size", world, "ring x ulysses x tp", others, "dp takes the rest")
+        if (dp := _size("dp", dp)) * others != world:
+            raise ValueError(
+                f"dp x ring x ulysses x tp must equal the world size, {world}, "
+                f"and is {dp} x {ring} x {ulysses} x {tp} = {dp * others}"
+            )
+        fsdp = world // tp if fsdp is None else _size("fsdp", fsdp)
+        shard = _quotient("fsdp", fsdp, "ring x ulysses", ring * ulysses, "weights are sharded over those ranks too")
+        replicas = _quotient("dp", dp, "fsdp / (ring x ulysses)", shard, "each replica holds a whole set of shards")
+        rest = _quotient("the world size", world, "efsdp x ep", efsdp * ep, "edp takes the rest")
+        if edp is not None and _size("edp", edp) != rest:
+            raise ValueError(f"edp must be the world size / (efsdp x ep) = {rest}, not {edp}")
+
+        self.dense = {"dp_replicate": replicas, "dp_shard": shard, "ulysses": ulysses, "ring": ring, "tp": tp}
+        self.expert = {"edp": rest, "efsdp": efsdp, "ep": ep}
+        self._spans = {
+            **{axis: _span(shape, (axis,)) for shape in (self.dense, self.expert) for axis in shape},
+            **{name: _span(self.dense, axes) for name, axes in _MERGED.items()},
+        }
+        self._spans.update({alias: self._spans[name] for alias, name in _ALIASES.items()})
+
+    @property
+    def names(self) -> list[str]:
+        """Of every axis and merged group."""
+        return list(self._spans)
+
+    def _span_of(self, name: str) -> Span:
+        if name not in self._spans:
+            raise ValueError(f"there is no group {name!r}; choose from {', '.join(self._spans)}")
+        return self._spans[name]
+
+    def size(self, name: str) -> int:
+        return self._span_of(name).size
+
+    def group_of(self, name: str, rank: int) -> list[int]:
+        if not 0 <= rank < self.world:
+            raise ValueError(f"a world of {self.world} has no rank {rank}")
+        size, stride = self._span_of(name)
+        first = rank - rank // stride % size * stride
+        return list(range(first, first + size * stride, stride))
+
+    def groups(self, name: str) -> list[list[int]]:
+        size, stride = self._span_of(name)
+        firsts = (block + offset for block in range(0, self.world, size * stride) for offset in range(stride))
+        return [list(range(first, first + size * stride, stride)) for first in firsts]
+
+    def distinct(self) -> list[list[str]]:
+        """The names of groups of more than one rank, with those that have the same ranks together."""
+        alike: dict[Span, list[str]] = {}
+        for name, span in self._spans.items():
+            alike.setdefault(span, []).append(name)
+        return [names for span, names in alike.items() if span.size > 1]
+
+    def crosses_hosts(self, name: str, ranks_per_host: int) -> bool:
+        per_host = _size("the ranks per host", ranks_per_host)
+        return any(group[0] // per_host != group[-1] // per_host for group in self.groups(name))
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.dense["tp"] > 1 and self.expert["ep"] > 1:
+            return ["An ep group holds ranks of one tp group, and those see the same tokens."]
+        return []
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Layout) and (self.dense, self.expert) == (other.dense, other.expert)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __str__(self) -> str:
+        dense, expert = (" x ".join(f"{a} {n}" for a, n in shape.items()) for shape in (self.dense, self.expert))
+        return f"world {self.world} = {dense} = {expert}"
+
+    def __repr__(self) -> str:
+        return f"<Layout: {self}>"
+
+
+def _span(shape: dict[str, int], axes: tuple[str, ...]) -> Span:
+    size = math.prod(shape[axis] for axis in axes)
+    return Span(size, math.prod(list(shape.values())[list(shape).index(axes[-1]) + 1 :]) if size > 1 else 1)

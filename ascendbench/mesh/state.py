@@ -1,0 +1,205 @@
+"""A layout's process groups and device meshes, and the process's current one."""
+
+import functools
+import logging
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ascendbench.mesh.layout import Layout, Span
+
+if TYPE_CHECKING:
+    from torch.distributed import ProcessGroup
+    from torch.distributed.device_mesh import DeviceMesh
+
+_log = logging.getLogger("ascendbench.mesh")
+_SIZES = {
+    "data_parallel_size": "dp",
+    "fully_shard_parallel_size": "fsdp",
+    "tensor_parallel_size": "tp",
+    "ring_attention_size": "ring",
+    "ulysses_parallel_size": "ulysses",
+    "expert_parallel_size": "ep",
+    "expert_fully_shard_parallel_size": "efsdp",
+    "expert_data_parallel_size": "edp",
+}
+_DEVICE_TYPES = {"hccl": "npu", "nccl": "cuda"}
+_current: list["ParallelState"] = []
+
+
+class ParallelState:
+    """Names that stand for the same ranks share one process group. In a single process groups and meshes are None."""
+
+    def __init__(self, layout: Layout, device_type: str | None = None) -> None:
+        """Collective, if a `device_type` is given."""
+        self.layout, self._device_type = layout, device_type
+        self.data_parallel_size, self.fully_shard_parallel_size = layout.size("dp"), layout.size("fsdp")
+        self.tensor_parallel_size, self.ring_attention_size = layout.size("tp"), layout.size("ring")
+        self.ulysses_parallel_size, self.expert_parallel_size = layout.size("ulysses"), layout.size("ep")
+        self.expert_fully_shard_parallel_size, self.expert_data_parallel_size = layout.size("efsdp"), layout.size("edp")
+        self._rank, self._world_group = 0, None
+        self._groups: dict[Span, Any] = {}
+        self._meshes: dict[tuple[str, ...], DeviceMesh] = {}
+        if device_type:
+            import torch.distributed as dist
+
+            self._rank, self._world_group = dist.get_rank(), dist.group.WORLD
+            self._groups[Span(layout.world, 1)] = dist.group.WORLD
+            for name in layout.names:
+                if (span := layout._span_of(name)) not in self._groups:
+                    self._groups[span] = dist.new_subgroups_by_enumeration(layout.groups(name))[0]
+
+    def _span(self, name: str) -> Span:
+        try:
+            return self.layout._span_of(name)
+        except ValueError as error:
+            raise RuntimeError(str(error)) from None
+
+    def _mesh(self, *names: str) -> "DeviceMesh | None":
+        """Over groups that together span the world, outermost first."""
+        if self._device_type and names not in self._meshes:
+            import torch
+            from torch.distributed.device_mesh import DeviceMesh
+
+            ranks = torch.arange(self.layout.world, device="cpu").view([self._span(name).size for name in names])
+            groups = [self._groups[self._span(name)] for name in names]
+            self._meshes[names] = DeviceMesh.from_group(groups, self._device_type, ranks, mesh_dim_names=names)
+        return self._meshes.get(names)
+
+    def _slice(self, names: Sequence[str]) -> "DeviceMesh | None":
+        """torch composes `fully_shard` with tensor parallelism only if their meshes have one parent."""
+        parents = [
+            ("dp_replicate", "dp_shard_cp", "tp"),
+            tuple(self.layout.dense),
+            tuple(self.layout.expert),
+            ("dp", "cp", "tp"),
+            ("dp_cp", "tp"),
+        ]
+        parent = self._mesh(*next(each for each in parents if set(names) <= set(each)))
+        return None if parent is None else parent[tuple(names)]
+
+    @property
+    def device_mesh(self) -> "DeviceMesh | None":
+        return self._mesh(*self.layout.dense)
+
+    @property
+    def ep_fsdp_device_mesh(self) -> "DeviceMesh | None":
+        return self._mesh(*self.layout.expert)
+
+    def get_group(self, name: str) -> "ProcessGroup | None":
+        return self._groups.get(self._span(name))
+
+    def get_group_size(self, name: str) -> int:
+        return self._span(name).size
+
+    def get_rank(self, name: str) -> int:
+        size, stride = self._span(name)
+        return self._rank // stride % size
+
+    def is_group_enable(self, name: str) -> bool:
+        return self._span(name).size > 1
+
+    def get_device_mesh(self, name: str) -> "DeviceMesh | None":
+        """That of `fsdp` or `hsdp` is the one for `fully_shard`."""
+        self._span(name)
+        if name in ("fsdp", "hsdp"):
+            return self._slice(["dp_replicate", "dp_shard_cp"][not self.is_group_enable("dp_replicate") :])
+        return self._slice([name])
+
+    def __str__(self) -> str:
+        groups = (f"{'/'.join(names)} {self.layout.group_of(names[0], self._rank)}" for names in self.layout.distinct())
+        return f"ParallelState({'; '.join([str(self.layout), f'rank {self._rank}', *groups])})"
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+for _name in ("dp", "cp", "ulysses", "ring", "tp", "edp", "efsdp", "ep", "fsdp", "hsdp"):
+    setattr(ParallelState, f"is_{_name}_enable", functools.partialmethod(ParallelState.is_group_enable, _name))
+    for _what in ("group", "group_size", "rank", "device_mesh"):
+        _getter = functools.partialmethod(getattr(ParallelState, f"get_{_what}"), _name)
+        setattr(ParallelState, f"get_{_name}_{_what}", _getter)
+
+
+def _require_agreement(sizes: dict[str, Any], device_type: str) -> None:
+    import torch
+    import torch.distributed as dist
+
+    digest = zlib.crc32(repr(sorted(sizes.items())).encode()) >> 1
+    extremes = torch.tensor([digest, -digest], dtype=torch.int32).to(device_type)
+    dist.all_reduce(extremes, dist.ReduceOp.MAX)
+    if sum(extremes.tolist()):
+        raise ValueError(f"the ranks were given different sizes; this one has {sizes}")
+
+
+def init_parallel_state(
+    data_parallel_size: int | None = None,
+    fully_shard_parallel_size: int | None = None,
+    tensor_parallel_size: int = 1,
+    ring_attention_size: int = 1,
+    ulysses_parallel_size: int = 1,
+    expert_parallel_size: int = 1,
+    expert_fully_shard_parallel_size: int = 1,
+    expert_data_parallel_size: int | None = None,
+    *,
+    device_type: str | None = None,
+    **misspelt: Any,
+) -> ParallelState:
+    """Collective, over the default process group. Other sizes than the current state's replace that."""
+    given = locals()
+    sizes = {short: given[name] for name, short in _SIZES.items()}
+    import torch.distributed as dist
+
+    if not dist.is_initialized():
+        raise RuntimeError("call torch.distributed.init_process_group before init_parallel_state")
+    backend = str(dist.get_backend())
+    device_type = device_type or next((kind for name, kind in _DEVICE_TYPES.items() if name in backend), "cpu")
+    _require_agreement({**sizes, **misspelt}, device_type)
+    if misspelt:
+        raise ValueError(f"there is no size {next(iter(misspelt))!r}; choose from {', '.join(_SIZES)}")
+    layout = Layout(dist.get_world_size(), **sizes)
+    if not is_parallel_state_initialized() or (_current[0].layout, _current[0]._device_type) != (layout, device_type):
+        destroy_parallel_state()
+        _current.append(ParallelState(layout, device_type))
+        if dist.get_rank() == 0:
+            _log.info("%s", _current[0])
+            for warning in layout.warnings:
+                _log.warning(warning)
+    return _current[0]
+
+
+def init_parallel_state_from_config(config: Any) -> ParallelState:
+    """Takes the sizes from a trainer's configuration, a mapping or an object, and ignores the rest of it."""
+    found = {name: config.get(name) if isinstance(config, Mapping) else getattr(config, name, None) for name in _SIZES}
+    return init_parallel_state(**{name: size for name, size in found.items() if size is not None})
+
+
+def is_parallel_state_initialized() -> bool:
+    """False again once the default process group has been destroyed."""
+    if not _current:
+        return False
+    import torch.distributed as dist
+
+    return _current[0]._world_group is dist.group.WORLD
+
+
+def destroy_parallel_state() -> None:
+    """Destroys its groups, and leaves the default one."""
+    if is_parallel_state_initialized():
+        import torch.distributed as dist
+
+        for group in _current[0]._groups.values():
+            if group is not dist.group.WORLD:
+                dist.destroy_process_group(group)
+    _current.clear()
+
+
+@functools.cache
+def _single_process() -> ParallelState:
+    _log.warning("init_parallel_state has not been called, so the parallel state is that of a single process.")
+    return ParallelState(Layout(1))
+
+
+def get_parallel_state() -> ParallelState:
+    return _current[0] if is_parallel_state_initialized() else _single_process()

@@ -1,0 +1,1 @@
+"""Process groups and collectives, on a rank for each device."""

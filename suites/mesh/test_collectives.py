@@ -1,0 +1,71 @@
+"""Every collective over all ranks, and every pair of ranks."""
+
+import pytest
+import torch
+
+from ascendbench.results.sizes import format_size
+from ascendbench.testing import Rank, by_level, fits, require
+
+from .operations import Collectives, bus_factor
+
+NAMES = ["all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce", "all_to_all", "all_to_all_uneven", "send"]
+DTYPES = ["float16", "bfloat16", "int8", "int32", "int64"]
+GROWTH = by_level(quick=16, standard=4, full=2)
+SIZES = [size for step in range(20) if (size := (16 << 10) * GROWTH**step) <= by_level(64 << 20, 1 << 30)]
+
+
+def require_collective(rank: Rank, name: str) -> None:
+    if name in ("broadcast", "reduce", "send"):
+        require(rank.device, name)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_speed(rank: Rank, name: str) -> None:
+    """A slow result points at the slowest link: see the pairs."""
+    require_collective(rank, name)
+    best = 0.0
+    for size in SIZES:
+        has_room = fits(rank.device, 3 * size, host=4 * size * min(rank.world, 16))
+        if size > SIZES[1] and not (rank.is_affordable(GROWTH) and all(rank.gather(has_room))):
+            break
+        collectives, label = Collectives(rank, None, size // 4), format_size(size)
+        prepared = getattr(collectives, name)()
+
+        speed = rank.measure(
+            prepared.work,
+            nbytes=collectives.nbytes,
+            bus_factor=bus_factor(name, rank.world),
+            variant=label,
+            size=size,
+            headline="all-reduce bus bandwidth" if name == "all_reduce" else None,
+        ).value
+
+        prepared.verify(rank)
+        if speed < best / 2:
+            rank.notes.warn(f"The bandwidth of {name} at {label} is under half of that at a smaller size.")
+        best = max(best, speed)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_dtypes(rank: Rank, name: str) -> None:
+    """A wrong result for only some dtypes points at the collective library."""
+    require_collective(rank, name)
+    for dtype in DTYPES:
+        if rank.device.supports(f"reduce:{dtype}" if "reduce" in name else dtype):
+            rank.step(f"{name} of {dtype}")
+            collectives = Collectives(rank, None, 10_007, getattr(torch, dtype))
+            getattr(collectives, name)().verify(rank)
+            for operation in ("max", "min") if name == "all_reduce" else ():
+                collectives.all_reduce(operation).verify(rank)
+
+
+def test_pairs(rank: Rank) -> None:
+    """One bad pair points at its link, and a rank whose pairs are all bad at its card."""
+    size = by_level(quick=4 << 20, standard=256 << 20)
+    for pair, group in rank.pairs():
+        prepared = Collectives(rank, group, size // 4).all_gather() if pair else None
+
+        rank.measure(prepared.work if prepared else None, nbytes=size, pair=pair)
+
+        if prepared:
+            prepared.verify(rank)

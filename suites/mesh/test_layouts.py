@@ -1,0 +1,45 @@
+"""Making a group does not show that it works, so each carries real collectives."""
+
+from typing import Any
+
+import pytest
+
+from ascendbench.mesh import Layout, ParallelState
+from ascendbench.testing import Rank, by_level, configured
+
+from .layouts import BUILT_IN, parallel_state
+from .operations import Collectives, bus_factor
+
+YOURS = {",".join(f"{name}={size}" for name, size in table.given.items()): table.given for table in configured().layout}
+
+
+def prove(rank: Rank, state: ParallelState) -> None:
+    for names in state.layout.distinct():
+        rank.step(f"the group {names[0]}")
+        collectives = Collectives(rank, state.get_group(names[0]), by_level(quick=1 << 18, standard=1 << 24))
+        assert collectives.ranks == state.layout.group_of(names[0], rank.index)
+        collectives.all_gather().verify(rank)
+
+        prepared, factor = collectives.all_reduce(), bus_factor("all_reduce", len(collectives.ranks))
+        rank.measure(prepared.work, nbytes=collectives.nbytes, bus_factor=factor, variant=names[0])
+
+        prepared.verify(rank)
+    for warning in state.layout.warnings:
+        rank.notes.warn(f"In {state.layout}: {warning}")
+
+
+@pytest.mark.parametrize("name", by_level(quick=["shard", "hybrid", "sequence"], standard=list(BUILT_IN)))
+def test_built_in(rank: Rank, name: str) -> None:
+    """Trouble in a sub-group alone points at HCCL's ports or memory, or at another process on a card."""
+    with parallel_state(rank, BUILT_IN[name](rank.world)) as state:
+        prove(rank, state)
+
+
+if YOURS:
+
+    @pytest.mark.parametrize("sizes", YOURS.values(), ids=list(YOURS))
+    def test_yours(rank: Rank, sizes: dict[str, Any]) -> None:
+        """Trouble in one group points at the links that it alone uses."""
+        Layout(rank.world, **sizes)  # a job's layout that does not fit is an error, and is not skipped
+        with parallel_state(rank, sizes) as state:
+            prove(rank, state)

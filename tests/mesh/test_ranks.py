@@ -1,0 +1,159 @@
+"""Checks on several ranks, through torch_npu's process group on the emulated HCCL."""
+
+import os
+import socket
+import sys
+
+import pytest
+from product import Run, emulated, wait_until, write
+
+YOURS = """
+import os, time, pytest, torch, torch.distributed as dist
+from ascendbench.mesh import init_parallel_state
+
+@pytest.mark.parametrize("scale", [1, 2])
+def test_sum(rank, scale):
+    tensor = torch.full((4,), float(scale * rank.index), device=rank.device)
+    dist.all_reduce(tensor)
+    rank.notes.fact(f"process {rank.index}", os.getpid())
+    assert tensor.tolist() == [scale * sum(range(rank.world))] * 4
+
+def test_list_forms_and_messages(rank):
+    own = torch.full((3,), rank.index + 0.5, device=rank.device)
+    dist.all_gather(parts := [torch.empty_like(own) for _ in range(rank.world)], own)
+    dist.barrier()
+    dist.send(own, 1) if rank.index == 0 else dist.recv(own, 0) if rank.index == 1 else None
+    assert ([part[0].item() for part in parts], own[0].item()) == ([0.5, 1.5, 2.5], [0.5, 0.5, 2.5][rank.index])
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16"])
+def test_halves_are_rounded_once(rank, name):
+    patterns = torch.arange(1 << 16).to(torch.int16).view(getattr(torch, name))
+    parts = [patterns.roll(1021 * each) for each in range(rank.world)]
+    dist.all_reduce(own := parts[rank.index].to(rank.device))
+    expected = (parts[0].float() + parts[1].float() + parts[2].float()).to(own.dtype)
+    torch.testing.assert_close(own.cpu(), expected, rtol=0, atol=0, equal_nan=True)
+
+def test_sizes_that_differ(rank):
+    with pytest.raises(ValueError, match="different sizes"):
+        init_parallel_state(tensor_parallel_size=3 if rank.index else 1)
+
+def test_never_arrives(rank):
+    time.sleep(300 if rank.index == 2 else 0)
+    rank.step("the barrier")
+    dist.barrier()
+
+def test_first_error(rank):
+    time.sleep(0 if rank.index == 1 else 0.5)
+    raise KeyError(rank.index)
+"""
+
+
+def test_a_users_checks(tmp_path):
+    run = Run(tmp_path, write(tmp_path / "test_it.py", YOURS), "--emulator-devices=3", "--deadline=8").wait(1)
+    assert run.outcomes([0, 1, 2]) == [*["passed"] * 6, "timeout", "error"], run.text
+    first, second = run.checks("test_sum")
+    assert (first["facts"], len(set(first["facts"].values()))) == (second["facts"], 3)
+    hung, failed = run.check("never_arrives"), run.check("first_error")
+    assert "Never arrived at 'the barrier': rank 2 (device 2)" in hung["message"]
+    assert "in test_never_arrives" in hung["details"]
+    assert failed["message"].startswith("First, on rank 1 (device 1): KeyError: 1\nAfter that, on rank 0 (device 0), ")
+
+
+def test_four_devices_on_cann_9_at_their_modelled_rates(tmp_path):
+    config = write(tmp_path / "job.toml", "[[layout]]\ntp = 2\nep = 4\n[[layout]]\nTP = 3\n")
+    machine = ["--emulator-devices=4", "--emulator-cann=9.0.0", "--emulator-clock=modelled"]
+    run = Run(tmp_path, "mesh", *machine, "--config", config).wait(1)
+    (refused,) = [check for check in run.checks() if check["outcome"] != "passed"]
+    assert ("test_yours[tp=3]" in refused["id"], "must be a multiple" in refused["message"]) == (True, True)
+    assert set(run.verdicts.values()) == {"pass"}
+    figures = {metric["name"]: metric["value"] for metric in run.check("test_speed[all_reduce]")["metrics"]}
+    seconds = 2 * (64 << 10) / 20e9 + 2e-6  # two steps, of a quarter over each link at once
+    assert figures["latency[256KiB]"] >= 1e6 * seconds * 0.98
+    assert figures["busbw[256KiB]"] == pytest.approx(1.5 * figures["algbw[256KiB]"])
+    pairs = run.check("test_pairs")["metrics"]
+    assert [metric["value"] for metric in pairs] == pytest.approx([40] * 6, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("fault", "devices", "words"),
+    [("corrupt-collective", 2, "group of its own"), ("hang", 3, "Never arrived"), ("crash", 3, "killed by signal 6")],
+)
+def test_faults_name_their_device(tmp_path, fault, devices, words):
+    options = [f"--fault={fault}@1", f"--emulator-devices={devices}", "--deadline=8"]
+    run = Run(tmp_path, "mesh", *options, pytest_args=[] if devices == 2 else ["-k", "test_speed and reduce_s"]).wait(1)
+    assert [id for id, verdict in run.verdicts.items() if verdict == "fail"] == [1]
+    assert words in run.checks()[0]["message"]
+    passed = [check["id"] for check in run.checks() if check["outcome"] == "passed"]
+    assert all("[broadcast]" in id for id in passed)  # rank 1 is its root, and receives nothing
+    wait_until(lambda: not run.processes(), 10)
+
+
+def test_one_device_says_what_it_skipped(tmp_path):
+    assert "Skipped 25 checks: it needs two devices" in Run(tmp_path, "mesh", "--emulator-devices=1").wait(1).text
+
+
+def two_hosts(folder, *second):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    runs = []
+    for node, options in enumerate([[], second]):
+        launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", f"--node-rank={node}"]
+        launcher += ["--master-addr=127.0.0.1", f"--master-port={port}", "-m", "ascendbench", "run"]
+        os.mkdir(home := folder / str(node))
+        words = ["mesh", "--target=emulator", "--emulator-clock=modelled", *options]
+        variables = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "PYTEST_ADDOPTS": "-k 'all_reduce or pairs or hybrid'"}
+        runs.append(Run(home, *words, launcher=launcher, **variables))
+    for run in runs:
+        run.process.wait(600)
+        wait_until(lambda run=run: not run.processes(), 10)
+    assert not runs[1].out.exists()
+    return runs[0], [run.process.returncode for run in runs]
+
+
+def test_two_hosts_give_one_report(tmp_path):
+    run, statuses = two_hosts(tmp_path)
+    assert (statuses, run.outcomes([0, 1])) == ([0, 0], ["passed"] * 4), run.text
+    assert [(each["node"], each["device"]) for each in run.report["ranks"]] == [(0, 0), (0, 1), (1, 0), (1, 1)]
+    assert (
+        sorted(metric["link_kind"] for metric in run.check("test_pairs")["metrics"]) == ["HCCS"] * 2 + ["network"] * 4
+    )
+
+
+@pytest.mark.acceptance
+def test_a_bad_card_on_the_second_host(tmp_path):
+    run, statuses = two_hosts(tmp_path, "--fault=corrupt-collective@1")
+    assert (statuses, run.verdicts) == ([1, 1], {0: "pass", 1: "pass"})
+    assert [each["verdict"] for each in run.report["ranks"]] == ["pass", "pass", "pass", "fail"]
+
+
+@pytest.mark.acceptance
+def test_eight_devices_at_full(tmp_path):
+    run = Run(tmp_path, "mesh", "--emulator-devices=8", "--level=full").wait(0, timeout=3600)
+    assert set(run.outcomes(list(range(8)))) == {"passed"}
+
+
+def test_hccl_times_out_when_a_peer_dies():
+    code = """
+    import ctypes, os
+    from ascendbench.cann import Cann, CannError
+    from ascendbench.runtime import Runtime
+
+    reading, writing = os.pipe()
+    rank = int(not os.fork())
+    cann, device = Cann(), Runtime().device(rank)
+    root, comm = ctypes.create_string_buffer(4108), ctypes.c_void_p()
+    if rank == 0:
+        cann.HcclGetRootInfo(root)
+        os.write(writing, root.raw)
+    cann.HcclCommInitRootInfo(2, os.read(reading, 4108) if rank else root, rank, ctypes.byref(comm))
+    if rank:
+        os._exit(0)
+    buffer = device.allocate(64)
+    for dtype in (7, 4):
+        try:
+            cann.HcclAllReduce(buffer.address, buffer.address, 16, dtype, 0, comm, None)
+            cann.aclrtSynchronizeDevice()
+        except CannError as error:
+            print(error.code)
+    """
+    assert emulated(code, HCCL_EXEC_TIMEOUT="1").split() == ["5", "107020"]
