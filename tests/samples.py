@@ -13,11 +13,15 @@ def check(devices=(0,), outcome="passed", id="suite/file::test", **fields):
     return Check(id=id, suite=id.partition("/")[0], devices=list(devices), outcome=outcome, **fields)
 
 
-def header(devices=2, **fields):
+def header(devices=2, checks=(), **fields):
     defaults = {"complete": True, "target": "npu", "emulated": False, "host": Host(name="host"), "stack": {}}
     cards = [Device(id=id, name="Ascend910B3") for id in range(devices)]
     return Report(
-        **{**defaults, **fields}, verdict="fail", started="2026-01-01T00:00:00+00:00", devices=cards, checks=[]
+        **{**defaults, **fields},
+        verdict="fail",
+        started="2026-01-01T00:00:00+00:00",
+        devices=cards,
+        checks=list(checks),
     )
 
 

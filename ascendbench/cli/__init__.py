@@ -1,6 +1,7 @@
 """The `ascendbench` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
 import argparse
+import importlib
 import os
 import sys
 from collections.abc import Sequence
@@ -8,8 +9,9 @@ from typing import NoReturn
 
 from ascendbench import __version__
 from ascendbench.cann import CannError
-from ascendbench.cli import convert, emulate, infer, mesh, report, run
 from ascendbench.errors import InputError, StackError
+
+_COMMANDS = ("run", "report", "compare", "fleet", "history", "limits", "mesh", "convert", "infer", "emulate")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -23,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="ascendbench", description="Validation and benchmarks for Huawei Ascend NPUs.")
     parser.add_argument("--version", action="version", version=f"ascendbench {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    modules = {"run": run, "report": report, "emulate": emulate, "convert": convert, "infer": infer, "mesh": mesh}
+    modules = {name: importlib.import_module(f"{__name__}.{name}") for name in _COMMANDS}
     for name, module in modules.items():
         module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False))
     if not words or words[0] not in modules:

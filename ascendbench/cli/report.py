@@ -6,7 +6,18 @@ from pathlib import Path
 
 from ascendbench.errors import InputError
 
-FORMATS = ("text", "html", "json", "junit", "benchmarks")
+FORMATS = (
+    "text",
+    "html",
+    "json",
+    "junit",
+    "benchmarks",
+    "markdown",
+    "csv",
+    "github-bigger",
+    "github-smaller",
+    "bencher",
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +35,7 @@ def execute(options: argparse.Namespace, extra: list[str]) -> int:
     from ascendbench.results.journal import is_being_written
     from ascendbench.results.text import print_summary
 
-    files = [file for path in [*options.paths, *map(Path, extra)] for file in find_reports(path)]
+    files = find_reports(*options.paths, *map(Path, extra))
     export = EXPORTS.get(options.format)
     if export and len(files) > 1 and not options.out:
         raise InputError(f"{len(files)} reports cannot all go to standard output as {options.format}; set --out")

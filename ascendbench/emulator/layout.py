@@ -49,7 +49,7 @@ def lay_out(home: Path, cann: str, scratch: Path) -> None:
     names = _function_names(sources, cann)
     core = home / "lib64" / ("libacl_rt.so" if is_9 else "libascendcl.so")
     _link_emulator(core, names, scratch)
-    _link_filters(core, [*_FILTERS, *(["libacl_mdl.so"] if is_9 else [])], names, scratch)
+    _link_filters(core, [*_FILTERS, *(["libacl_mdl.so", "libhcomm.so"] if is_9 else [])], names, scratch)
     _add_simulators(home, cann, [name for name in names if name.startswith("rt")], scratch)
     _add_sample(home)
 

@@ -72,6 +72,7 @@ class Controller:
         self._emulated = self._target.emulated
         self._console = Console(highlight=False)
         self._progress = LiveProgress(self._console)
+        self._unjudged: dict[str, Done] = {}
         self._ending: tuple[Report, Path] | None = None
 
         # pytest's own listing, tracebacks and benchmark table appear when they are asked for.
@@ -104,7 +105,10 @@ class Controller:
             self.note(done.output)
         if self._brief:
             self._progress.advance(done.check, total)
-        relay_to_pytest(self._config, nodeid, done)
+        if done.check.metrics:
+            self._unjudged[nodeid] = done
+        else:
+            relay_to_pytest(self._config, nodeid, done)
         if self._feeds_benchmark_session:
             relay_to_benchmark_session(self._config, done, self._emulated)
 
@@ -142,6 +146,9 @@ class Controller:
             finally:
                 if not named and not any(out.iterdir()):
                     out.rmdir()
+        judged = {check.label: check for check in self._ending[0].checks}
+        for nodeid, done in self._unjudged.items():  # only now is it known whether they have passed
+            relay_to_pytest(self._config, nodeid, Done(judged[done.check.label]))
         return True
 
     @pytest.hookimpl(tryfirst=True)

@@ -14,7 +14,18 @@ from ascendbench.errors import InputError, StackError
 from ascendbench.harness import advice
 from ascendbench.harness.lanes import Lane, State, Worker
 from ascendbench.harness.ledger import Ledger, Obstacle
-from ascendbench.harness.protocol import Collected, Done, FromWorker, Postpone, Probing, Ready, Refused, RunCheck, Stop
+from ascendbench.harness.protocol import (
+    Collected,
+    Done,
+    FromWorker,
+    Planned,
+    Postpone,
+    Probing,
+    Ready,
+    Refused,
+    RunCheck,
+    Stop,
+)
 from ascendbench.harness.schedule import Head, Incidents, startable
 from ascendbench.results.model import Outcome, name_devices
 from ascendbench.runtime.inventory import Card
@@ -34,7 +45,10 @@ class Dispatcher:
         deadline: float,
         timings_share_host: bool,
         should_stop: Callable[[], bool],
+        choose: Callable[[Collected], list[Planned]],
     ) -> None:
+        self._choose = choose
+        self._collected: set[str] = set()
         self._ledger = ledger
         self._cards = cards
         self._spawn = spawn
@@ -125,8 +139,9 @@ class Dispatcher:
                 lane.probing = device
                 lane.enter(State.PROBING, max(self._deadline, _LEAST_PROBE_SECONDS))
             case Ready(memory):
-                for device, megabytes in memory.items():
-                    self._ledger.update_device(device, memory_total_mb=megabytes)
+                for device, (free, total) in memory.items():
+                    if device not in self._has_worked:
+                        self._ledger.update_device(device, memory_free_mb=free, memory_total_mb=total)
                 self._has_worked.update(memory)
                 lane.enter(State.IDLE)
             case Postpone(seconds):
@@ -139,14 +154,16 @@ class Dispatcher:
                 raise StackError(cause, fix) if fix else InputError(cause)
 
     def _on_collected(self, news: Collected) -> None:
+        nodeids = {each.nodeid for each in news.plan}
         if self._ledger.plan is not None:
-            if {each.nodeid for each in news.plan} != {each.nodeid for each in self._ledger.plan}:
+            if nodeids != self._collected:
                 raise StackError("Two workers collected different tests.", advice.UNSTABLE_COLLECTION)
             return
-        self._ledger.adopt(news.plan)
+        self._collected, plan = nodeids, self._choose(news)
+        self._ledger.adopt(plan)
         for problem in news.problems:
             self._ledger.record(problem.id, Done(problem))
-        for planned in news.plan:
+        for planned in plan:
             devices = planned.check.devices
             alone = self._singles.get(devices[0]) if len(devices) == 1 else None
             (alone or self._rest).queue.append(planned)

@@ -26,6 +26,7 @@ class Ledger:
     def __init__(self, journal: Journal, header: Report, on_result: Callable[[str, Done], None]) -> None:
         self.header = header
         self.plan: list[Planned] | None = None
+        self.results: dict[str, Check] = {}
         self.obstacles: dict[int, Obstacle] = {}
         self._journal = journal
         self._on_result = on_result
@@ -66,8 +67,16 @@ class Ledger:
         self._journal.write_checks(checks, self._elapsed)
 
     def record(self, nodeid: str, done: Done) -> None:
+        self.results[nodeid] = done.check
         self._journal.write_checks({nodeid: done.check}, self._elapsed)
         self._on_result(nodeid, done)
+
+    def revise(self, checks: dict[str, Check]) -> None:
+        self.results.update(checks)
+        self._journal.write_checks(checks, self._elapsed)
+
+    def note(self, text: str) -> None:
+        self.update(notes=[*self.header.notes, text])
 
     def record_not_run(self, planned: Planned, obstacle: Obstacle) -> None:
         self.record(planned.nodeid, Done(replace(planned.check, outcome="not_run", **obstacle._asdict())))

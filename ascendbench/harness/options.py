@@ -93,6 +93,7 @@ OPTIONS = (
     Option("deadline", "SECONDS", "the time that one check may take (default: by level)", _seconds),
     Option("config", "FILE", "a TOML file of these options; the command line wins", _path),
     Option("model", "FILE", "an .onnx or .om model for the inference suite; may be repeated", _path, repeats=True),
+    Option("history", "DIR", "judge against the earlier runs there, and then add this one", _path),
     Option("out", "DIR", "where the reports go (default: a new folder under reports/)", _path),
     Option("lock-dir", "DIR", f"where leases on devices are kept (default: {DEFAULT_LOCK_DIR})", _path),
     Option(

@@ -54,6 +54,8 @@ class Collected(msgspec.Struct, tag=True):
     plan: list[Planned]
     problems: list[Check]
     """Files that failed or were skipped as a whole."""
+    ids: list[str]
+    """Of the checks that were deselected too."""
 
 
 class Probing(msgspec.Struct, tag=True):
@@ -61,7 +63,8 @@ class Probing(msgspec.Struct, tag=True):
 
 
 class Ready(msgspec.Struct, tag=True):
-    memory_total_mb: dict[int, int]
+    memory_mb: dict[int, tuple[int, int]]
+    """Free and total."""
 
 
 class Postpone(msgspec.Struct, tag=True):

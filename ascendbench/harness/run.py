@@ -1,47 +1,42 @@
 """One run, from choosing the target to writing the reports."""
 
 import contextlib
+import functools
 import itertools
-import os
 import platform
 import shutil
 import signal
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import uuid
+from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Protocol
 
-from msgspec.structs import replace
-
 from ascendbench import __version__
-from ascendbench.cann.install import find_install, is_before_8_2
-from ascendbench.emulator.layout import SAMPLE_CONFIG
 from ascendbench.emulator.machine import VARIABLE
 from ascendbench.errors import InputError, StackError
-from ascendbench.harness.dispatch import START_SECONDS, Dispatcher
-from ascendbench.harness.lanes import Worker
+from ascendbench.harness.dispatch import START_SECONDS
 from ascendbench.harness.leases import Leases
 from ascendbench.harness.ledger import Ledger, Obstacle
-from ascendbench.harness.protocol import Assignment, Done
+from ascendbench.harness.protocol import Assignment, Collected, Done, Planned
 from ascendbench.harness.ranks.board import Cluster
 from ascendbench.harness.ranks.torchrun import Meeting, torchrun_node
-from ascendbench.harness.settings import Settings, read_config
+from ascendbench.harness.review import require_rules_to_match, review
+from ascendbench.harness.settings import Settings
 from ascendbench.harness.survey import survey
-from ascendbench.harness.targets import Target, restrict, target_environment
-from ascendbench.processes.fork_server import fork_server
-from ascendbench.processes.forks import SERVER
-from ascendbench.results.exports import EXPORTS, write_all
+from ascendbench.harness.targets import Target, target_environment
+from ascendbench.harness.workshop import Dispatch, workshop
+from ascendbench.results.exports import OF_EVERY_RUN, write_all
 from ascendbench.results.files import load_report
+from ascendbench.results.history import History
 from ascendbench.results.journal import Journal
-from ascendbench.results.model import Device, Host, Report, counted, name_devices
+from ascendbench.results.model import Check, Device, Host, Report, counted, name_devices
 from ascendbench.runtime.inventory import Card, Inventory
 
 _SCRATCH = ".ascendbench-scratch"
-_PRELOADED = ("torch", "pytest", "hypothesis")
-_PRELOADED_FOR_NPU = ("torch_npu", "torch._dynamo")  # the emulator's first operator would import the second
 
 
 class Observer(Protocol):
@@ -68,6 +63,7 @@ def first_header(settings: Settings, target: Target) -> Report:
         target="emulator" if target.emulated else target.name,
         target_reason=target.reason,
         emulated=target.emulated,
+        id=uuid.uuid4().hex,
         started=datetime.now().astimezone().isoformat(timespec="seconds"),
         level=settings.level,
         require_judged=settings.require_judged,
@@ -141,15 +137,17 @@ class Run:
         self._target = target
         self._pytest_args = list(pytest_args)
         self._observer = observer
-        self._workers = itertools.count()
         self._cluster: Cluster | None = None
 
     def execute(self, out: Path) -> Report:
         """Raises `InputError`, and writes no report, if the arguments turn out to be unusable."""
+        history = History(Path(self._settings.history)) if self._settings.history else None
+        if history:
+            history.require_writable()
         node = torchrun_node()
         self._meeting = Meeting(node) if node and node.hosts > 1 else None
         with _interruptible() as disarm, Journal(out) as journal:
-            for export in EXPORTS.values():  # an earlier run's would pass for this one's if this one is killed
+            for export in OF_EVERY_RUN:  # an earlier run's would pass for this one's if this one is killed
                 (out / export.file).unlink(missing_ok=True)
             self._ledger = Ledger(journal, first_header(self._settings, self._target), self._on_result)
             try:
@@ -169,6 +167,8 @@ class Run:
             report = load_report(journal.path)
             write_all(report, out)
             journal.path.unlink()
+        if history and report.complete:
+            history.add(report)
         if self._meeting:
             self._meeting.board.post("verdict", report.verdict)
         return report
@@ -181,7 +181,8 @@ class Run:
             cards, inventory = self._survey()
             for card in cards:
                 self._ledger.withdraw(card.id, Obstacle("", ""))
-            self._dispatch(cards, inventory, {}, lambda: self._ledger.plan is not None)
+            with self._workshop(cards, inventory, {}) as dispatch:
+                dispatch(self._ledger, lambda: self._ledger.plan is not None, self._choose)
             for check in load_report(journal.path).checks:
                 if check.outcome == "error":
                     raise InputError(f"{check.id}: {check.message}")
@@ -234,7 +235,25 @@ class Run:
                 self._meeting.offer(cards, inventory.emulated, self._ledger.header.stack)
                 self._cluster = self._meeting.convene(self._settings.lock_wait + START_SECONDS)
                 self._ledger.update(ranks=self._cluster.members)
-            return self._dispatch(cards, inventory, leases.held, self._observer.should_stop)
+            with self._workshop(cards, inventory, leases.held) as dispatch:
+                complete = dispatch(self._ledger, self._observer.should_stop, self._choose)
+                again = functools.partial(self._measure_again, dispatch) if complete else None
+                review(self._settings, self._ledger, again, self._observer.note)
+            return complete
+
+    def _choose(self, collected: Collected) -> list[Planned]:
+        require_rules_to_match(self._settings, self._ledger.header, collected.ids)
+        return collected.plan
+
+    def _measure_again(self, dispatch: Dispatch, nodeids: Collection[str]) -> dict[str, Check]:
+        with Journal(self._scratch) as journal:
+            ledger = Ledger(journal, self._ledger.header, lambda *_: None)
+            ledger.obstacles.update(self._ledger.obstacles)
+            dispatch(ledger, lambda: False, lambda found: [each for each in found.plan if each.nodeid in nodeids])
+        for key, check in ledger.results.items():
+            if check.suite == "setup":
+                self._ledger.record(key, Done(check))
+        return ledger.results
 
     def _on_wait(self, ids: list[int]) -> None:
         self._observer.note(f"Another run holds {name_devices(ids)}; waiting up to {self._settings.lock_wait:g} s.")
@@ -247,37 +266,16 @@ class Run:
         if missing := sorted(set(self._settings.devices or ()) - set(visible)):
             self._ledger.record_setup_error("named_devices", f"Cannot find {name_devices(missing)}; {found}", fix)
 
-    def _dispatch(
-        self, cards: list[Card], inventory: Inventory, leases: dict[int, list[int]], should_stop: Callable[[], bool]
-    ) -> bool:
-        # Workers run side by side, and each would otherwise start a thread for every core.
-        self._environment.setdefault("OMP_NUM_THREADS", str(max(1, len(os.sched_getaffinity(0)) // max(1, len(cards)))))
-
-        backend, settings = self._target.backend, self._settings
-        if backend == "npu" and is_before_8_2(inventory.versions.get("cann")):
-            backend, self._environment["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "acl", "0"
-        if inventory.emulated and not settings.tables.kernel:
-            sample = read_config(find_install(self._environment).home / SAMPLE_CONFIG)["tables"]
-            settings = replace(settings, tables=replace(settings.tables, kernel=sample.kernel))
-
-        def spawn(visible: Sequence[Card]) -> Worker:
-            assignment = Assignment(
-                settings,
-                backend,
-                [card.id for card in cards],
-                list(visible),
-                self._pytest_args,
-                str(self._scratch / f"worker-{next(self._workers)}.log"),
-                self._cluster,
-            )
-            descriptors = [descriptor for card in visible for descriptor in leases[card.id]]
-            return Worker(assignment, restrict(self._environment, self._target, visible), descriptors)
-
-        on_host_cores = inventory.emulated and not inventory.modelled_clock
-        with contextlib.ExitStack() as stack:
-            self._environment.pop(SERVER, None)  # it would be that of a run around this one
-            if inventory.emulated or backend == "cpu":  # a vendor's driver may not survive a fork
-                modules = [*_PRELOADED, *(_PRELOADED_FOR_NPU if backend == "npu" else ())]
-                server = fork_server(modules, self._environment, self._scratch / "server.log", START_SECONDS)
-                self._environment.update(stack.enter_context(server))
-            return Dispatcher(self._ledger, cards, spawn, settings.check_deadline, on_host_cores, should_stop).run()
+    def _workshop(
+        self, cards: list[Card], inventory: Inventory, leases: dict[int, list[int]]
+    ) -> contextlib.AbstractContextManager[Dispatch]:
+        assignment = Assignment(
+            self._settings,
+            self._target.backend,
+            [card.id for card in cards],
+            cards,
+            self._pytest_args,
+            "",
+            self._cluster,
+        )
+        return workshop(assignment, self._target, inventory, self._environment, leases, self._scratch)

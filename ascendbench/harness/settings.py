@@ -37,6 +37,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     deadline: float | None = None
     config: str | None = None
     model: list[str] | None = None
+    history: str | None = None
     out: str | None = None
     lock_dir: str = DEFAULT_LOCK_DIR
     lock_wait: float = 600

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from ascendbench.errors import InputError
+from ascendbench.results.rules import Limit, Tolerance
 
 MAX_FILE_BYTES = 1 << 30
 CAST_ROUTES = ("cast", "copy in", "copy out", "blocking copy in", "blocking copy out")
@@ -144,6 +145,8 @@ class Tables(msgspec.Struct, kw_only=True):
     waive: list[Waiver] = []
     model: list[Model] = []
     layout: list[LayoutSizes] = []
+    limit: list[Limit] = []
+    tolerance: list[Tolerance] = []
 
 
 _ANY_CASE = ("core", "dtype", "source", "target", "route", "soc", "precision")
@@ -167,7 +170,8 @@ def read_tables(found: dict[str, Any], folder: Path, source: str) -> Tables:
         tables = msgspec.convert(_normalised(lists), Tables)
         for name in found:
             for table in getattr(tables, name):
-                table.locate(folder)
+                if isinstance(table, _Table):
+                    table.locate(folder)
     except (msgspec.ValidationError, ValueError, OSError) as error:
         raise InputError(f"{source}: {str(error).replace('`$.', '`')}") from error
     return tables

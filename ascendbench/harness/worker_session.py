@@ -39,6 +39,7 @@ class WorkerSession:
         self._assignment = assignment
         self._devices = devices
         self._problems: list[Check] = []
+        self._ids: list[str] = []
         self._phases: list[Phase] = []
         CURRENT.level, CURRENT.tables = assignment.settings.level, assignment.settings.tables
         CURRENT.postpone = lambda seconds: self._send(protocol.Postpone(seconds))
@@ -53,6 +54,9 @@ class WorkerSession:
         config.option.hypothesis_seed = getattr(config.option, "hypothesis_seed", None) or "0"  # so that runs compare
         config.pluginmanager.register(Fixtures(self._assignment.selected, self._devices))
         config.pluginmanager.register(RankFixture(self._assignment, self._devices))
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._ids.append(describe(item).id)
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -93,7 +97,7 @@ class WorkerSession:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         items = {item.nodeid: item for item in session.items}
-        self._send(protocol.Collected([_plan(item) for item in items.values()], self._problems))
+        self._send(protocol.Collected([_plan(item) for item in items.values()], self._problems, self._ids))
         if self._open_devices():
             while isinstance(order := protocol.receive_order(self._connection), protocol.RunCheck):
                 self._send(self._run(items[order.nodeid], items.get(order.following or "")))
@@ -106,7 +110,8 @@ class WorkerSession:
             try:
                 device._open()
                 device._probe()
-                memory[id] = device.memory()[1] >> 20
+                free, total = device.memory()
+                memory[id] = free >> 20, total >> 20
             except Exception as error:
                 self._send(protocol.Refused(explain(error), details=traceback.format_exc()))
                 return False
@@ -122,7 +127,7 @@ class WorkerSession:
         measure = item.stash.get(MEASURE, None)
         check = replace(describe(item), metrics=measure._metrics if measure else [])
         if notes := item.stash.get(NOTES, None):
-            check = replace(check, facts=notes._facts, warnings=notes._warnings)
+            check = replace(check, facts=notes._facts, warnings=notes._warnings, series=notes._series())
         hint = " ".join((inspect.getdoc(getattr(item, "function", None)) or "").partition("\n\n")[0].split())
         command = command_to_repeat(item, self._assignment.settings.target, CURRENT.level)
         done = conclude(check, self._phases, read_log(log, log_start), hint, command)

@@ -3,7 +3,9 @@
 import json
 from typing import Any
 
-from ascendbench.results.model import Check, Metric, Report
+import msgspec
+
+from ascendbench.results.model import Check, Host, Metric, Report
 
 
 def describe_benchmark(check: Check, metric: Metric, emulated: bool) -> dict[str, Any]:
@@ -44,3 +46,46 @@ def render_benchmarks(report: Report) -> str:
         "version": report.stack.get("pytest-benchmark"),
     }
     return json.dumps(document, indent=1) + "\n"
+
+
+class _Stats(msgspec.Struct):
+    median: float
+    iqr: float = 0.0
+    rounds: int = 1
+
+
+class _Benchmark(msgspec.Struct):
+    fullname: str
+    stats: _Stats
+
+
+class _Saved(msgspec.Struct):
+    machine_info: dict[str, Any]
+    benchmarks: list[_Benchmark]
+    datetime: str = ""
+
+
+def read_benchmarks(data: bytes) -> Report | None:
+    """One of pytest-benchmark's own files as a report, or None if it is none."""
+    try:
+        saved = msgspec.json.decode(data, type=_Saved)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    checks = []
+    for each in saved.benchmarks:
+        time, spread = each.stats.median, each.stats.iqr / (each.stats.median or 1)
+        metric = Metric(name="time", value=1e6 * time, unit="us", better="lower", method="pytest-benchmark")
+        metric.spread, metric.seconds = spread, {"rounds": each.stats.rounds}
+        checks.append(Check(id=each.fullname, suite="benchmarks", devices=[], outcome="passed", metrics=[metric]))
+    machine = saved.machine_info
+    return Report(
+        verdict="pass",
+        complete=True,
+        target="pytest-benchmark",
+        emulated=bool(machine.get("emulated")),
+        started=saved.datetime,
+        host=Host(name=str(machine.get("node", ""))),
+        stack={"python": str(machine.get("python_version"))},
+        devices=[],
+        checks=checks,
+    )

@@ -1,5 +1,6 @@
 """report.json, format 1. docs/report.schema.json is generated from these classes."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 import msgspec
@@ -10,6 +11,23 @@ EMULATED_NOTICE = "EMULATED RUN: no Ascend device was used. The figures say noth
 
 Outcome = Literal["passed", "failed", "error", "timeout", "skipped", "not_run"]
 FAILURES: tuple[Outcome, ...] = ("failed", "error", "timeout")
+Verdict = Literal["pass", "fail", "inconclusive"]
+Points = list[tuple[float, float]]
+"""Seconds, and a value."""
+
+
+class Judgement(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """What one judge says of a metric. `worse`, `detectable` and `tolerance` are fractions: 0.1 is 10% slower."""
+
+    judge: Literal["limit", "peers", "history", "drift"]
+    verdict: Verdict
+    reference: float
+    worse: float
+    detectable: float | None
+    tolerance: float
+    suspect: bool = False
+    since: str = ""
+    stack_changes: list[str] = []
 
 
 class Metric(msgspec.Struct, kw_only=True):
@@ -26,6 +44,10 @@ class Metric(msgspec.Struct, kw_only=True):
     steady: bool | None = None
     size: int | None = None
     headline: str | None = None
+    detectable: float | None = None
+    judgements: list[Judgement] = []
+    repeats: list[float | None] = []
+    trend: list[float] = []
     link: list[int] = []
     link_kind: str = ""
     seconds: dict[str, int | float | str] = {}
@@ -44,6 +66,7 @@ class Check(msgspec.Struct, kw_only=True):
     params: dict[str, str] = {}
     facts: dict[str, str] = {}
     warnings: list[str] = []
+    series: dict[str, Points] = {}
     implicates: bool = False
     blames: list[int] = []
     blames_ranks: list[int] = []
@@ -67,6 +90,9 @@ class Device(msgspec.Struct, kw_only=True):
     physical_id: int | None = None
     bus_id: str | None = None
     memory_total_mb: int | None = None
+    memory_free_mb: int | None = None
+    conditions: list[str] = []
+    telemetry: dict[str, Points] = {}
 
 
 class Member(msgspec.Struct, kw_only=True):
@@ -95,11 +121,13 @@ class Report(msgspec.Struct, kw_only=True):
     notice: str | None = None
     verdict: Literal["pass", "fail"]
     reasons: list[str] = []
+    notes: list[str] = []
     complete: bool
     target: str
     target_reason: str = ""
     emulated: bool
     emulator: str | None = None
+    id: str = ""
     started: str
     duration: float = 0.0
     level: str = "quick"
@@ -111,9 +139,22 @@ class Report(msgspec.Struct, kw_only=True):
     checks: list[Check]
 
 
+def stack_changes(before: dict[str, str | None], after: dict[str, str | None]) -> list[str]:
+    changed = (name for name in {**before, **after} if before.get(name) != after.get(name))
+    return [f"{name} {before.get(name) or 'none'} to {after.get(name) or 'none'}" for name in changed]
+
+
 def name_devices(ids: list[int]) -> str:
     return f"device{'s' if len(ids) > 1 else ''} {', '.join(map(str, ids))}"
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def moment(started: str) -> float:
+    """For sorting. A time that cannot be read comes first."""
+    try:
+        return datetime.fromisoformat(started.replace("Z", "+00:00")).timestamp()
+    except ValueError:
+        return 0.0

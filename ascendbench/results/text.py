@@ -15,6 +15,7 @@ _STYLES = {"pass": "green", "fail": "bold red", "not_run": "yellow", "none": "di
 _MOST_FAILURES = 20
 _MOST_LINES = 6
 _DEVICES_PER_TABLE = 8
+_COLUMNS_PER_GRID = 5
 
 
 def _text(text: str, style: str = "") -> Text:
@@ -45,15 +46,19 @@ def print_table(console: Console, columns: Sequence[str], rows: Iterable[Sequenc
 
 def _print_grid(console: Console, report: Report) -> None:
     suites, rows = digest.grid(report)
-    table = _table("", *suites)
-    for row, cells in rows.items():
-        table.add_row(row, *(_text(cell.text, _STYLES[cell.state]) for cell in cells))
-    console.print("", table)
+    for first in range(0, len(rows), _COLUMNS_PER_GRID):
+        names = list(rows)[first : first + _COLUMNS_PER_GRID]
+        table = _table("", *names)
+        for place, suite in enumerate(suites):
+            cells = (rows[name][place] for name in names)
+            table.add_row(_text(suite), *(_text(cell.text, _STYLES[cell.state]) for cell in cells))
+        console.print("", table)
     for device in report.devices:
-        if device.verdict == "fail" or device.note:
-            identity = ", ".join(filter(None, [device.name, device.serial, device.bus_id]))
-            state, style = ("At fault", "fail") if device.verdict == "fail" else ("Not fully tested", "not_run")
-            say(console, f"{state}: device {device.id} ({identity}). {device.note}".strip(), _STYLES[style])
+        if device.verdict == "fail":
+            say(console, f"At fault: {digest.describe_device(device)}", _STYLES["fail"])
+        elif device.note or device.conditions:
+            state = "Not fully tested" if device.note else "Worth a look"
+            say(console, f"{state}: {digest.describe_device(device)}", _STYLES["not_run"])
 
 
 def _print_headlines(console: Console, report: Report) -> None:
@@ -79,6 +84,10 @@ def _print_problems(console: Console, report: Report) -> None:
         say(console, f"  Next: {group.next_step}")
     for group in digest.warnings(report):
         say(console, f"\nWARNING{group.where}: {group.message}", "yellow")
+    if suspects := digest.suspects(report):
+        say(console, f"\nUNCONFIRMED: {counted(len(suspects), 'figure')} looked slow.", "yellow")
+        for line in suspects[:_MOST_LINES]:
+            say(console, f"  {line}")
     for position, group in enumerate(digest.skipped(report)):
         say(console, ("" if position else "\n") + f"Skipped {counted(len(group.checks), 'check')}: {group.message}")
 
@@ -89,6 +98,8 @@ def print_summary(console: Console, report: Report, page: Path | None) -> None:
     say(console, digest.verdict_line(report), _STYLES[report.verdict])
     say(console, digest.counts_line(report))
     say(console, f"Target {report.target}, level {report.level}, host {report.host.name}, {report.duration:.0f} s.")
+    for note in report.notes:
+        say(console, note, "yellow")
     if report.devices:
         _print_grid(console, report)
     _print_headlines(console, report)

@@ -15,6 +15,7 @@ from .engines import BATCHES, ENGINES, assert_accurate, case, offline_model, req
 
 DTYPES = by_level(quick=["float16", "float32"], standard=["float16", "float32", "bfloat16"])
 BUDGET = by_level(quick=0.03, standard=1.0, full=3.0)
+BATCH = by_level(quick=BATCHES[-1], standard=BATCHES[0])  # where it is copies and the host that are under test
 
 each_network = pytest.mark.parametrize("network", ["resnet", "encoder"])
 
@@ -25,7 +26,7 @@ each_network = pytest.mark.parametrize("network", ["resnet", "encoder"])
 def test_model(device: Device, measure: Measure, network: str, engine: str, dtype: str) -> None:
     """A wrong result on every device points at atc or CANN's operator package, and on one at that device."""
     with running(device, engine, network, dtype) as run:
-        for batch in BATCHES:
+        for batch in BATCHES if by_level(quick=True, standard=False) else measure.ladder(BATCHES, float):
             inputs, expected = case(network, batch)
             first = run(inputs)
             assert_accurate(first, expected, dtype)
@@ -38,7 +39,7 @@ def test_model(device: Device, measure: Measure, network: str, engine: str, dtyp
                 clock="host",
                 budget=BUDGET,
                 headline=f"{network} offline in float16"
-                if (engine, dtype, batch) == ("acl", "float16", BATCHES[-1])
+                if (engine, dtype) == ("acl", "float16") and batch > 1
                 else None,
             )
 
@@ -67,14 +68,14 @@ def test_load(device: Device, measure: Measure, network: str) -> None:
 def test_pipeline(device: Device, measure: Measure, network: str) -> None:
     """Results that are wrong only here point at the order of work across streams."""
     require_engine("acl")
-    cases = [case(network, BATCHES[-1], seed) for seed in range(2)] * 4
+    cases = [case(network, BATCH, seed) for seed in range(2)] * 4
     with AclInference(offline_model(network, "float16"), device.process_index) as session:
         results: list[Any] = []
 
         def work() -> None:
             results[:] = session.pipeline(inputs for inputs, _ in cases)
 
-        measure(work, items=len(cases) * BATCHES[-1], clock="host", budget=BUDGET)
+        measure(work, items=len(cases) * BATCH, clock="host", budget=BUDGET)
 
     for (result,), (_, expected) in zip(results, cases, strict=True):
         assert_accurate(result, expected, "float16")
@@ -83,7 +84,7 @@ def test_pipeline(device: Device, measure: Measure, network: str) -> None:
 @pytest.mark.parametrize("engine", [ENGINES[0], ENGINES[-1]])
 def test_all_devices_together(devices: list[Device], measure: Measure, engine: str) -> None:
     """Less than the devices give one by one points at the host: its cores, its memory or a PCIe switch."""
-    inputs, expected = case("resnet", BATCHES[-1])
+    inputs, expected = case("resnet", BATCH)
     with ExitStack() as stack, ThreadPoolExecutor(len(devices)) as pool:
         engines = [stack.enter_context(running(device, engine, "resnet", "float16")) for device in devices]
         results: list[Any] = []

@@ -1,0 +1,62 @@
+"""Merge many hosts' reports, and rank the cards that stand out."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ascendbench.cli.outputs import add_output_options, deliver, tolerances
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from ascendbench.results import Fleet
+
+_MOST_SUSPECTS = 30
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a report, or a folder of them")
+    parser.add_argument("--expect-hosts", type=Path, metavar="FILE", help="names, one a line; any that is absent fails")
+    add_output_options(parser, "fleet")
+
+
+def _host_names(path: Path) -> list[str]:
+    """The first word of each line, so that an MPI host file will do."""
+    from ascendbench.results.files import read_text
+
+    lines = (re.sub("#.*", "", line).strip() for line in read_text(path, "list of hosts").splitlines())
+    return list(dict.fromkeys(re.split(r"[\s,;:]", line)[0].strip("\"'") for line in lines if line))
+
+
+def _show(console: "Console", fleet: "Fleet") -> None:
+    from ascendbench.results.digest import how_much
+    from ascendbench.results.model import counted
+    from ascendbench.results.text import say
+
+    suspects, hosts = counted(len(fleet.suspects), "suspect"), counted(fleet.hosts, "host")
+    say(console, f"{fleet.verdict.upper()}: {suspects} among {hosts}.", "bold")
+    for group in fleet.groups:
+        stack = ", ".join(f"{name} {version}" for name, version in group.stack.items())
+        counts = f"{counted(group.metrics, 'metric')}, {group.inconclusive} inconclusive"
+        say(console, f"{counted(group.cards, 'card')} of {group.soc} at {group.level} ({stack}): {counts}.")
+    if fleet.missing:
+        say(console, f"\nNever reported: {', '.join(fleet.missing)}.", "red")
+    for line in fleet.odd_versions:
+        say(console, f"Odd version: {line}", "yellow")
+    for each in fleet.suspects[:_MOST_SUSPECTS]:
+        card = "" if each.device is None else f", device {each.device}" + (f" ({each.serial})" if each.serial else "")
+        say(console, f"\n{each.host}{card}: {how_much(each.worse) if each.worse else 'failed'}", "bold red")
+        for reason in each.reasons:
+            say(console, f"  {reason}")
+    if fleet.suspects[_MOST_SUSPECTS:]:
+        say(console, f"\nAnd {len(fleet.suspects) - _MOST_SUSPECTS} more; --out writes a page of them all.")
+
+
+def execute(options: argparse.Namespace, extra: list[str]) -> int:
+    from ascendbench.results.files import find_reports, load_report
+    from ascendbench.results.fleet import merge
+
+    expected = _host_names(options.expect_hosts) if options.expect_hosts else []
+    reports = map(load_report, find_reports(*options.paths, *map(Path, extra)))
+    return deliver(options, "fleet", merge(reports, expected, tolerances(options)), _show)

@@ -1,0 +1,50 @@
+"""What `compare` and `fleet` have in common."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ascendbench.errors import InputError
+
+if TYPE_CHECKING:
+    from ascendbench.results.rules import Tolerance
+
+
+def add_output_options(parser: argparse.ArgumentParser, name: str) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help="a run's config, for its tolerances")
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    parser.add_argument("--out", type=Path, metavar="DIR", help=f"write {name}.json and {name}.html there")
+
+
+def tolerances(options: argparse.Namespace) -> list["Tolerance"]:
+    from ascendbench.harness.settings import read_config
+
+    return list(read_config(options.config)["tables"].tolerance) if options.config else []
+
+
+def deliver(options: argparse.Namespace, name: str, document: Any, show: Callable[[Any, Any], None]) -> int:
+    from rich.console import Console
+
+    from ascendbench.results.exports import render_json, write_whole
+    from ascendbench.results.html import render_page
+    from ascendbench.results.text import say
+
+    if options.out:
+        try:
+            options.out.mkdir(parents=True, exist_ok=True)
+            write_whole(options.out / f"{name}.json", render_json(document))
+            write_whole(options.out / f"{name}.html", render_page(name, document))
+        except OSError as error:
+            raise InputError(f"cannot write to {options.out}: {error.strerror}") from error
+    if options.json:
+        sys.stdout.buffer.write(render_json(document).encode())
+    else:
+        console = Console(highlight=False)
+        if document.notice:
+            say(console, document.notice, "bold black on yellow")
+        show(console, document)
+        if options.out:
+            say(console, f"\nPage: {options.out / name}.html")
+    return {"pass": 0, "fail": 1, "inconclusive": 3}[document.verdict]

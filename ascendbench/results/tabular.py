@@ -1,0 +1,64 @@
+"""One row for each figure: CSV, and the formats of github-action-benchmark and Bencher."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator
+
+from ascendbench.results.digest import printable
+from ascendbench.results.model import Metric, Report
+
+_COLUMNS = ("host", "started", "target", "check", "devices", "outcome", "metric", "value", "unit", "better", "verdict")
+
+
+def _cell(value: object) -> object:
+    """A spreadsheet would take text that starts like this for a formula."""
+    if not isinstance(value, str):
+        return value
+    return ("'" if value.lstrip().startswith(tuple("=+-@")) or value.startswith("\t") else "") + printable(value)
+
+
+def render_csv(report: Report) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow([*_COLUMNS, "detectable", "message"])
+    for check in report.checks:
+        run = [report.host.name, report.started, "EMULATED" if report.emulated else report.target]
+        where = [check.id, " ".join(map(str, check.devices)), check.outcome]
+        figures = [[m.name, m.value, m.unit, m.better, m.verdict, m.detectable] for m in check.metrics]
+        for figure in figures or [[None] * 6]:
+            writer.writerow(map(_cell, [*run, *where, *figure, check.message]))
+    return "\ufeff" + text.getvalue()  # without the mark Excel misreads all but ASCII
+
+
+def _named(report: Report) -> Iterator[tuple[str, Metric]]:
+    for check in report.checks:
+        for metric in check.metrics:
+            yield ("EMULATED " if report.emulated else "") + check.label, metric
+
+
+def render_github(report: Report, better: str) -> str:
+    rows = [
+        {
+            "name": f"{name}: {metric.name}",
+            "unit": metric.unit,
+            "value": metric.value,
+            "range": f"± {metric.value * (metric.spread or 0) / 2:.3g}",
+            "extra": metric.method,
+        }
+        for name, metric in _named(report)
+        if metric.better == better
+    ]
+    return json.dumps(rows, indent=1) + "\n"
+
+
+def render_bencher(report: Report) -> str:
+    """A Bencher project's measure has one unit and one direction, so it is named after those."""
+    rows = {}
+    for name, metric in _named(report):
+        values = metric.samples or [metric.value]
+        measure = f"{metric.unit.replace('/s', ' per second')} ({metric.better} is better)"
+        rows[f"{name}: {metric.name}"] = {
+            measure: {"value": metric.value, "lower_value": min(values), "upper_value": max(values)}
+        }
+    return json.dumps(rows, indent=1) + "\n"

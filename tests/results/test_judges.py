@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+from samples import check, header, metric
+from simulations import NOISES, checks_of, judged_job, past_of
+
+from ascendbench.results.history import Decision
+from ascendbench.results.judges import Criteria, judge_metrics, to_measure_again
+from ascendbench.results.rules import Limit, Tolerance
+from ascendbench.results.verdicts import judge
+
+
+def verdicts(checks):
+    return [each.verdict for one in checks for each in one.metrics]
+
+
+@pytest.mark.parametrize("kind", NOISES)
+@pytest.mark.parametrize("jobs", [20, pytest.param(1000, marks=pytest.mark.acceptance)])
+def test_simulated_nights(kind, jobs):
+    clean = [verdicts(judged_job(kind, seed)) for seed in range(jobs)]
+    caught = [verdicts(judged_job(kind, jobs + seed, 1.1))[0] == "fail" for seed in range(jobs)]
+    false, unclear = np.mean(["fail" in job for job in clean]), np.mean(np.array(clean) == "inconclusive")
+    print(f"{kind}: {false:.1%} of clean jobs fail, {np.mean(caught):.1%} caught, {unclear:.1%} inconclusive")
+    assert (false <= 0.01, np.mean(caught) >= 0.95) == (True, True)
+    assert kind != "normal" or unclear < 0.05
+
+
+def cards(speeds, noise=0.005, repeats=3):
+    random, checks = np.random.default_rng(0), []
+    for device, speed in enumerate(speeds):
+        values = np.exp(noise * random.standard_normal((30, 1 + repeats)))
+        values[:12] *= speed
+        checks += checks_of(values[:, 0].tolist(), device, values[:, 1:].tolist())
+    run = header(len(speeds), checks)
+    run.checks = judge_metrics(run, Criteria())
+    return judge(run)
+
+
+@pytest.mark.parametrize(
+    "speeds", [(1, 1), (1, 0.85), (0.8, 0.8, 1), (1, 0.5, 1, 0.8), (1, 1, 1.3, 1), (1, 1, 1, 0.88, 1, 1, 0.3, 1)]
+)
+def test_peers_name_the_slow_cards_only(speeds):
+    assert [device.verdict for device in cards(speeds).devices] == ["fail" if x < 1 else "pass" for x in speeds]
+
+
+def test_a_suspect_does_not_fail_before_it_is_measured_again():
+    run = cards((1, 1, 0.5, 1), repeats=0)
+    assert (run.verdict, verdicts(run.checks).count("inconclusive")) == ("pass", 12)
+    again = to_measure_again(run)
+    assert (len(again), {len(checks) for checks in again.values()}) == (12, {3})
+
+
+def test_a_gap_within_the_noise_is_inconclusive():
+    run = cards((1, 0.9), noise=0.1, repeats=5)
+    assert (run.verdict, set(verdicts(run.checks))) == ("pass", {"inconclusive"})
+    assert run.checks[0].metrics[0].detectable > 0.2
+
+
+@pytest.mark.parametrize(
+    ("count", "slow", "named", "failures"),
+    [
+        (4, lambda pair: 1 in pair, [1], 6),
+        (3, lambda pair: 1 in pair, [1], 4),
+        (4, lambda pair: pair in ({0, 1}, {1, 2}), [], 4),
+        (2, lambda pair: False, [], 0),
+    ],
+)
+def test_links(count, slow, named, failures):
+    def link(a, b):
+        value = (10 if slow({a, b}) else 30) * (0.1 if max(a, b) == 9 else 1)
+        kind = "SYS" if max(a, b) == 9 else "HCCS"
+        return check([a, b], metrics=[metric(value, link=[0, 1], link_kind=kind, repeats=[value] * 3)])
+
+    run = header(10, [link(a, b) for a in range(count) for b in range(count) if a != b] + [link(8, 9), link(9, 8)])
+    run.checks = judge_metrics(run, Criteria())
+    assert [device.id for device in judge(run).devices if device.verdict == "fail"] == named
+    assert verdicts(run.checks).count("fail") == failures
+
+
+def test_limits_and_tolerances():
+    run = header(1, checks_of([10, 10, 10, 10], repeats=[[10] * 3, [10] * 3, [12] * 3, []]))
+    limits = [Limit(check="*T0", least=9), Limit(check="*t1", most=9), Limit(check="*t2", least=11)]
+    limits.append(Limit(soc="Ascend310*", least=99))
+    assert verdicts(judge_metrics(run, Criteria(limits))) == ["pass", "fail", "pass", "unjudged"]
+    past = past_of([[11] * 4] * 5)
+    assert verdicts(judge_metrics(run, Criteria([], [Tolerance(check="*t0", percent=20)], past)))[:2] == [
+        "pass",
+        "fail",
+    ]
+
+
+def today(past, value, **stack):
+    run = header(1, checks_of([value], repeats=[[value] * 3]), stack=stack)
+    return judge_metrics(run, Criteria(past=past))[0]
+
+
+def test_a_step_fails_until_it_is_accepted():
+    stacks = [{"cann": "8.5.0"}] * 6 + [{"cann": "9.0.0"}] * 2
+    past = past_of([[100]] * 6 + [[80]] * 2, failed={6, 7}, stacks=stacks)
+    assert "First seen in the run of day 6, with cann 8.5.0 to 9.0.0" in today(past, 80, cann="9.0.0").message
+    past.decisions.append(Decision(kind="accept", runs=["7"], reason="known", made=""))
+    assert [today(past, value).outcome for value in (80, 70)] == ["passed", "failed"]
+
+
+def test_slow_drift_is_caught_against_the_pinned_runs():
+    past = past_of([[100 * 0.997**day] for day in range(40)])
+    judgements = today(past, 100 * 0.997**40).metrics[0].judgements
+    assert {each.judge: each.verdict == "fail" for each in judgements} == {"history": False, "drift": True}
+    past.decisions.append(Decision(kind="pin", runs=["39"], reason="aged", made=""))
+    assert today(past, 100 * 0.997**40).outcome == "passed"

@@ -1,0 +1,52 @@
+"""Made-up runs with known noise, for the judges."""
+
+import numpy as np
+from samples import check, header, metric, report
+
+from ascendbench.results.history import Past, PastRun
+from ascendbench.results.judges import Criteria, judge_metrics
+
+METRICS = 200
+NOISES = {
+    "normal": lambda random, size: 0.01 * random.standard_normal(size),
+    "student": lambda random, size: 0.01 * random.standard_t(3, size),
+    "common": lambda random, size: 0.01 * random.standard_normal(size),
+}
+
+
+def checks_of(values, device=0, repeats=None):
+    metrics = (metric(x, repeats=[] if repeats is None else list(repeats[n])) for n, x in enumerate(values))
+    return [check([device], id=f"s/f::t{number}", metrics=[each]) for number, each in enumerate(metrics)]
+
+
+def past_of(rows, failed=(), stacks=None):
+    keys = [f"s/f::t{number} bandwidth [0]" for number in range(len(rows[0]))]
+    values = (dict(zip(keys, row, strict=True)) for row in rows)
+    stacks = stacks or [{}] * len(rows)
+    return Past([PastRun(str(n), f"day {n}", "h", n not in failed, stacks[n], x) for n, x in enumerate(values)], [])
+
+
+def judged_job(kind, seed, slowdown=1.0):
+    """20 earlier runs, and one in which the first metric is that much slower. Only a suspect's repeats count."""
+    random = np.random.default_rng(seed)
+    common = 0.01 * random.standard_normal(21) * (kind == "common")
+    past = past_of(np.exp(NOISES[kind](random, (20, METRICS)) + common[:20, None]).tolist())
+    today = np.exp(NOISES[kind](random, (METRICS, 4)) + common[20])
+    today[0] /= slowdown
+    run = header(1, checks=checks_of(today[:, 0].tolist(), repeats=today[:, 1:].tolist()))
+    return judge_metrics(run, Criteria(past=past))
+
+
+def host_report(number, random, slow=(), **fields):
+    """8 cards with 100 metrics each, at 1% noise. Those in `slow` are 12% slow in a tenth of their metrics."""
+    checks = []
+    for device in range(8):
+        values = np.arange(1, 101) * np.exp(0.01 * random.standard_normal(100))
+        values[:10] *= 0.88 if (number, device) in slow else 1
+        checks += checks_of(values.tolist(), device)
+        checks[-100].metrics[0].headline = "host to device"
+    whole = report(*checks, devices=8, **fields)
+    whole.host.name = f"host-{number}"
+    for device in whole.devices:
+        device.serial = f"S{number}-{device.id}"
+    return whole
