@@ -11,6 +11,8 @@ from ascendbench.harness.inputs import (
     random_tensor,
     require,
     require_memory,
+    run_duration,
+    run_seed,
     sizes,
 )
 from ascendbench.harness.measure import Measure, Measurement
@@ -38,5 +40,7 @@ __all__ = [
     "random_tensor",
     "require",
     "require_memory",
+    "run_duration",
+    "run_seed",
     "sizes",
 ]

@@ -28,6 +28,10 @@ class Accelerator(Device):
         cached = self._api.memory_reserved(self.process_index) - self._api.memory_allocated(self.process_index)
         return free + cached, total
 
+    def release_cache(self) -> None:
+        with self._api.device(self.process_index):
+            self._api.empty_cache()
+
     def pinned(self, tensor: torch.Tensor) -> torch.Tensor:
         return torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True).copy_(tensor)
 

@@ -98,6 +98,9 @@ class Device(str):
         host = psutil.virtual_memory()
         return host.available, host.total
 
+    def release_cache(self) -> None:
+        """Gives the driver the memory that torch keeps for later."""
+
     def empty(self, shape: int | tuple[int, ...], dtype: torch.dtype = torch.uint8) -> torch.Tensor:
         return torch.empty(shape, dtype=dtype, device=self)
 

@@ -39,7 +39,15 @@ ACL_ERROR_RT_STREAM_CONTEXT = 107003
 ACL_ERROR_RT_MEMORY_ALLOCATION = 207001
 ACL_ERROR_RT_STREAM_SYNC_TIMEOUT = 507046
 ACL_ERROR_RT_EVENT_SYNC_TIMEOUT = 507047
+DCMI_ERR_CODE_OPER_NOT_PERMITTED = -8002
+DCMI_ERR_CODE_DEVICE_NOT_EXIST = -8008
+DCMI_ERR_CODE_NOT_SUPPORT_IN_CONTAINER = -8013
+DCMI_ERR_CODE_RESOURCE_OCCUPIED = -8020
 DCMI_ERR_CODE_NOT_SUPPORT = -8255
+DCMI_DEVICE_TYPE_DDR = 0
+DCMI_DEVICE_TYPE_HBM = 2
+DCMI_FREQ_AICORE_CURRENT_ = 7
+DCMI_FREQ_AICORE_MAX = 9
 
 
 class aclCANNPackageVersion(Structure):
@@ -95,6 +103,50 @@ class dcmi_elabel_info(Structure):
 
 class dcmi_proc_mem_info(Structure):
     _fields_ = (("proc_id", c_int32), ("proc_mem_usage", c_uint64))
+
+
+class dcmi_chip_info(Structure):
+    _fields_ = (
+        ("chip_type", c_char * 32),
+        ("chip_name", c_char * 32),
+        ("chip_ver", c_char * 32),
+        ("aicore_cnt", c_uint32),
+    )
+
+
+class dcmi_ecc_info(Structure):
+    _fields_ = (
+        ("enable_flag", c_int32),
+        ("single_bit_error_cnt", c_uint32),
+        ("double_bit_error_cnt", c_uint32),
+        ("total_single_bit_error_cnt", c_uint32),
+        ("total_double_bit_error_cnt", c_uint32),
+        ("single_bit_isolated_pages_cnt", c_uint32),
+        ("double_bit_isolated_pages_cnt", c_uint32),
+    )
+
+
+class dcmi_hbm_info(Structure):
+    _fields_ = (
+        ("memory_size", c_uint64),
+        ("freq", c_uint32),
+        ("memory_usage", c_uint64),
+        ("temp", c_int32),
+        ("bandwith_util_rate", c_uint32),
+    )
+
+
+class dcmi_get_memory_info_stru(Structure):
+    _fields_ = (
+        ("memory_size", c_uint64),
+        ("memory_available", c_uint64),
+        ("freq", c_uint32),
+        ("hugepagesize", c_uint64),
+        ("hugepages_total", c_uint64),
+        ("hugepages_free", c_uint64),
+        ("utiliza", c_uint32),
+        ("reserve", c_uint8 * 60),
+    )
 
 
 class rtDevBinary_t(Structure):

@@ -11,7 +11,20 @@ from ascendbench import __version__
 from ascendbench.cann import CannError
 from ascendbench.errors import InputError, StackError
 
-_COMMANDS = ("run", "report", "compare", "fleet", "history", "limits", "mesh", "convert", "infer", "emulate")
+_COMMANDS = (
+    "run",
+    "doctor",
+    "selfcheck",
+    "report",
+    "compare",
+    "fleet",
+    "history",
+    "limits",
+    "mesh",
+    "convert",
+    "infer",
+    "emulate",
+)
 
 
 class _Parser(argparse.ArgumentParser):

@@ -1,6 +1,7 @@
 """What an operator computes on the host, and how long the modelled clock says that it takes."""
 
 import math
+import random
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -66,3 +67,16 @@ def modelled_seconds(
         return sum(tensor.nbytes for tensor in (*inputs, *outputs)) / (float(settings["memory"]) * 1e9)
     rate = settings.get(str(operand.dtype).removeprefix("torch."), settings["float32"])
     return float(2 * depth * outputs[0].numel() / (float(rate) * 1e12))
+
+
+class Flake:
+    """The fault `flaky-compute`."""
+
+    def __init__(self, settings: Mapping[str, str]) -> None:
+        self._settings, self._random = settings, random.Random(settings["seed"])
+
+    def maybe_disturb(self, result: torch.Tensor, device: int) -> None:
+        period = self._settings.get(f"flaky-compute@{device}")
+        if period and self._random.random() < 1 / float(period):
+            bits = result.view({1: torch.int8, 2: torch.int16, 4: torch.int32}.get(result.itemsize, torch.int64))
+            bits[tuple(map(self._random.randrange, result.shape))] ^= 1 << self._random.randrange(7)

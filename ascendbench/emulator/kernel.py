@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 
 from ascendbench.cann.socs import family_of
-from ascendbench.emulator.arithmetic import host_kernel, is_product, modelled_seconds
+from ascendbench.emulator.arithmetic import Flake, host_kernel, is_product, modelled_seconds
 from ascendbench.emulator.conversions import Core, saturate
 from ascendbench.emulator.launcher import Launcher
 from ascendbench.emulator.memory_views import Span
@@ -88,6 +88,7 @@ class Kernel:
         self._can_overflow = is_arithmetic and self._name not in _ONLY_SELECTS
         self._waits = not _WAITING_TAGS.isdisjoint(operator.tags)
         self._schema = operator._schema
+        self._flake = Flake(settings) if is_product(self._name) else None
         self._launcher = launcher
         self._settings = settings
         self._plan = functools.lru_cache(256)(self._make_plan)
@@ -120,6 +121,8 @@ class Kernel:
             for target, result in zip(targets, _leaves(computed), strict=True):
                 if core.saturates and self._can_overflow and result is not None:
                     saturate(result)
+                if self._flake and result is not None and result.numel():
+                    self._flake.maybe_disturb(result, core.device)
                 if target is not None and result is not None and result.numel():
                     target.view().copy_(result)
 

@@ -34,18 +34,26 @@ DEFAULT_RATES = {
     "task": 2.0,
 }
 
-# Each kind with its default amount: a factor, a period ("one in N"), or how many tasks run before it strikes.
+DCMI_KINDS = ("v1", "v2", "container", "none")
+
+# Each kind with its default amount. docs/emulator.md says what each amount means.
 FAULT_AMOUNTS = {
     "slow-copy": 3.0,
     "slow-link": 3.0,
     "slow-compute": 3.0,
     "corrupt-copy": 7.0,
+    "flaky-compute": 25.0,
+    "stuck-bit": 128.0,
+    "alias": 128.0,
     "bad-rounding": 1.0,
     "flush-subnormals": 1.0,
     "wrong-model": 1.0,
     "leak": 1.0,
     "stale-share": 1.0,
     "corrupt-collective": 1.0,
+    "ecc": 3.0,
+    "overheat": 105.0,
+    "missing": 1.0,
     "lost": 20.0,
     "hang": 20.0,
     "crash": 20.0,
@@ -113,6 +121,7 @@ class Machine:
     """By default real, and modelled when there are faults."""
     faults: tuple[str, ...] = ()
     failing_calls: tuple[str, ...] = ()
+    dcmi: str = "v1"
     seed: int = 1
     """Places the faults."""
 
@@ -123,6 +132,8 @@ class Machine:
             raise InputError(f"the emulator has no SoC {self.soc!r}; choose from {', '.join(SOCS)}")
         if not re.fullmatch(r"(8\.[1-9]|9\.\d+)\.(RC)?\d+", self.cann):
             raise InputError(f"the emulator's CANN is 8.1 to 9.x, written as 8.1.RC1 or 9.0.0, not {self.cann!r}")
+        if self.dcmi not in DCMI_KINDS:
+            raise InputError(f"the emulator's DCMI is one of {', '.join(DCMI_KINDS)}, not {self.dcmi!r}")
         for fault in map(parse_fault, self.faults):
             if fault.device >= self.devices:
                 raise InputError(f"{fault.kind}@{fault.device}: the emulator has devices 0 to {self.devices - 1}")
@@ -158,6 +169,7 @@ class Machine:
             "reduces": sum(1 << dtype_of(name).hccl for name in family.reduces),
             "all_collectives": int(not family.lacks_collectives),
             "port_ranges": int(family.port_ranges),
+            **{f"dcmi_{kind}": int(kind == self.dcmi) for kind in DCMI_KINDS[1:]},
             "seed": self.seed,
             "modelled": int(self.rates is not None),
             **(self.rates or DEFAULT_RATES),

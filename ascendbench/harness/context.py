@@ -12,6 +12,8 @@ from ascendbench.harness.tables import Tables
 @dataclass
 class Context:
     level: str = "quick"
+    seed: int = 1
+    duration: float | None = None
     tables: Tables = field(default_factory=Tables)
     postpone: Callable[[float], None] = lambda seconds: None
     """Moves the running check's deadline."""
@@ -19,7 +21,7 @@ class Context:
 
     def seed_for(self, check_id: str) -> int:
         """Each check gets its own data, the same in every run, so that memory left by another cannot satisfy it."""
-        seed = zlib.crc32(check_id.encode(errors="replace"))
+        seed = zlib.crc32(check_id.encode(errors="replace"), self.seed - 1 & 0xFFFFFFFF)
         self.random = np.random.default_rng(seed)
         return seed
 

@@ -73,6 +73,7 @@ class Fixtures:
 
     def pytest_configure(self, config: pytest.Config) -> None:
         config.addinivalue_line("markers", "exclusive: its timing shares a host link or host cores, so it runs alone")
+        config.addinivalue_line("markers", "together: it runs on all devices at once, even where they share host cores")
         config.addinivalue_line("markers", "cann: it calls CANN and not torch, so it also runs where torch_npu cannot")
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:

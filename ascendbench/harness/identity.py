@@ -6,7 +6,9 @@ from typing import Any
 
 import pytest
 
-from ascendbench.harness.suites import SUITES_FOLDER
+from ascendbench.harness.options import EMULATOR_OPTIONS
+from ascendbench.harness.settings import Settings
+from ascendbench.harness.suites import SUITES_FOLDER, is_burn
 from ascendbench.results.model import Check
 
 DEVICE_MARK = "device:"  # starts the part of a pytest id that names devices
@@ -69,8 +71,14 @@ def _label(value: object) -> str:
     return type(value).__name__ if " at 0x" in text or len(text) > 80 else text
 
 
-def command_to_repeat(item: pytest.Item, target: str, level: str) -> str:
+def command_to_repeat(item: pytest.Item, settings: Settings) -> str:
     built_in = item.path.resolve().is_relative_to(SUITES_FOLDER)
-    words = ["ascendbench", "run", item.path.parent.name if built_in else str(item.path), "--level", level]
-    words += [] if target == "auto" else ["--target", target]
+    words = ["ascendbench", "run", item.path.parent.name if built_in else str(item.path), "--level", settings.level]
+    words += [] if settings.target == "auto" else ["--target", settings.target]
+    words += ["--config", settings.config] if settings.config else []
+    words += ["--seed", str(settings.seed)] if settings.seed != 1 or is_burn(item.path) else []
+    words += ["--duration", f"{settings.duration:.10g}s"] if settings.duration and is_burn(item.path) else []
+    for option in EMULATOR_OPTIONS:
+        value = getattr(settings, option.field)
+        words += [f"--{option.name}={each}" for each in (value or () if option.repeats else filter(None, [value]))]
     return shlex.join([*words, "--", "-k", getattr(item, "originalname", item.name)])

@@ -38,6 +38,15 @@ def configured() -> Tables:
     return CURRENT.tables
 
 
+def run_seed() -> int:
+    return CURRENT.seed
+
+
+def run_duration(default: float) -> float:
+    """Seconds of `--duration`."""
+    return CURRENT.duration or default
+
+
 def property_settings(examples: int, **others: Any) -> hypothesis.settings:
     """For Hypothesis in a check: with no deadline, leaving no files, and following `--hypothesis-seed`."""
     return hypothesis.settings(

@@ -4,6 +4,7 @@ The idle plugin imports this module, so it uses the standard library alone.
 """
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -35,6 +36,18 @@ def _seconds(text: str, allow_zero: bool = False) -> float:
     if not (0 < value < math.inf or (allow_zero and value == 0)):
         raise ValueError("give a number of seconds" + ("" if allow_zero else " above 0"))
     return value
+
+
+def _duration(text: str) -> float:
+    match = re.fullmatch(
+        r"(?:Nh)?(?:Nm(?:in)?)?(?:Ns?)?".replace("N", r"(\d+(?:\.\d+)?)"), "".join(text.lower().split())
+    )
+    seconds = (
+        sum(float(part or 0) * unit for part, unit in zip(match.groups(), (3600, 60, 1), strict=True)) if match else 0
+    )
+    if not 0 < seconds <= 30 * 86400:
+        raise ValueError("give a time such as 90s, 30m or 1h30m, of at most 720h")
+    return seconds
 
 
 def _ids(text: str) -> list[int]:
@@ -82,12 +95,15 @@ EMULATOR_OPTIONS = (
     Option(
         "emulator-fail", "FUNCTION[=N]", "fail each process's N-th call of a function; may be repeated", repeats=True
     ),
+    Option("emulator-dcmi", "KIND", "v1, v2, container (some readings denied) or none (default: v1)", str.lower),
     Option("emulator-seed", "N", "where the faults strike (default: 1)", _count),
     Option("fault", "KIND@DEVICE[=AMOUNT]", "plant a fault in the emulator; may be repeated", repeats=True),
 )
 OPTIONS = (
     Option("target", "|".join(TARGETS), "what to run on; a named target never falls back", _one_of(*TARGETS)),
     Option("level", "|".join(LEVELS), "how deep to go (default: quick)", _one_of(*LEVELS)),
+    Option("duration", "TIME", "of the burn suite, such as 90s, 30m or 2h (default: 10m)", _duration),
+    Option("seed", "N", "other random data for every check (default: 1)", _count),
     Option("devices", "IDS", "logic ids to test, such as 0,1 (default: all that are visible)", _ids),
     Option("expect-devices", "N", "fail unless exactly this many devices are visible", _count),
     Option("deadline", "SECONDS", "the time that one check may take (default: by level)", _seconds),

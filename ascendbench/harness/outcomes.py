@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pytest
 from msgspec.structs import replace
 
+from ascendbench.errors import StackError
 from ascendbench.harness import advice
 from ascendbench.harness.protocol import Done
 from ascendbench.harness.ranks.board import Cluster
@@ -76,6 +77,8 @@ def conclude(check: Check, phases: Sequence[Phase], log: str, hint: str, command
     if device_fault:
         check = replace(check, next_step=advice.after_incident(check.devices), implicates=True)
         return Done(check, output=output, device_fault=True, spoilt=True)
+    if isinstance(first.error, StackError):
+        return Done(replace(check, message=first.error.cause, next_step=first.error.fix), output=output)
     if first.error is None or isinstance(first.error, AssertionError | pytest.fail.Exception):
         then = advice.WRONG_RESULT if len(check.devices) == 1 else advice.after_incident(check.devices)
         next_step = f"{hint} Repeat it with `{command}`. {then}".strip()

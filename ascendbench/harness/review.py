@@ -55,6 +55,8 @@ def _criteria(settings: Settings, ledger: Ledger) -> Criteria:
 def _affordable(suspects: dict[str, list[Check]], seconds: float) -> set[str]:
     chosen: set[str] = set()
     for id, checks in suspects.items():
+        if checks[0].suite == "burn":  # it would take as long again, several times
+            continue
         if (seconds := seconds - sum(check.duration for check in checks)) < 0 and len(chosen) >= _LEAST_SUSPECTS:
             break
         chosen.add(id)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import os
 import platform
 import shutil
 import signal
@@ -11,7 +12,6 @@ import threading
 import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
 from datetime import datetime
-from importlib import metadata
 from pathlib import Path
 from typing import Protocol
 
@@ -28,13 +28,16 @@ from ascendbench.harness.review import require_rules_to_match, review
 from ascendbench.harness.settings import Settings
 from ascendbench.harness.survey import survey
 from ascendbench.harness.targets import Target, target_environment
+from ascendbench.harness.watching import record_missing, watching
 from ascendbench.harness.workshop import Dispatch, workshop
+from ascendbench.health.environment import examine_environment, judge_visible_devices, version_of
+from ascendbench.health.watch import RUN_VARIABLE
 from ascendbench.results.exports import OF_EVERY_RUN, write_all
 from ascendbench.results.files import load_report
 from ascendbench.results.history import History
 from ascendbench.results.journal import Journal
 from ascendbench.results.model import Check, Device, Host, Report, counted, name_devices
-from ascendbench.runtime.inventory import Card, Inventory
+from ascendbench.runtime.inventory import VISIBLE_DEVICES, Card, Inventory
 
 _SCRATCH = ".ascendbench-scratch"
 
@@ -47,13 +50,6 @@ class Observer(Protocol):
     def result(self, nodeid: str, done: Done, total: int) -> None: ...
 
     def should_stop(self) -> bool: ...
-
-
-def _version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
 
 
 def first_header(settings: Settings, target: Target) -> Report:
@@ -69,10 +65,10 @@ def first_header(settings: Settings, target: Target) -> Report:
         require_judged=settings.require_judged,
         host=Host(name=platform.node(), system=f"{platform.system()} {platform.release()}", machine=platform.machine()),
         stack={
-            "torch": _version("torch"),
-            "torch_npu": _version("torch_npu") if target.backend == "npu" else None,
+            "torch": version_of("torch"),
+            "torch_npu": version_of("torch_npu") if target.backend == "npu" else None,
             **dict.fromkeys(("cann", "driver", "firmware")),
-            **{package: _version(package) for package in ("numpy", "pytest-benchmark")},
+            **{package: version_of(package) for package in ("numpy", "pytest-benchmark")},
             "python": platform.python_version(),
             "ascendbench": __version__,
         },
@@ -137,6 +133,7 @@ class Run:
         self._target = target
         self._pytest_args = list(pytest_args)
         self._observer = observer
+        self._environment: dict[str, str] = {}
         self._cluster: Cluster | None = None
 
     def execute(self, out: Path) -> Report:
@@ -204,6 +201,7 @@ class Run:
 
     def _survey(self) -> tuple[list[Card], Inventory]:
         self._environment = target_environment(self._target, self._settings, self._scratch)
+        self._environment[RUN_VARIABLE] = self._ledger.header.id
         inventory = survey(self._target.backend, self._environment, self._scratch)
         wanted = self._settings.devices
         cards = [card for card in inventory.cards if wanted is None or card.id in wanted]
@@ -218,8 +216,14 @@ class Run:
         return cards, inventory
 
     def _run_checks(self) -> bool:
-        cards, inventory = self._survey()
+        try:
+            cards, inventory = self._survey()
+        finally:
+            self._examine()
         self._observer.surveyed(self._ledger.header)
+        is_ascend = self._target.backend == "npu"
+        for finding in judge_visible_devices(os.environ.get(VISIBLE_DEVICES) if is_ascend else None, None):
+            self._ledger.record_setup_error("visible_devices", finding.message, finding.fix)
         self._check_count([card.id for card in inventory.cards])
         if not cards:
             return True
@@ -235,11 +239,22 @@ class Run:
                 self._meeting.offer(cards, inventory.emulated, self._ledger.header.stack)
                 self._cluster = self._meeting.convene(self._settings.lock_wait + START_SECONDS)
                 self._ledger.update(ranks=self._cluster.members)
-            with self._workshop(cards, inventory, leases.held) as dispatch:
+            record_missing(self._ledger, [id for id in inventory.missing if id in (self._settings.devices or [id])])
+            watch = watching(self._ledger, self._environment, self._scratch)
+            with (
+                watch if is_ascend else contextlib.nullcontext(),
+                self._workshop(cards, inventory, leases.held) as dispatch,
+            ):
                 complete = dispatch(self._ledger, self._observer.should_stop, self._choose)
                 again = functools.partial(self._measure_again, dispatch) if complete else None
                 review(self._settings, self._ledger, again, self._observer.note)
             return complete
+
+    def _examine(self) -> None:
+        """What `doctor` would say of the environment. Only the checks show whether it matters."""
+        if self._target.backend == "npu" and self._environment:
+            for finding in examine_environment(self._environment, None, self._ledger.header.emulated):
+                self._ledger.note(f"Environment: {finding}")
 
     def _choose(self, collected: Collected) -> list[Planned]:
         require_rules_to_match(self._settings, self._ledger.header, collected.ids)

@@ -32,6 +32,8 @@ LEVEL_LIMITS = {"quick": Level(60, 0.15, 0.02), "standard": Level(300, 1.0, 0.25
 class Settings(msgspec.Struct, kw_only=True, frozen=True):
     target: str = "auto"
     level: str = "quick"
+    duration: float | None = None
+    seed: int = 1
     devices: list[int] | None = None
     expect_devices: int | None = None
     deadline: float | None = None
@@ -48,6 +50,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     emulator_cann: str | None = None
     emulator_clock: str | None = None
     emulator_fail: list[str] | None = None
+    emulator_dcmi: str | None = None
     emulator_seed: int | None = None
     fault: list[str] | None = None
     tables: Tables = msgspec.field(default_factory=Tables)
@@ -67,6 +70,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
             "soc": soc and next((name for name in SOCS if soc.lower() in (name.lower(), name[6:].lower())), soc),
             "cann": self.emulator_cann and self.emulator_cann.upper(),
             "clock": self.emulator_clock,
+            "dcmi": self.emulator_dcmi,
             "seed": self.emulator_seed,
             "faults": tuple(self.fault or ()),
             "failing_calls": tuple(self.emulator_fail or ()),

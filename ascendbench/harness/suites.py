@@ -31,3 +31,8 @@ def suite_names() -> list[str]:
 def suite_rank(file: Path) -> int:
     """Users' files come last."""
     return _ORDER.index(file.parent.name) if file.resolve().parent.parent == SUITES_FOLDER else len(_ORDER)
+
+
+def is_burn(path: Path) -> bool:
+    """That suite runs only when it is named, or given a duration."""
+    return path.resolve().is_relative_to(SUITES_FOLDER / "burn")

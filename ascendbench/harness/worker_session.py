@@ -18,7 +18,7 @@ from ascendbench.harness.outcomes import Phase, blame_ranks, conclude, explain, 
 from ascendbench.harness.plugin import WORKER
 from ascendbench.harness.ranks.diagnosis import RanksFailed
 from ascendbench.harness.ranks.plugin import RankFixture
-from ascendbench.harness.suites import suite_rank
+from ascendbench.harness.suites import is_burn, suite_rank
 from ascendbench.processes.child import read_log
 from ascendbench.results.model import FAILURES, Check
 
@@ -28,6 +28,7 @@ _CONTROLLER_OPTIONS = ("maxfail", "collectonly", "xmlpath", "benchmark_json", "b
 
 def _plan(item: pytest.Item) -> protocol.Planned:
     timed = not {"measure", "benchmark"}.isdisjoint(getattr(item, "fixturenames", ()))
+    timed = timed and item.get_closest_marker("together") is None
     return protocol.Planned(item.nodeid, describe(item), timed, item.get_closest_marker("exclusive") is not None)
 
 
@@ -42,6 +43,7 @@ class WorkerSession:
         self._ids: list[str] = []
         self._phases: list[Phase] = []
         CURRENT.level, CURRENT.tables = assignment.settings.level, assignment.settings.tables
+        CURRENT.seed, CURRENT.duration = assignment.settings.seed, assignment.settings.duration
         CURRENT.postpone = lambda seconds: self._send(protocol.Postpone(seconds))
 
     def _send(self, news: protocol.FromWorker) -> None:
@@ -59,7 +61,10 @@ class WorkerSession:
         self._ids.append(describe(item).id)
 
     @pytest.hookimpl(trylast=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        named = (config.invocation_params.dir / word.partition("::")[0] for word in config.args)
+        if not CURRENT.duration and not any(map(is_burn, named)):
+            items[:] = [item for item in items if not is_burn(item.path)]
         items.sort(key=lambda item: suite_rank(item.path))
 
     @pytest.hookimpl(wrapper=True)
@@ -129,7 +134,7 @@ class WorkerSession:
         if notes := item.stash.get(NOTES, None):
             check = replace(check, facts=notes._facts, warnings=notes._warnings, series=notes._series())
         hint = " ".join((inspect.getdoc(getattr(item, "function", None)) or "").partition("\n\n")[0].split())
-        command = command_to_repeat(item, self._assignment.settings.target, CURRENT.level)
+        command = command_to_repeat(item, self._assignment.settings)
         done = conclude(check, self._phases, read_log(log, log_start), hint, command)
         if failure := next((each.error for each in self._phases if isinstance(each.error, RanksFailed)), None):
             done = blame_ranks(done, failure, self._assignment.cluster, f"{hint} Repeat it with `{command}`.")

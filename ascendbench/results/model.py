@@ -7,6 +7,8 @@ import msgspec
 
 FORMAT = 1
 MAX_SAMPLES = 32
+MISSING = "missing"
+"""The name of a device that the driver lists, and that is not there."""
 EMULATED_NOTICE = "EMULATED RUN: no Ascend device was used. The figures say nothing about Ascend hardware."
 
 Outcome = Literal["passed", "failed", "error", "timeout", "skipped", "not_run"]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from ascendbench.results.model import EMULATED_NOTICE, FAILURES, Check, Member, Report, counted
+from ascendbench.results.model import EMULATED_NOTICE, FAILURES, MISSING, Check, Member, Report, counted
 
 _EVERYWHERE = "It fails on every device, so suspect the software stack or the check before any card."
 
@@ -58,7 +58,8 @@ def judge(report: Report) -> Report:
     runs_by_id: dict[str, list[Check]] = defaultdict(list)
     for check in report.checks:
         runs_by_id[check.id].append(check)
-    everywhere = {id for id, runs in runs_by_id.items() if _fails_everywhere(runs, len(report.devices))}
+    present = sum(device.name != MISSING for device in report.devices)
+    everywhere = {id for id, runs in runs_by_id.items() if _fails_everywhere(runs, present)}
     blamed = {device for id, runs in runs_by_id.items() if id not in everywhere for device in _suspects(runs)}
     blamed.update(device for check in report.checks for device in check.blames)
     ranks = {rank for check in report.checks for rank in check.blames_ranks}

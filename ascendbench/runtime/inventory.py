@@ -2,25 +2,26 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from ctypes import byref, c_int32, c_uint32
-from typing import Any
+from pathlib import Path
 
 import msgspec
 
 from ascendbench.cann import Cann, CannError, structs
 from ascendbench.cann.install import driver_folder, read_version
 from ascendbench.errors import StackError
+from ascendbench.runtime.dcmi import Dcmi, steady_ids
 
 VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
-_PROCESS_SLOTS = 1024  # DCMI takes no capacity; its manual promises at most 32 entries
 
 
 class Card(msgspec.Struct, kw_only=True):
     """One device. Whatever the driver does not tell is None."""
 
     id: int
-    """The logic id, before the process renumbers its visible devices."""
+    """The logic id, before the process renumbers its visible devices; with a card missing, what it would have been."""
+    logic_id: int | None = None
     index: int
     name: str
     physical_id: int | None = None
@@ -33,6 +34,7 @@ class Card(msgspec.Struct, kw_only=True):
 
 class Inventory(msgspec.Struct, kw_only=True):
     cards: list[Card]
+    missing: list[int] = []
     emulated: bool = False
     modelled_clock: bool = False
     versions: dict[str, str | None] = {}
@@ -67,12 +69,14 @@ def take_inventory(cann: Cann) -> Inventory:
         raise _no_card(error) from error
     if not cards:
         raise _no_card("aclrtGetDeviceCount gives 0")
+    inventory = Inventory(cards=cards, emulated=cann.emulated, modelled_clock=cann.modelled_clock, versions=versions)
     with _optional():
-        by_card = _start_dcmi(cann)
+        dcmi = Dcmi(cann)
         for card in cards:
             with _optional():
-                _identify(cann, card, by_card)
-    return Inventory(cards=cards, emulated=cann.emulated, modelled_clock=cann.modelled_clock, versions=versions)
+                _identify(dcmi, card)
+        inventory.missing = _find_missing(dcmi, cards)
+    return inventory
 
 
 def _no_card(reason: object) -> StackError:
@@ -95,6 +99,7 @@ def _list_cards(cann: Cann) -> list[Card]:
     in_force = len(listed) == count.value and all(item.isdecimal() for item in listed)
     cards = [Card(id=int(listed[i]) if in_force else i, index=i, name=name) for i in range(count.value)]
     for card in cards:
+        card.logic_id = card.id
         with _optional():
             physical = c_int32()
             cann.aclrtGetPhyDevIdByLogicDevId(card.index, byref(physical))  # takes the index, despite its name
@@ -115,47 +120,27 @@ def _versions(cann: Cann) -> dict[str, str | None]:
         "cann": ask(structs.ACL_PKG_NAME_CANN) or cann.install.version,
         "driver": ask(structs.ACL_PKG_NAME_DRIVER) or read_version([driver_folder() / "version.info"]),
         "firmware": None if cann.emulated else read_version([firmware]),
+        **({"nnal": _nnal_version(atb)} if (atb := os.environ.get("ATB_HOME_PATH")) else {}),
     }
 
 
-def _start_dcmi(cann: Cann) -> bool:
-    """Whether devices are addressed by card and chip. The 950 has only the dcmiv2 calls, which take a logic id."""
-    try:
-        cann.dcmi_init()
-    except CannError as error:
-        if error.code != structs.DCMI_ERR_CODE_NOT_SUPPORT:
-            raise
-        cann.dcmiv2_init()
-        return False
-    return True
+def _nnal_version(atb_home: str) -> str | None:
+    """ATB's home is nnal/atb/VERSION/atb/cxx_abi_N, perhaps through a link named latest."""
+    parts = Path(atb_home).resolve().parts
+    return f"{parts[-3]} ({parts[-1]})" if len(parts) > 3 else None
 
 
-def _identify(cann: Cann, card: Card, by_card: bool) -> None:
-    address: tuple[int, ...] = (card.id,)
-    if by_card:
-        board, chip = c_int32(), c_int32()
-        cann.dcmi_get_card_id_device_id_from_logicid(byref(board), byref(chip), card.id)
-        address, card.chip = (board.value, chip.value), chip.value
+def _identify(dcmi: Dcmi, card: Card) -> None:
+    chip = dcmi.chip_of(card.id)
+    card.chip = chip.chip
+    for fact in ("physical_id", "bus_id", "serial", "processes"):
+        with _optional():
+            setattr(card, fact, getattr(dcmi, fact)(chip))
 
-    def call(first: str, second: str) -> Callable[..., Any]:
-        function: Callable[..., Any] = getattr(cann, first if by_card else second)
-        return function
 
-    with _optional():
-        physical = c_uint32()
-        call("dcmi_get_device_phyid_from_logicid", "dcmiv2_get_chip_phy_id_by_dev_id")(card.id, byref(physical))
-        card.physical_id = physical.value
-    with _optional():
-        pcie = structs.dcmi_pcie_info_all()
-        call("dcmi_get_device_pcie_info_v2", "dcmiv2_get_device_pcie_info")(*address, byref(pcie))
-        if pcie.domain or pcie.bdf_busid or pcie.bdf_deviceid:  # all zero where the chip is not on PCIe
-            card.bus_id = f"{pcie.domain:04x}:{pcie.bdf_busid:02x}:{pcie.bdf_deviceid:02x}.{pcie.bdf_funcid:x}"
-    with _optional():
-        label = structs.dcmi_elabel_info()
-        call("dcmi_get_device_elabel_info", "dcmiv2_get_device_elabel_info")(*address, byref(label))
-        serial = label.serial_number.decode(errors="replace").strip()
-        card.serial = None if serial in ("", "NA") else serial
-    with _optional():
-        processes, count = (structs.dcmi_proc_mem_info * _PROCESS_SLOTS)(), c_int32()
-        call("dcmi_get_device_resource_info", "dcmiv2_get_device_proc_mem_info")(*address, processes, byref(count))
-        card.processes = sorted(process.proc_id for process in processes[: count.value])
+def _find_missing(dcmi: Dcmi, cards: list[Card]) -> list[int]:
+    chips = dcmi.chips()
+    ids = dict(zip(chips, steady_ids(chips), strict=True))
+    for card in cards:
+        card.id = next((id for chip, id in ids.items() if chip.logic_id == card.logic_id), card.id)
+    return [id for chip, id in ids.items() if chip.logic_id is None]

@@ -46,7 +46,7 @@ def assert_only_device_1_suffered(run):
     [
         ("crash", ["error", "error", *["not_run"] * 3], "signal 6"),
         ("hang", ["timeout", "timeout", *["not_run"] * 3], "No result within 10 s"),
-        ("lost", ["error", *["not_run"] * 4, "error"], "507010"),
+        ("lost", ["error", *["not_run"] * 4, "error", "failed"], "507010"),
     ],
 )
 def test_a_device_breaks_down(tmp_path, fault, outcomes, cause):

@@ -88,7 +88,7 @@ def test_a_runner_with_numpy_1_26_keeps_its_versions(tmp_path, clone):
 @pytest.mark.parametrize(("extra", "target"), [("[npu]", "emulator"), ("", "cpu")])
 def test_installed_outside_the_checkout(tmp_path, clone, source, extra, target):
     environment = Environment(tmp_path, "torch")
-    url = f"git+{clone.as_uri()}"
+    url = f"git+file://localhost{clone}"
     if source == "wheel":
         assert command(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", clone).returncode == 0
         url = next(tmp_path.glob("dist/*.whl")).as_uri()
@@ -97,6 +97,6 @@ def test_installed_outside_the_checkout(tmp_path, clone, source, extra, target):
     environment.shell(f"pip install -q 'ascendbench{extra} @ {url}'")
     shutil.rmtree(clone)
     suites = sorted(path.parent.name for path in ROOT.glob("suites/*/__init__.py"))
-    run = environment.run(*suites)
+    run = environment.run(*suites, "--duration=2s")
     assert run.report["target"] == target
     assert {check["suite"] for check in run.checks()} == {*suites, "mine"}

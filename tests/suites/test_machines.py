@@ -18,6 +18,7 @@ def test_cpu(tmp_path):
         "compute",
         "dataflow",
         "dtypes",
+        "health",
         "mesh",
         "sharing",
         "inference",

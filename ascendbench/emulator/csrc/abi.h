@@ -65,7 +65,12 @@ enum {
     HCCL_E_RUNTIME = 15,
     DCMI_OK = 0,
     DCMI_ERR_CODE_INVALID_DEVICE_ID = -8007,
+    DCMI_ERR_CODE_INVALID_PARAMETER = -8001,
+    DCMI_ERR_CODE_DEVICE_NOT_EXIST = -8008,
     DCMI_ERR_CODE_NOT_REDAY = -8012,
+    DCMI_ERR_CODE_NOT_SUPPORT_IN_CONTAINER = -8013,
+    DCMI_ERR_CODE_RESOURCE_OCCUPIED = -8020,
+    DCMI_ERR_CODE_NOT_SUPPORT = -8255,
 };
 
 enum {
@@ -130,6 +135,11 @@ enum {
     ACL_FLOAT8_E5M2 = 35,
     ACL_FLOAT8_E4M3FN = 36,
     ACL_INT4 = 29,
+
+    DCMI_DEVICE_TYPE_DDR = 0,
+    DCMI_DEVICE_TYPE_HBM = 2,
+    DCMI_FREQ_AICORE_CURRENT_ = 7,
+    DCMI_FREQ_AICORE_MAX = 9,
 
     HCCL_DATA_TYPE_INT8 = 0,
     HCCL_DATA_TYPE_INT16 = 1,
@@ -235,3 +245,30 @@ typedef struct {
     int32_t proc_id;
     uint64_t proc_mem_usage;
 } dcmi_proc_mem_info;
+
+typedef struct {
+    char chip_type[32], chip_name[32], chip_ver[32];
+    uint32_t aicore_cnt;
+} dcmi_chip_info;
+
+typedef struct {
+    int32_t enable_flag;
+    uint32_t single_bit_error_cnt, double_bit_error_cnt, total_single_bit_error_cnt, total_double_bit_error_cnt;
+    uint32_t single_bit_isolated_pages_cnt, double_bit_isolated_pages_cnt;
+} dcmi_ecc_info;
+
+typedef struct {
+    uint64_t memory_size;
+    uint32_t freq;
+    uint64_t memory_usage;
+    int32_t temp;
+    uint32_t bandwith_util_rate;
+} dcmi_hbm_info;
+
+typedef struct {
+    uint64_t memory_size, memory_available;
+    uint32_t freq;
+    uint64_t hugepagesize, hugepages_total, hugepages_free;
+    uint32_t utiliza;
+    uint8_t reserve[60];
+} dcmi_get_memory_info_stru;

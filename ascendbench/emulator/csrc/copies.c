@@ -6,7 +6,7 @@
 
 #define HOST (-1)
 
-/* A logic id, or HOST. */
+/* A device's id, or HOST. */
 static int home_of(const void *address) {
     const Block *block = block_of(address);
     return block ? block->home : HOST;

@@ -7,6 +7,19 @@
 static Device devices[MAX_DEVICES]; /* by process index */
 static int visible = -1;
 
+/* A device that is missing keeps its physical id, and the logic ids close up. -1 if there is none. */
+int physical_id_of(int64_t logic_id) {
+    for (int id = 0; id < machine.devices && id < MAX_DEVICES; id++)
+        if (!fault_amount("missing", id) && !logic_id--) return id;
+    return -1;
+}
+
+int present_count(void) {
+    int count = 0;
+    while (physical_id_of(count) >= 0) count++;
+    return count;
+}
+
 /* Reading stops silently at the first unusable item; disorder makes the whole list void. */
 static int list_visible(const char *list, int present) {
     int count = 0;
@@ -14,8 +27,8 @@ static int list_visible(const char *list, int present) {
         char *end;
         long id = strtol(list, &end, 10);
         if ((*end && *end != ',') || id >= present) break;
-        if (count && id <= devices[count - 1].id) return 0;
-        devices[count++].id = (int)id;
+        if (count && id <= devices[count - 1].logic_id) return 0;
+        devices[count++].logic_id = (int)id;
         list = *end ? end + 1 : end;
     }
     return count;
@@ -24,9 +37,10 @@ static int list_visible(const char *list, int present) {
 static Status enumerate(void) {
     if (visible < 0) {
         const char *list = getenv("ASCEND_RT_VISIBLE_DEVICES");
-        int present = machine.devices > MAX_DEVICES ? MAX_DEVICES : (int)machine.devices;
-        for (int i = 0; i < present; i++) devices[i] = (Device){.id = i, .index = i, .presence = -1};
+        int present = present_count();
+        for (int i = 0; i < present; i++) devices[i] = (Device){.logic_id = i, .index = i, .presence = -1};
         visible = list ? list_visible(list, present) : present;
+        for (int i = 0; i < visible; i++) devices[i].id = physical_id_of(devices[i].logic_id);
     }
     return visible ? ACL_SUCCESS : fail(ACL_ERROR_RT_NO_DEVICE, "no device is visible");
 }
@@ -47,25 +61,26 @@ API Status aclrtGetDeviceCount(uint32_t *count) {
     return ACL_SUCCESS;
 }
 
-/* On the emulated machine a device's physical id is its logic id. */
 API Status aclrtGetLogicDevIdByUserDevId(int32_t index, int32_t *id) {
     CANN_CALL;
     Device *device;
     REQUIRE(id);
     TRY(device_at(index, &device));
-    *id = device->id;
+    *id = device->logic_id;
     return ACL_SUCCESS;
 }
 
 API Status aclrtGetPhyDevIdByUserDevId(int32_t index, int32_t *id) {
     CANN_CALL;
-    return aclrtGetLogicDevIdByUserDevId(index, id);
+    TRY(aclrtGetLogicDevIdByUserDevId(index, id));
+    *id = physical_id_of(*id);
+    return ACL_SUCCESS;
 }
 
 /* It takes the index, despite its name. */
 API Status aclrtGetPhyDevIdByLogicDevId(int32_t index, int32_t *id) {
     CANN_CALL;
-    return aclrtGetLogicDevIdByUserDevId(index, id);
+    return aclrtGetPhyDevIdByUserDevId(index, id);
 }
 
 API Status aclrtGetUserDevIdByLogicDevId(int32_t id, int32_t *index) {
@@ -73,7 +88,7 @@ API Status aclrtGetUserDevIdByLogicDevId(int32_t id, int32_t *index) {
     REQUIRE(index);
     TRY(enumerate());
     for (int i = 0; i < visible; i++) {
-        if (devices[i].id != id) continue;
+        if (devices[i].logic_id != id) continue;
         *index = i;
         return ACL_SUCCESS;
     }

@@ -47,7 +47,7 @@ Status call_begin(Counter *counter);
 #define MACHINE_NUMBERS(X) \
     X(devices) X(memory_bytes) X(cube_cores) X(vector_cores) X(l2_bytes) X(mhz) X(max_streams) X(max_events) \
     X(peer_access) X(ddr) X(bfloat16_ok) X(float8_ok) X(inf_nan) X(cann_8_1) X(modelled) X(seed) \
-    X(reduces) X(all_collectives) X(port_ranges) \
+    X(reduces) X(all_collectives) X(port_ranges) X(dcmi_v2) X(dcmi_container) X(dcmi_none) \
     X(h2d) X(d2h) X(pageable) X(link) X(memory) X(launch) X(task)
 #define AS_FIELD(name) double name;
 typedef struct {
@@ -140,12 +140,12 @@ struct Stream {
 };
 
 typedef struct Device {
-    int id, index; /* the logic id, and its place among this process's devices */
+    int id, logic_id, index; /* the physical id; its place among those that are present; and among this process's */
     Context *primary;
     int primary_users, contexts, streams, events;
     int presence; /* see usage.c */
     size_t used;
-    uint64_t peers; /* bit per logic id that this device may access */
+    uint64_t peers; /* bit per id that this device may access */
     uint64_t tasks_run, large_copies, frees;
     bool lost;
 } Device;
@@ -155,6 +155,8 @@ extern bool has_default_device, saturation_mode;
 Status device_at(int32_t index, Device **device);
 Status context_current(Context **context);
 Status device_current(Device **device);
+int physical_id_of(int64_t logic_id);
+int present_count(void);
 void close_all_devices(void);
 
 /* usage.c: who uses a device, across processes */
@@ -169,9 +171,10 @@ typedef struct {
     char *start, *mapping;
     size_t size, mapped;
     Device *device;  /* NULL for pinned host memory */
-    int home;        /* the logic id of the device that holds it, which differs from `device` only for an import */
+    int home;        /* the id of the device that holds it, which differs from `device` only for an import */
     int file;        /* that backs it once it is shared, or -1 */
     int exports, pins;
+    uint8_t *stuck;  /* the byte that has a stuck bit, if it holds that */
     bool freed, imported, p2p;
 } Block;
 Block *block_of(const void *address);
@@ -240,6 +243,10 @@ double slowdown(const char *kind, int device);
 void maybe_corrupt(Device *device, void *data, size_t count);
 void maybe_swap_chunks(Device *device, char *data, size_t count);
 bool leaks(Device *device);
+bool is_lost(int id);
+double heat_slowdown(int id);
+void plant_memory_faults(Block *block, size_t place);
+void hold_stuck_bits(const Device *device);
 
 /* CANN's functions that others of the emulator's are built on. */
 API Status aclrtGetDeviceCount(uint32_t *count);

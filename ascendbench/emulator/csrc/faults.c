@@ -6,11 +6,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #define LARGE_COPY (1 << 20)
 #define CHUNK 64
+#define SOUND_BYTES (32 << 20) /* a runtime's own small allocations lie there */
 
 /* Where a fault strikes: the same for the same seed, and unknown to any check. */
 static uint64_t by_seed(uint64_t salt) {
@@ -20,10 +22,13 @@ static uint64_t by_seed(uint64_t salt) {
 }
 
 /* A lost device stays lost for every process of the machine. */
-Status check_alive(Device *device) {
+bool is_lost(int id) {
     char path[PATH_MAX];
-    if (!device->lost && !device->contexts && state_path(path, sizeof path, "lost", device->id))
-        device->lost = access(path, F_OK) == 0;
+    return state_path(path, sizeof path, "lost", id) && access(path, F_OK) == 0;
+}
+
+Status check_alive(Device *device) {
+    if (!device->lost && !device->contexts) device->lost = is_lost(device->id);
     return device->lost ? fail(ACL_ERROR_RT_LOST_HEARTBEAT, "device %d has lost its heartbeat", device->id) : ACL_SUCCESS;
 }
 
@@ -74,4 +79,38 @@ void maybe_swap_chunks(Device *device, char *data, size_t count) {
 bool leaks(Device *device) {
     uint64_t period = (uint64_t)fault_amount("leak", device->id);
     return period && ++device->frees % period == 0;
+}
+
+double heat_slowdown(int id) { return fault_amount("overheat", id) ? 2 : 1; }
+
+/* The offset in the block at which a fault lies, if it does. The amount is how many MiB it lies within. */
+static bool holds_fault(const Block *block, size_t place, const char *kind, size_t *offset) {
+    size_t within = (size_t)fault_amount(kind, block->home) << 20;
+    if (!within) return false;
+    *offset = SOUND_BYTES + by_seed(0) % (within > SOUND_BYTES ? within - SOUND_BYTES : 1) - place;
+    return *offset < block->size;
+}
+
+static int stuck_blocks;
+
+/* `place` stands for the block's physical address. */
+void plant_memory_faults(Block *block, size_t place) {
+    size_t offset, pages = block->mapped / PAGE;
+    if (holds_fault(block, place, "stuck-bit", &offset)) block->stuck = (uint8_t *)block->start + offset, stuck_blocks++;
+    if (!holds_fault(block, place, "alias", &offset) || pages < 2) return;
+    size_t both[] = {offset / PAGE, (offset / PAGE + 1 + by_seed(1) % (pages - 1)) % pages};
+    int file = memfd_create("ascendbench-alias", MFD_CLOEXEC);
+    if (ftruncate(file, PAGE)) checked(NULL);
+    for (int i = 0; i < 2; i++)
+        mmap(block->mapping + both[i] * PAGE, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0);
+    close(file);
+}
+
+static void hold_stuck_bit(void *block, void *device) {
+    uint8_t *byte = ((Block *)block)->stuck, bit = 1 << by_seed(2) % 8;
+    if (byte && ((Block *)block)->device == device) *byte = by_seed(3) % 2 ? *byte | bit : *byte & ~bit;
+}
+
+void hold_stuck_bits(const Device *device) {
+    if (stuck_blocks) handle_each(DEVICE_MEMORY, hold_stuck_bit, (void *)device);
 }

@@ -36,6 +36,7 @@ static Status allocate_on_device(void **out, size_t size, size_t padding, int32_
                 policy >= ACL_MEM_MALLOC_HUGE1G_ONLY;
     bool p2p = policy >= ACL_MEM_MALLOC_HUGE_FIRST_P2P && policy != ACL_MEM_MALLOC_HUGE1G_ONLY;
     TRY(allocate(out, (Block){.size = size, .device = device, .home = device->id, .p2p = p2p}, huge));
+    plant_memory_faults(block_of(*out), device->used);
     device->used += size;
     usage_publish(device);
     return ACL_SUCCESS;

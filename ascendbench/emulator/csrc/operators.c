@@ -37,6 +37,7 @@ API Status ascendbenchEmulatorLaunch(Stream *stream, uint64_t token, double seco
     REQUIRE(python_operator);
     TRY(stream_resolve(&stream));
     double cost = fmax(machine.task * 1e-6, seconds) * slowdown("slow-compute", stream->device->id);
+    cost *= heat_slowdown(stream->device->id);
     return submit(stream, (Task){.kind = PYTHON_WORK, .run = run_operator, .cost = cost, .token = token});
 }
 

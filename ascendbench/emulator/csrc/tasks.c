@@ -75,6 +75,7 @@ static Status do_work(Stream *stream, const Task *task) {
     TRY(check_alive(stream->device));
     working++;
     Status status = task->run(stream, task);
+    hold_stuck_bits(stream->device);
     if (!--working && pauses) announce_progress();
     return status;
 }

@@ -34,6 +34,7 @@ class Order(msgspec.Struct):
     arguments: dict[str, Any] = {}
     check_id: str = ""
     level: str = "quick"
+    seed: int = 1
     joins: bool = True
     """Whether it needs the process group."""
 

@@ -66,7 +66,7 @@ class RankFixture:
         module = suite_and_module(pyfuncitem.path)[1]
         with extra_time(pool.most_seconds):
             endings = pool.run(
-                Order(module, pyfuncitem.originalname, arguments, describe(pyfuncitem).id, CURRENT.level)
+                Order(module, pyfuncitem.originalname, arguments, describe(pyfuncitem).id, CURRENT.level, CURRENT.seed)
             )
         notes = pyfuncitem.stash.setdefault(NOTES, Notes())
         for ending in sorted(endings, key=lambda event: -event.rank):

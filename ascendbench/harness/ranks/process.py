@@ -68,7 +68,7 @@ def _main(seat: Seat) -> None:
     for number in itertools.count():
         if not (order := job.read(f"order/{number}", Order)).function:
             break
-        CURRENT.level = order.level
+        CURRENT.level, CURRENT.seed = order.level, order.seed
         torch.manual_seed(CURRENT.seed_for(order.check_id))
         rank = Rank(seat.rank, members, device, [card.id for card in cards], job, number)
         try:

@@ -1,0 +1,89 @@
+"""Say whether this machine or container can be used, and what to mend if not."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ascendbench.cli.on_target import add_target_options, rerun_if_emulated
+from ascendbench.errors import InputError
+
+if TYPE_CHECKING:
+    from ascendbench.health.doctor import Diagnosis
+
+_COLUMNS = {
+    "id": "id",
+    "card": "card",
+    "chip": "chip",
+    "physical_id": "phys",
+    "logic_id": "logic",
+    "index": "index",
+    "name": "name",
+    "health": "health",
+    "temperature": "C",
+    "memory_total_mb": "MiB",
+}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    parser.add_argument("--npu-smi", type=Path, metavar="FILE", help="judge saved output of `npu-smi info` instead")
+    parser.add_argument("--expect-devices", type=int, metavar="N", help="fail unless there are this many")
+    parser.add_argument("--deadline", type=float, default=30, metavar="SECONDS", help="for what hangs (default: 30)")
+    add_target_options(parser)
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _show(diagnosis: "Diagnosis") -> None:
+    from rich.console import Console
+
+    from ascendbench.results.text import print_table, say
+
+    console, causes = Console(highlight=False), {each.cause for each in diagnosis.findings if each.severity == "error"}
+    if diagnosis.notice:
+        say(console, diagnosis.notice, "bold black on yellow")
+    say(
+        console,
+        f"FAIL: the {' and the '.join(sorted(causes))}" if causes else "PASS",
+        "bold red" if causes else "green",
+    )
+    say(console, ", ".join(f"{name} {version or 'unknown'}" for name, version in diagnosis.stack.items()))
+    if diagnosis.devices:
+        rows = ([_cell(getattr(reading, field)) for field in _COLUMNS] for reading in diagnosis.devices)
+        print_table(console, list(_COLUMNS.values()), rows)
+    for each in diagnosis.findings:
+        say(
+            console,
+            f"\n{each.severity.upper()} ({each.cause}): {each.message}",
+            "red" if each.severity == "error" else "yellow",
+        )
+        say(console, f"  Fix: {each.fix}")
+
+
+def execute(options: argparse.Namespace, _: list[str]) -> int:
+    if not 0 < options.deadline <= 3600:
+        raise InputError(f"the deadline is above 0 and at most 3600 seconds, not {options.deadline:g}")
+    if not options.npu_smi and (status := rerun_if_emulated(options)) is not None:
+        return status
+
+    import msgspec
+
+    from ascendbench.emulator.machine import VARIABLE
+    from ascendbench.health.doctor import diagnose, diagnose_pasted
+    from ascendbench.results.files import read_text
+
+    if options.npu_smi:
+        diagnosis = diagnose_pasted(read_text(options.npu_smi, "output"), options.expect_devices)
+    else:
+        diagnosis = diagnose(VARIABLE in os.environ, options.expect_devices, options.deadline)
+    if diagnosis is None:
+        raise InputError(f"{options.npu_smi} holds no card of the table that `npu-smi info` prints")
+    if options.json:
+        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(diagnosis), indent=1) + b"\n")
+    else:
+        _show(diagnosis)
+    return int(diagnosis.verdict == "fail")

@@ -1,0 +1,108 @@
+"""Can this machine be used? Every probe runs at once, and none can take this process down."""
+
+import contextlib
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from ascendbench.cann.install import is_before_8_2
+from ascendbench.health import probes
+from ascendbench.health.environment import examine_environment, problem, version_of
+from ascendbench.health.findings import Finding, denials, judge_reading
+from ascendbench.health.npu_smi import parse_npu_smi
+from ascendbench.health.readings import Reading
+from ascendbench.processes.child import Child, read_log
+from ascendbench.results.model import EMULATED_NOTICE
+
+
+class Diagnosis(msgspec.Struct):
+    notice: str | None
+    verdict: Literal["pass", "fail"]
+    stack: dict[str, str | None]
+    devices: list[Reading]
+    findings: list[Finding]
+
+
+def _about_cards(readings: list[Reading], expected: int | None) -> Iterator[Finding]:
+    present = [reading for reading in readings if reading.health != "Missing"]
+    if expected not in (None, len(present)):
+        fix = "Compare with `lspci -d 19e5:`, and with the container's list of devices."
+        yield problem("device count", f"Expected {expected} devices, and found {len(present)}.", fix)
+    for reading in readings:
+        yield from judge_reading(reading)
+        if reading.processes:
+            message = f"Device {reading.id} is in use by process {', '.join(map(str, reading.processes))}."
+            yield Finding("busy", "warning", "environment", message, "Stop it before a run.", reading.id)
+
+
+def _concluded(
+    emulated: bool, stack: dict[str, str | None], readings: list[Reading], found: list[Finding]
+) -> Diagnosis:
+    findings = sorted({each.message: each for each in found}.values(), key=lambda each: each.severity != "error")
+    failed = any(finding.severity == "error" for finding in findings)
+    return Diagnosis(EMULATED_NOTICE if emulated else None, "fail" if failed else "pass", stack, readings, findings)
+
+
+def diagnose_pasted(text: str, expected: int | None) -> Diagnosis | None:
+    """None if it is no output of `npu-smi info`."""
+    table = parse_npu_smi(text)
+    if not table.readings and not table.complaints:
+        return None
+    findings = list(_about_cards(table.readings, expected))
+    for line in table.complaints:
+        fix = "Check the driver, and that no other container has the cards."
+        findings.append(problem("npu-smi", f"npu-smi says: {line}", fix, "warning" if table.readings else "error"))
+    if table.is_cut:
+        message = "The output is cut short, so cards or processes may be left out."
+        findings.append(problem("cut short", message, "Paste all of it.", "warning"))
+    return _concluded(False, {"npu-smi": table.version}, table.readings, findings)
+
+
+def _run_probes(seconds: float) -> dict[str, probes.Progress]:
+    environment, results = {**os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}, {}
+    with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
+
+        def start(probe: str) -> Child:
+            file = Path(name, probe)
+            return stack.enter_context(
+                Child(probes.__name__, [probe, str(file)], environment, file.with_suffix(".log"))
+            )
+
+        children, limit = {probe: start(probe) for probe in probes.PROBES}, time.monotonic() + seconds
+        for probe, child in children.items():
+            ended, file = child.wait(max(0, limit - time.monotonic())), Path(name, probe)
+            progress = (
+                msgspec.json.decode(file.read_bytes(), type=probes.Progress) if file.exists() else probes.Progress()
+            )
+            if progress.step:
+                how = f"ends the process, which {child.ending}" if ended else f"has not ended after {seconds:g} s"
+                last = next(reversed(read_log(file.with_suffix(".log")).splitlines()), "")
+                fix = progress.fix + ("" if ended else " If it is only slow, raise --deadline.")
+                progress.findings.append(problem(probe, f"{progress.step} {how}. {last}".strip(), fix))
+            results[probe] = progress
+        for reading in results["sensors"].readings:
+            ours = {child.pid for child in children.values()}
+            reading.processes = reading.processes and [pid for pid in reading.processes if pid not in ours]
+    return results
+
+
+def diagnose(emulated: bool, expected: int | None, seconds: float) -> Diagnosis:
+    results = _run_probes(seconds)
+    inventory, readings = results["devices"].inventory, results["sensors"].readings
+    count = sum(reading.health != "Missing" for reading in readings) or None
+    for card in inventory.cards if inventory else []:
+        if not (reading := next((each for each in readings if each.id == card.id), None)):
+            readings.append(reading := Reading(id=card.id, logic_id=card.logic_id, physical_id=card.physical_id))
+        reading.index, reading.name = card.index, card.name
+    stack = {name: version for result in results.values() for name, version in result.versions.items()}
+    stack.update({name: version_of(name) for name in ("torch", "torch_npu", "numpy")})
+    findings = examine_environment(os.environ, count, emulated)
+    for name, result in results.items():  # torch_npu fails whenever what lies under it does
+        has_cause = any(each.severity == "error" for each in findings) or is_before_8_2(stack.get("cann"))
+        findings += [] if name == "torch" and has_cause else result.findings
+    return _concluded(emulated, stack, readings, [*findings, *_about_cards(readings, expected), *denials(readings)])

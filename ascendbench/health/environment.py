@@ -1,0 +1,132 @@
+"""What files, variables and installed packages say is wrong. Nothing is loaded or imported here."""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Iterator, Mapping
+from importlib import metadata
+from pathlib import Path
+from typing import Literal
+
+from ascendbench.cann.install import HOME_VARIABLES, driver_folder, find_install, is_before_8_2
+from ascendbench.errors import StackError
+from ascendbench.health.findings import Finding
+from ascendbench.runtime.inventory import VISIBLE_DEVICES
+
+_CONTROL_NODES = ("davinci_manager", "devmm_svm", "hisi_hdc")
+_LEAST_SHM = 1 << 30
+_BYTES_PER_DEVICE = 3 << 30  # a worker and a rank, with their pinned buffers
+_MEMORY_LIMITS = ("sys/fs/cgroup/memory.max", "sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def problem(name: str, message: str, fix: str, severity: Literal["error", "warning"] = "error") -> Finding:
+    return Finding(name, severity, "environment", message, fix)
+
+
+def version_of(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def judge_visible_devices(value: str | None, count: int | None) -> Iterator[Finding]:
+    """`count` is how many devices there are, if that is known."""
+    kept: list[int] = []
+    for item in [] if value is None else value.removesuffix(",").split(","):
+        if not re.fullmatch("[0-9]{1,9}", item):
+            trouble = f"{item!r} is not a plain number"
+        elif count is not None and int(item) >= count:
+            trouble = f"there is no logic id {item}"
+        elif kept and int(item) <= kept[-1]:
+            trouble, kept = f"{item} comes after {kept[-1]}", []
+        else:
+            kept.append(int(item))
+            continue
+        seen = f"only {','.join(map(str, kept))}" if kept else "no device"
+        message = f"{VISIBLE_DEVICES} is {value!r}: {trouble}, so a process sees {seen}."
+        yield problem("visible devices", message, "List logic ids in ascending order and without blanks, or unset it.")
+        return
+
+
+def _cann(environ: Mapping[str, str], root: Path) -> Iterator[Finding]:
+    try:
+        install = find_install(environ, root)
+    except StackError as error:
+        yield problem("cann", error.cause, error.fix)
+        return
+    if not any(environ.get(name) for name in HOME_VARIABLES):
+        yield problem(
+            "cann", f"CANN is in {install.home}, and its variables are not set.", f"Run `source {install.set_env}`."
+        )
+    if is_before_8_2(install.version):
+        message = f"With CANN {install.version} only the checks that need no torch can run."
+        yield problem("versions", message, "Upgrade to CANN 8.2 or later.", "warning")
+    folders = [Path(each) for each in environ.get("LD_LIBRARY_PATH", "").split(os.pathsep) if each]
+    for library in ("libascend_hal.so", "libascendcl.so"):
+        first = next((folder for folder in folders if os.path.exists(folder / library)), None)
+        if first and {"devlib", "stub"} & set(first.parts):
+            fix = f"Put the real one, from the driver or from {install.home}/lib64, before it in LD_LIBRARY_PATH."
+            yield problem("stub", f"{first / library} is a stub for linking, and is the one that loads.", fix)
+
+
+def _packages() -> Iterator[Finding]:
+    torch, torch_npu = version_of("torch"), version_of("torch_npu")
+    if torch and not torch_npu:
+        yield problem("versions", "torch_npu is not installed.", f"Install the torch_npu of torch {torch}.")
+    if torch and torch_npu and torch.split(".")[:2] != torch_npu.split(".")[:2]:
+        yield problem(
+            "versions", f"torch {torch} does not fit torch_npu {torch_npu}.", "Install the same version of both."
+        )
+    with contextlib.suppress(OSError, metadata.PackageNotFoundError):
+        built = Path(str(metadata.distribution("torch").locate_file("torch/version.py"))).read_text()
+        if re.search(r"(?m)^cuda\b.*= *['\"]", built):
+            yield problem("torch", f"torch {torch} is a CUDA build, which torch_npu refuses.", "Install its CPU build.")
+    for name in filter(version_of, ("acl", "pyacl")):
+        message = f"PyPI's package {name} is installed. It has nothing to do with CANN, and may hide pyACL."
+        yield problem("acl", message, f"Run `pip uninstall {name}`.", "warning")
+
+
+def _device_nodes(root: Path) -> Iterator[Finding]:
+    cards = sorted(root.glob("dev/davinci[0-9]*"))
+    nodes = [*cards, *(root / "dev" / name for name in _CONTROL_NODES)]
+    in_container = "Install the driver; or give the container"
+    if not cards:
+        yield problem("device nodes", "There is no /dev/davinciN.", f"{in_container} those nodes with --device.")
+    elif absent := [f"/dev/{node.name}" for node in nodes if not node.exists()]:
+        severity: Literal["error", "warning"] = "error" if "/dev/davinci_manager" in absent else "warning"
+        yield problem("device nodes", f"{', '.join(absent)} is missing.", f"{in_container} it with --device.", severity)
+    if denied := [node for node in nodes if node.exists() and not os.access(node, os.R_OK | os.W_OK)]:
+        fix = f"Add this user to its group, {denied[0].stat().st_gid} (usually HwHiAiUser)."
+        yield problem("permissions", f"This user may not open {denied[0]}.", fix)
+    if not os.path.exists(driver_folder(root) / "lib64"):
+        yield problem(
+            "driver", f"There is no driver in {driver_folder(root)}.", f"{in_container} that folder.", "warning"
+        )
+
+
+def _room(root: Path, devices: int) -> Iterator[Finding]:
+    with contextlib.suppress(OSError):
+        if (size := shutil.disk_usage(root / "dev/shm").total) < _LEAST_SHM:
+            yield problem(
+                "shm", f"/dev/shm has only {size >> 20} MiB.", "Start the container with --shm-size=1g.", "warning"
+            )
+    needed = _BYTES_PER_DEVICE * max(1, devices)
+    for name in _MEMORY_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            if (limit := int((root / name).read_text())) < needed:
+                message = f"Host memory is limited to {limit >> 20} MiB."
+                yield problem("memory limit", message, f"Allow at least {needed >> 30} GiB.", "warning")
+
+
+def examine_environment(
+    environ: Mapping[str, str], devices: int | None, emulated: bool, root: Path = Path("/")
+) -> list[Finding]:
+    return [
+        *([] if emulated else _device_nodes(root)),
+        *_cann(environ, root),
+        *_packages(),
+        *judge_visible_devices(environ.get(VISIBLE_DEVICES), devices),
+        *_room(root, devices or 1),
+    ]

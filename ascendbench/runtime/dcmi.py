@@ -1,0 +1,101 @@
+"""The driver's management interface, over either family of its functions. Nothing here changes a card."""
+
+from ctypes import byref, c_int32, c_uint32
+from typing import Any, NamedTuple
+
+from ascendbench.cann import Cann, CannError, structs
+
+NO_SUCH_DEVICE = 0xFFFFFFFF
+_MOST_CARDS = 64
+_PROCESS_SLOTS = 1024  # the call takes no capacity; its manual promises at most 32 entries
+_RENAMED = {
+    "pcie_info_v2": "pcie_info",
+    "resource_info": "proc_mem_info",
+    "errorcode_v2": "error_code_list",
+}
+
+
+class Chip(NamedTuple):
+    card: int | None
+    chip: int
+    logic_id: int | None
+    """None if the driver lists it, and says that it is not there."""
+
+
+class Dcmi:
+    """The 950 has only the dcmiv2 calls, which take a logic id where the others take a card and a chip."""
+
+    def __init__(self, cann: Cann) -> None:
+        self.cann, self.by_card = cann, True
+        try:
+            cann.dcmi_init()
+        except CannError as error:
+            if error.code != structs.DCMI_ERR_CODE_NOT_SUPPORT:
+                raise
+            cann.dcmiv2_init()
+            self.by_card = False
+
+    def chips(self) -> list[Chip]:
+        """In the order of their ids. Those that this process may not ask about, as in a container, are left out."""
+        ids, count = (c_int32 * _MOST_CARDS)(), c_int32()
+        if not self.by_card:
+            self.cann.dcmiv2_get_device_list(ids, byref(count), _MOST_CARDS)
+            return [Chip(None, 0, id) for id in sorted(ids[: count.value])]
+        self.cann.dcmi_get_card_list(byref(count), ids, _MOST_CARDS)
+        found = []
+        for card in sorted(ids[: count.value]):
+            chips, logic_id = c_int32(), c_int32()
+            self.cann.unchecked("dcmi_get_device_id_in_card")(card, byref(chips), byref(c_int32()), byref(c_int32()))
+            for chip in range(chips.value):
+                if not self.cann.unchecked("dcmi_get_device_logic_id")(byref(logic_id), card, chip):
+                    found.append(Chip(card, chip, logic_id.value))
+                    continue
+                health = c_uint32()
+                self.cann.unchecked("dcmi_get_device_health")(card, chip, byref(health))
+                found += [Chip(card, chip, None)] if health.value == NO_SUCH_DEVICE else []
+        return found
+
+    def chip_of(self, logic_id: int) -> Chip:
+        if not self.by_card:
+            return Chip(None, 0, logic_id)
+        card, chip = c_int32(), c_int32()
+        self.cann.dcmi_get_card_id_device_id_from_logicid(byref(card), byref(chip), logic_id)
+        return Chip(card.value, chip.value, logic_id)
+
+    def call(self, what: str, chip: Chip, *arguments: Any) -> None:
+        """`what` is the end of a `dcmi_get_device_` function's name."""
+        if self.by_card:
+            getattr(self.cann, f"dcmi_get_device_{what}")(chip.card, chip.chip, *arguments)
+        else:
+            getattr(self.cann, f"dcmiv2_get_device_{_RENAMED.get(what, what)}")(chip.logic_id, *arguments)
+
+    def get(self, what: str, chip: Chip, kind: Any, *selectors: int) -> Any:
+        """For a function that fills in one number or struct."""
+        self.call(what, chip, *selectors, byref(answer := kind()))
+        return getattr(answer, "value", answer)
+
+    def physical_id(self, chip: Chip) -> int:
+        name = "dcmi_get_device_phyid_from_logicid" if self.by_card else "dcmiv2_get_chip_phy_id_by_dev_id"
+        getattr(self.cann, name)(chip.logic_id, byref(physical := c_uint32()))
+        return physical.value
+
+    def bus_id(self, chip: Chip) -> str | None:
+        pcie = self.get("pcie_info_v2", chip, structs.dcmi_pcie_info_all)
+        if not (pcie.domain or pcie.bdf_busid or pcie.bdf_deviceid):  # the chip is not on PCIe
+            return None
+        return f"{pcie.domain:04x}:{pcie.bdf_busid:02x}:{pcie.bdf_deviceid:02x}.{pcie.bdf_funcid:x}"
+
+    def serial(self, chip: Chip) -> str | None:
+        serial = self.get("elabel_info", chip, structs.dcmi_elabel_info).serial_number.decode(errors="replace").strip()
+        return None if serial in ("", "NA") else str(serial)
+
+    def processes(self, chip: Chip) -> list[int]:
+        processes, count = (structs.dcmi_proc_mem_info * _PROCESS_SLOTS)(), c_int32()
+        self.call("resource_info", chip, processes, byref(count))
+        return sorted(process.proc_id for process in processes[: count.value])
+
+
+def steady_ids(chips: list[Chip]) -> list[int]:
+    """Logic ids close up behind a missing card. These are the ones that the chips would have if it were there."""
+    gaps = [place for place, chip in enumerate(chips) if chip.logic_id is None]
+    return [place if gaps or chip.logic_id is None else chip.logic_id for place, chip in enumerate(chips)]

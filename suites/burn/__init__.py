@@ -1,0 +1,1 @@
+"""All cards under load together, for `--duration`."""

@@ -1,0 +1,1 @@
+"""What the driver says of each card before any load."""

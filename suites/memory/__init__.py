@@ -1,0 +1,1 @@
+"""Device memory, written and compared on the device."""
