@@ -43,6 +43,8 @@ def workshop(
     variables.setdefault("OMP_NUM_THREADS", str(max(1, len(os.sched_getaffinity(0)) // max(1, len(cards)))))
     if assignment.backend == "npu" and is_before_8_2(inventory.versions.get("cann")):
         assignment, variables["TORCH_DEVICE_BACKEND_AUTOLOAD"] = replace(assignment, backend="acl"), "0"
+    if inventory.emulated:  # its time goes on the host's page faults, so workers keep the memory that they free
+        variables = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30), **variables}
     if inventory.emulated and not settings.tables.kernel:
         sample = read_config(find_install(variables).home / SAMPLE_CONFIG)["tables"]
         assignment = replace(

@@ -7,6 +7,10 @@ import sys
 import pytest
 from product import Run, emulated, wait_until, write
 
+from ascendbench.harness.ranks.board import Event
+from ascendbench.harness.ranks.diagnosis import diagnose, narrow_down
+from ascendbench.results.model import Member
+
 YOURS = """
 import os, time, pytest, torch, torch.distributed as dist
 from ascendbench.mesh import init_parallel_state
@@ -157,3 +161,30 @@ def test_hccl_times_out_when_a_peer_dies():
             print(error.code)
     """
     assert emulated(code, HCCL_EXEC_TIMEOUT="1").split() == ["5", "107020"]
+
+
+def test_a_port_that_is_taken_is_the_environments_fault(tmp_path):
+    """A first-generation card has no range of ports, and here the worker holds its one."""
+    checks = """
+    import ctypes
+    from ascendbench.cann import Cann
+
+    def test_takes_the_port(devices):
+        Cann().HcclGetRootInfo(root := ctypes.create_string_buffer(4108))
+        Cann().HcclCommInitRootInfo(1, root, 0, ctypes.byref(ctypes.c_void_p()))
+
+    def test_ranks(rank):
+        __import__("torch").distributed.barrier()
+    """
+    run = Run(tmp_path, write(tmp_path / "test_it.py", checks), "--emulator-soc=910A").wait(1)
+    check = run.check("test_ranks")
+    assert ("port 16666" in check["message"], check["next_step"].startswith("No card is to blame")) == (True, True)
+    assert set(run.verdicts.values()) == {"pass"}
+
+
+def test_a_devices_own_fault_comes_before_the_remote_errors_that_it_causes():
+    members = [Member(rank=rank, node=rank // 2, host=f"h{rank // 2}", device=rank % 2) for rank in range(4)]
+    remote = [Event(rank, "error", "SUSPECT REMOTE ERROR, error code is 507057") for rank in (0, 1)]
+    failure = diagnose([*remote, Event(3, "error", "error code is 507035")], members, 60)
+    assert (failure.suspects, failure.message.startswith("First, on rank 3 (h1, device 1)")) == ([3], True)
+    assert [narrow_down(wrong, members)[0] for wrong in ([[0, 2], [2, 3]], [[0, 2]], [])] == [[2], [], []]
