@@ -10,7 +10,17 @@ from ascendbench.emulator.machine import VARIABLE
 from benchmarks.commands import ASCENDBENCH
 
 os.environ.update(ORT_DISABLE_TELEMETRY="1", TORCH_DEVICE_BACKEND_AUTOLOAD="0")
-NAMES = ("quick_run", "runtime_calls", "casts", "minilm", "handles", "pipelines", "collectives", "large_fleet")
+NAMES = (
+    "start_up",
+    "quick_run",
+    "runtime_calls",
+    "casts",
+    "minilm",
+    "handles",
+    "pipelines",
+    "collectives",
+    "large_fleet",
+)
 
 
 def all_met(name: str) -> bool:

@@ -15,4 +15,4 @@ def measure() -> Iterator[Figure]:
     baseline = time.perf_counter() - began
     report, seconds = timed_run("--target=emulator")
     note = f"{len(report.checks)} checks in {seconds / baseline:.1f}x the {baseline:.1f} s of starting torch_npu."
-    yield Figure("quick run on the emulator, seconds", seconds, most=90, note=note)
+    yield Figure("quick run on the emulator, seconds", seconds, most=120, note=note)

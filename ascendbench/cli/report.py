@@ -23,6 +23,7 @@ FORMATS = (
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a report or journal, or a folder of them")
     parser.add_argument("--format", choices=FORMATS, type=str.lower, default="text", help="default: text")
+    parser.add_argument("--anonymise", action="store_true", help="leave out host names and serials")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write there and not to standard output")
 
 
@@ -30,6 +31,7 @@ def execute(options: argparse.Namespace, extra: list[str]) -> int:
     """The status tells whether the reports could be read, not what they say."""
     from rich.console import Console
 
+    from ascendbench.results.anonymity import anonymised
     from ascendbench.results.exports import EXPORTS, write_all, write_export
     from ascendbench.results.files import REPORT, find_reports, is_journal, load_report
     from ascendbench.results.journal import is_being_written
@@ -50,6 +52,7 @@ def execute(options: argparse.Namespace, extra: list[str]) -> int:
                 print(f"Wrote the reports of the killed run to {file.parent}", file=sys.stderr)
             except OSError as error:
                 print(f"Cannot write the killed run's reports to {file.parent}: {error.strerror}", file=sys.stderr)
+        report = anonymised(report) if options.anonymise else report
         if export is None:
             page = file.with_name(EXPORTS["html"].file)
             print_summary(Console(highlight=False), report, page if page.exists() else None)
@@ -57,6 +60,8 @@ def execute(options: argparse.Namespace, extra: list[str]) -> int:
             sys.stdout.buffer.write(export.render(report).encode())
         else:
             folder = options.out / f"{number}-{file.absolute().parent.name}" if len(files) > 1 else options.out
+            if options.anonymise and folder.resolve() == file.resolve().parent:
+                raise InputError(f"that would replace the report in {folder}; give another --out")
             try:
                 folder.mkdir(parents=True, exist_ok=True)
                 write_export(report, export, folder)

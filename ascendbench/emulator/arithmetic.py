@@ -25,6 +25,18 @@ def quantised_product(x1: torch.Tensor, x2: torch.Tensor, scale: torch.Tensor, *
     return (product if result == torch.int32 else product * scale).to(result)
 
 
+def _inexact_for_large_scalars(add: Callable[..., Any]) -> Callable[..., Any]:
+    """The manual of aclnnAdds says that integers may lose precision when the scalar is beyond 2^24."""
+
+    def adds(tensor: Any, other: Any, *args: Any, **kwargs: Any) -> Any:
+        result = add(tensor, other, *args, **kwargs)
+        if type(other) is int and abs(other) > 1 << 24 and result.dtype in (torch.int32, torch.int64):
+            result.copy_(result.float())
+        return result
+
+    return adds
+
+
 def is_product(name: str) -> bool:
     return name in _PRODUCTS or name in _CONVOLUTIONS
 
@@ -33,6 +45,8 @@ def host_kernel(name: str, operator: Callable[..., Any], cube_has_float32: bool)
     """torch's CPU kernel. Its 16-bit products are very slow on most hosts, so they run in float32 and round once."""
     if name == "npu_quant_matmul":
         return quantised_product
+    if name in ("add", "add_"):
+        return _inexact_for_large_scalars(operator)
     if not is_product(name):
         return operator
 

@@ -5,7 +5,7 @@ afterwards in one worker that sees every device still in use. A new worker probe
 so replacing a worker after an incident is also the probe in a fresh process.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from multiprocessing.connection import wait
 
 from msgspec.structs import replace
@@ -46,7 +46,9 @@ class Dispatcher:
         timings_share_host: bool,
         should_stop: Callable[[], bool],
         choose: Callable[[Collected], list[Planned]],
+        alone: Collection[int],
     ) -> None:
+        """`choose` picks from what is collected. The devices `alone` get workers of their own."""
         self._choose = choose
         self._collected: set[str] = set()
         self._ledger = ledger
@@ -57,7 +59,7 @@ class Dispatcher:
         self._should_stop = should_stop
         self._incidents = Incidents()
         self._has_worked: set[int] = set()
-        self._singles = {card.id: Lane([card]) for card in self._usable(cards)}
+        self._singles = {card.id: Lane([card]) for card in self._usable(cards) if card.id in alone}
         self._rest = next(iter(self._singles.values())) if len(self._singles) == len(cards) == 1 else Lane(cards)
 
     def run(self) -> bool:

@@ -179,7 +179,7 @@ class Run:
             for card in cards:
                 self._ledger.withdraw(card.id, Obstacle("", ""))
             with self._workshop(cards, inventory, {}) as dispatch:
-                dispatch(self._ledger, lambda: self._ledger.plan is not None, self._choose)
+                dispatch(self._ledger, lambda: self._ledger.plan is not None, self._choose, ())
             for check in load_report(journal.path).checks:
                 if check.outcome == "error":
                     raise InputError(f"{check.id}: {check.message}")
@@ -245,7 +245,7 @@ class Run:
                 watch if is_ascend else contextlib.nullcontext(),
                 self._workshop(cards, inventory, leases.held) as dispatch,
             ):
-                complete = dispatch(self._ledger, self._observer.should_stop, self._choose)
+                complete = dispatch(self._ledger, self._observer.should_stop, self._choose, [card.id for card in cards])
                 again = functools.partial(self._measure_again, dispatch) if complete else None
                 review(self._settings, self._ledger, again, self._observer.note)
             return complete
@@ -264,7 +264,10 @@ class Run:
         with Journal(self._scratch) as journal:
             ledger = Ledger(journal, self._ledger.header, lambda *_: None)
             ledger.obstacles.update(self._ledger.obstacles)
-            dispatch(ledger, lambda: False, lambda found: [each for each in found.plan if each.nodeid in nodeids])
+            alone = {ids[0] for key in nodeids if len(ids := self._ledger.results[key].devices) == 1}
+            dispatch(
+                ledger, lambda: False, lambda found: [each for each in found.plan if each.nodeid in nodeids], alone
+            )
         for key, check in ledger.results.items():
             if check.suite == "setup":
                 self._ledger.record(key, Done(check))

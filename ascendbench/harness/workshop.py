@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -23,8 +23,8 @@ from ascendbench.runtime.inventory import Card, Inventory
 _PRELOADED = ("torch", "pytest", "hypothesis")
 _PRELOADED_FOR_NPU = ("torch_npu", "torch._dynamo")  # the emulator's first operator would import the second
 
-Dispatch = Callable[[Ledger, Callable[[], bool], Callable[[Collected], list[Planned]]], bool]
-"""Runs the checks that the last argument chooses, until the second says to stop. False if it was stopped."""
+Dispatch = Callable[[Ledger, Callable[[], bool], Callable[[Collected], list[Planned]], Collection[int]], bool]
+"""With the arguments of a `Dispatcher` that differ from one to the next. False if it was stopped."""
 
 
 @contextlib.contextmanager
@@ -55,9 +55,16 @@ def workshop(
         own = replace(assignment, cards=list(visible), log=str(scratch / f"worker-{next(numbers)}.log"))
         return Worker(own, restrict(variables, target, visible), [each for card in visible for each in leases[card.id]])
 
-    def dispatch(ledger: Ledger, should_stop: Callable[[], bool], choose: Callable[[Collected], list[Planned]]) -> bool:
+    def dispatch(
+        ledger: Ledger,
+        should_stop: Callable[[], bool],
+        choose: Callable[[Collected], list[Planned]],
+        alone: Collection[int],
+    ) -> bool:
         on_host_cores = inventory.emulated and not inventory.modelled_clock
-        return Dispatcher(ledger, cards, spawn, settings.check_deadline, on_host_cores, should_stop, choose).run()
+        return Dispatcher(
+            ledger, cards, spawn, settings.check_deadline, on_host_cores, should_stop, choose, alone
+        ).run()
 
     with contextlib.ExitStack() as stack:
         if inventory.emulated or assignment.backend == "cpu":  # a vendor's driver may not survive a fork

@@ -25,7 +25,8 @@ class Sweep:
         self._rounded: tuple[tuple[int, int], torch.Tensor] | None = None
 
     def patterns(self, binade: int) -> torch.Tensor:
-        return self._mantissas + ((binade << 23) - (binade >> 8 << 32))
+        """Not by a sum: CANN may add a scalar beyond 2^24 as a float."""
+        return self._mantissas ^ ((binade << 23) - (binade >> 8 << 32))
 
     def _round(self, leading_bit: int, dropped: int) -> torch.Tensor:
         """Most binades share this with the one before."""

@@ -24,7 +24,7 @@ def test_address_in_address(region: Region, measure: Measure) -> None:
     """A word that holds another's address points at the address lines, or at the card's page tables."""
     region.use(torch.arange(WORDS, dtype=torch.int32))
 
-    region.fill_and_compare(lambda base, number: base + (number * WORDS + number // 512) % (1 << 30))
+    region.fill_and_compare(lambda base, number: base ^ (number * WORDS + number // 1024) % (1 << 31))
 
     region.assert_no_errors()
     covered = 100 * region.nbytes / region.free

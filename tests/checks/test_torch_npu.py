@@ -96,3 +96,8 @@ def test_two_devices(device_pair):
     assert torch.equal((data.to(first).to(second) * 2).cpu(), data * 2)
     with pytest.raises(RuntimeError, match="same device"):
         data.to(first) + data.to(second)
+
+
+def test_an_integer_sum_with_a_large_scalar_is_inexact(device):
+    ones = torch.ones(2, dtype=torch.int32, device=device)
+    assert ((ones + (1 << 24)).tolist(), (ones + (1 << 25)).tolist()) == ([1 + (1 << 24)] * 2, [1 << 25] * 2)

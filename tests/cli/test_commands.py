@@ -58,3 +58,15 @@ def test_report_on_a_folder_of_runs(tmp_path):
     assert command(*ASCENDBENCH, "report", tmp_path / "runs", "--format=html").returncode == 2
     assert command(*ASCENDBENCH, "report", tmp_path / "runs", "--format=html", "--out", tmp_path / "to").returncode == 0
     assert len(list(tmp_path.glob("to/*/report.html"))) == 2
+
+
+def test_a_report_without_names(tmp_path):
+    whole = json.loads((SAMPLE / "report.json").read_text())
+    whole["host"]["name"], whole["devices"][0]["serial"] = "gpu7.corp.example", "SN123"
+    whole["checks"][0].update(outcome="error", details="on gpu7 (10.1.2.3), SN123 in /home/wang/x.py; CANN 8.5.0")
+    source = write(tmp_path / "report.json", json.dumps(whole))
+    for format in ("json", "html", "junit"):
+        text = command(*ASCENDBENCH, "report", source, "--anonymise", f"--format={format}").stdout
+        assert [word for word in ("gpu7", "corp", "SN123", "wang", "10.1.2.3", "EMULATED-0001") if word in text] == []
+        assert "/home/user/x.py; CANN 8.5.0" in text
+    assert command(*ASCENDBENCH, "report", source, "--anonymise", "--format=json", "--out", tmp_path).returncode == 2

@@ -1,0 +1,44 @@
+"""A report that can be sent to strangers."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from ascendbench.results.model import Device, Member, Report
+
+_FREE_TEXT = ("message", "next_step", "details", "note", "notes", "warnings", "target_reason", "conditions")
+_PRIVATE = {
+    r"/(?:home|Users)/[^/\s]+": "/home/user",
+    r"(?<![\w.])(?!127\.)\d{1,3}(?:\.\d{1,3}){3}(?![\w]|\.\d)": "ADDRESS",
+}
+
+
+def anonymised(report: Report) -> Report:
+    """Without host names and serials, and without home folders and IPv4 addresses in messages."""
+    report = msgspec.convert(msgspec.to_builtins(report), Report)
+    hosts = dict.fromkeys([report.host.name, *(member.host for member in report.ranks)])
+    names = {form: f"host-{n}" for n, host in enumerate(hosts) for form in (host, host.partition(".")[0]) if form}
+    report.host.name = "host-0"
+    for member in report.ranks:
+        member.host = names.get(member.host, "")
+    cards: list[Device | Member] = [*report.devices, *report.ranks]
+    for card in cards:
+        if card.serial:
+            card.serial = names.setdefault(card.serial, f"serial-{len(names)}")
+    known = re.compile(
+        "|".join(rf"(?<![\w-]){re.escape(name)}(?![\w-])" for name in sorted(names, key=len)[::-1]) or "$^"
+    )
+
+    def cleaned(value: Any, is_free: bool = False) -> Any:
+        if isinstance(value, dict):
+            return {key: cleaned(item, key in _FREE_TEXT) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [cleaned(item, is_free) for item in value]
+        if not (is_free and isinstance(value, str)):
+            return value
+        for pattern, stand_in in _PRIVATE.items():
+            value = re.sub(pattern, stand_in, value)
+        return known.sub(lambda match: names.get(match[0], ""), value)
+
+    return msgspec.convert(cleaned(msgspec.to_builtins(report)), Report)
