@@ -39,9 +39,11 @@ def install() -> None:
     custom = torch.library.Library("npu", "IMPL")
     _keep_alive.extend((launcher, library, custom))
 
+    overriding = {"allow_override": True} if torch.__version__ >= "2.8" else {}
+
     def replace(name: str, key: str, kernel: Any) -> None:
         owner: Any = library if name.startswith("aten::") else custom
-        owner.impl(name, kernel, key, allow_override=True)
+        owner.impl(name, kernel, key, **overriding)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch warns that a kernel is being overridden

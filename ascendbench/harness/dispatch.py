@@ -36,6 +36,13 @@ _STOP_SECONDS = 20.0
 _HEAD_STATES = {State.IDLE: "idle", State.RUNNING: "running"}
 
 
+def _telling_lines(output: str) -> list[str]:
+    """The last ones; or after a crash, those before Python's dump of the stacks, and its innermost frame."""
+    before, _, dump = output.partition("Fatal Python error")
+    frames = [line.strip() for line in dump.partition("Current thread")[2].splitlines()[1:] if "<frozen" not in line]
+    return [*before.splitlines()[-3:], *frames[:1]]
+
+
 class Dispatcher:
     def __init__(
         self,
@@ -184,7 +191,7 @@ class Dispatcher:
 
     def _on_loss(self, lane: Lane, outcome: Outcome, message: str, output: str) -> None:
         if lane.state is State.STARTING:
-            last_lines = " ".join(output.splitlines()[-3:]) if outcome == "error" else ""
+            last_lines = " ".join(_telling_lines(output)) if outcome == "error" else ""
             raise StackError(f"Loading torch and the tests failed. {message} {last_lines}".strip(), advice.BROKEN_STACK)
         if lane.state is State.PROBING:
             self._on_failed_probe(lane, message, output, implicates=True)

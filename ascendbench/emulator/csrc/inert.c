@@ -21,7 +21,8 @@ API Status aclopCompileAndExecute(const char *operator) {
     return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "the operator %s is not emulated", operator);
 }
 
-/* Dumps, callbacks and virtual memory */
+/* Several devices' communicators in one process; dumps, callbacks and virtual memory */
+REFUSED(HcclCommInitAll)
 REFUSED(aclmdlFinalizeDump) REFUSED(aclmdlInitDump) REFUSED(aclmdlSetDump) REFUSED(aclrtProcessReport)
 REFUSED(aclrtGetFunctionAddr)
 REFUSED(aclrtFreePhysical) REFUSED(aclrtMallocPhysical) REFUSED(aclrtMapMem) REFUSED(aclrtUnmapMem)
