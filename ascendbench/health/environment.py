@@ -81,7 +81,7 @@ def _packages() -> Iterator[Finding]:
         )
     with contextlib.suppress(OSError, metadata.PackageNotFoundError):
         built = Path(str(metadata.distribution("torch").locate_file("torch/version.py"))).read_text()
-        if re.search(r"(?m)^cuda\b.*= *['\"]", built):
+        if re.search(r"(?m)^cuda\b.*= *['\"]", built) and not str(torch).startswith("2.6."):
             yield problem("torch", f"torch {torch} is a CUDA build, which torch_npu refuses.", "Install its CPU build.")
     for name in filter(version_of, ("acl", "pyacl")):
         message = f"PyPI's package {name} is installed. It has nothing to do with CANN, and may hide pyACL."

@@ -37,6 +37,8 @@ def test_step(rank: Rank, kind: str) -> None:
     from torch.distributed.fsdp import fully_shard
     from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
+    if (kind, rank.device) == ("fully_shard", "cpu") and not hasattr(torch.cpu.Stream, "record_event"):
+        pytest.skip(f"fully_shard does not work on the CPU in torch {torch.__version__}")
     model = nn.Sequential(nn.Linear(WIDTH, WIDTH * rank.world), nn.Tanh(), nn.Linear(WIDTH * rank.world, WIDTH))
     batch, alone = random_tensor(rank.world, TOKENS, WIDTH), copy.deepcopy(model).double()
     step(alone, batch.double())

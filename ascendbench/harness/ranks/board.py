@@ -57,7 +57,8 @@ def loopback_store() -> Any:
 
     listener = socket.create_server(("127.0.0.1", 0))
     address, port = listener.getsockname()
-    return TCPStore(address, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach())
+    options: dict[str, Any] = {"master_listen_fd": listener.detach(), "use_libuv": False}  # torch 2.6 takes only one
+    return TCPStore(address, port, is_master=True, wait_for_workers=False, **options)
 
 
 class Board:
