@@ -18,6 +18,8 @@ FEATURES = {
     "cann": "CANN",
     "ipc": "memory that processes can share",
     "tensors": "tensors",
+    "shared_tensors": "tensors that processes can share",
+    "wide_all_to_all": "all-to-all among more than 4 ranks",
     "collectives": "collectives",
     **{name: f"{name} between ranks" for name in ("broadcast", "reduce", "send")},
     **{f"reduce:{name}": f"{name} reduction between ranks" for name in REDUCED_DTYPES},

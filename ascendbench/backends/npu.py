@@ -12,8 +12,10 @@ from ascendbench.backends.accelerator import Accelerator
 from ascendbench.backends.acl import features_lacking
 from ascendbench.backends.npu_gate import NpuGate
 from ascendbench.cann import Cann, CannError
+from ascendbench.cann.install import is_before
 from ascendbench.cann.socs import family_of
 from ascendbench.errors import StackError
+from ascendbench.runtime.inventory import stack_versions
 from ascendbench.runtime.latch import Latch
 
 _LINK_KINDS = ("HCCS", "PIX", "PIB", "PHB", "SYS", "SIO", "HCCS_SW")  # by their bits
@@ -41,7 +43,17 @@ class NpuDevice(Accelerator):
     def _why_not(self, feature: str) -> str | None:
         if feature == "graphs" and os.environ.get("TASK_QUEUE_ENABLE") == "2":
             return "torch_npu cannot capture graphs with TASK_QUEUE_ENABLE=2"
+        if feature == "shared_tensors":
+            return self._why_no_sharing() or self._why_not("ipc")
         return super()._why_not(feature)
+
+    def _why_no_sharing(self) -> str | None:
+        versions = stack_versions(Cann())
+        if is_before(versions["cann"], 8, 3) or is_before(versions["driver"], 25, 3):
+            return "sharing tensors between processes needs CANN 8.3 and driver 25.3, or later"
+        if not hasattr(torch.UntypedStorage, "_share_npu_") or self.name.startswith("Ascend950DT"):
+            return f"this torch_npu cannot share tensors between processes on {self.name}"
+        return None
 
     def _missing_features(self) -> set[str]:
         return features_lacking(self.name) | (set() if hasattr(self._api, self._graph_class) else {"graphs"})

@@ -50,9 +50,14 @@ class Install:
         return self.home / "tools/simulator" / soc / "lib/libruntime_camodel.so"
 
 
-def is_before_8_2(version: str | None) -> bool:
+def is_before(version: str | None, major: int, minor: int) -> bool:
+    """False if the version is unknown."""
     numbers = re.match(r"(\d+)\.(\d+)", version or "")
-    return numbers is not None and (int(numbers[1]), int(numbers[2])) < (8, 2)
+    return numbers is not None and (int(numbers[1]), int(numbers[2])) < (major, minor)
+
+
+def is_before_8_2(version: str | None) -> bool:
+    return is_before(version, 8, 2)
 
 
 def read_version(files: Iterable[Path]) -> str | None:

@@ -63,7 +63,7 @@ _FAMILIES = (
         max_streams=1024,
         max_events=1023,
         reduces=frozenset({"int8", "int16", "int32", "float16", "float32"}),
-        lacks_collectives=frozenset({"broadcast", "reduce", "send"}),
+        lacks_collectives=frozenset({"broadcast", "reduce", "send", "wide_all_to_all"}),
         port_ranges=False,
     ),
     Family("A2", r"Ascend910B\d", _FP8, _ALL),

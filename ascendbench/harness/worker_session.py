@@ -1,5 +1,7 @@
 """The plugin's part in a worker's pytest."""
 
+import contextlib
+import gc
 import inspect
 import traceback
 from collections.abc import Generator
@@ -141,7 +143,16 @@ class WorkerSession:
         done.timings = measure._timings if measure else {}
         self._phases = []  # a traceback holds the check's tensors
         done.spoilt = done.spoilt or (done.check.outcome in FAILURES and not self._still_works(done.check.devices))
+        if not done.spoilt and following and following.path.parent != item.path.parent:
+            self._release_caches()
         return done
+
+    def _release_caches(self) -> None:
+        """What torch keeps from one suite would be missing for CANN itself, and for other processes, in the next."""
+        gc.collect()
+        for device in self._devices.values():
+            with contextlib.suppress(RuntimeError):  # the next check shows what is wrong with the device
+                device.release_cache()
 
     def _still_works(self, ids: list[int]) -> bool:
         try:

@@ -119,7 +119,7 @@ def latency_charts(report: Report) -> Iterator[Chart]:
 
 
 def trend_charts(report: Report) -> Iterator[Chart]:
-    """Earlier runs and this one, with the band in which the first device's figure would have passed."""
+    """Earlier runs and this one, with the band in which the worst device's figure would have passed."""
     found: dict[str, dict[str, Metric]] = defaultdict(dict)
     for check in sorted(report.checks, key=lambda check: check.outcome == "passed"):
         for metric in (metric for metric in check.metrics if metric.trend):
@@ -129,7 +129,7 @@ def trend_charts(report: Report) -> Iterator[Chart]:
         length = 1 + max(len(metric.trend) for metric in metrics.values())
         lines: dict[str, list[Any]] = {
             name: [*[None] * (length - 1 - len(metric.trend)), *metric.trend, metric.value]
-            for name, metric in list(metrics.items())[: len(_COLOURS) - 2]
+            for name, metric in sorted(list(metrics.items())[: len(_COLOURS) - 2])
         }
         name, metric = next(iter(metrics.items()))
         for judgement in (

@@ -64,7 +64,7 @@ def take_inventory(cann: Cann) -> Inventory:
     try:
         with _initialised(cann):
             cards = _list_cards(cann)
-            versions = _versions(cann)
+            versions = stack_versions(cann)
     except CannError as error:
         raise _no_card(error) from error
     if not cards:
@@ -107,7 +107,7 @@ def _list_cards(cann: Cann) -> list[Card]:
     return cards
 
 
-def _versions(cann: Cann) -> dict[str, str | None]:
+def stack_versions(cann: Cann) -> dict[str, str | None]:
     def ask(package: int) -> str | None:
         with _optional():
             answer = structs.aclCANNPackageVersion()

@@ -1,5 +1,6 @@
 """Every result is compared with an exact answer that the host has worked out."""
 
+import functools
 import itertools
 import time
 
@@ -19,7 +20,8 @@ from ascendbench.testing import (
 )
 
 STRETCH_SECONDS = 1.0
-PRODUCTS_PER_COPY = 8
+SHARE_FOR_COPIES = 0.1  # the cube units rest meanwhile
+PRODUCTS_IN_FLIGHT = 8
 _INTEGERS = {1: torch.uint8, 2: torch.int16}
 
 
@@ -32,11 +34,12 @@ class Load:
         self.data = device.pinned(random_bytes(8 * side * side))
         self.answers = {"product": (a @ b + 0).half(), "copy": self.data, "host copy": self.data}
         self.on_device = {name: answer.to(device, copy=True) for name, answer in self.answers.items()}
-        self.product, self.buffer = device.empty((side, side), torch.float16), device.empty(len(self.data))
+        self.products = [device.empty((side, side), torch.float16) for _ in range(PRODUCTS_IN_FLIGHT)]
+        self.side, self.buffer = side, device.empty(len(self.data))
         self.back, self.operations = device.pinned(self.data), 2 * side**3
 
-    def multiply(self) -> torch.Tensor:
-        return torch.mm(self.operands[0], self.operands[1], out=self.product)
+    def multiply(self, result: torch.Tensor) -> torch.Tensor:
+        return torch.mm(self.operands[0], self.operands[1], out=result)
 
     def verify(self, what: str, result: torch.Tensor, iteration: int) -> None:
         if torch.equal(result, self.answers[what] if result.is_cpu else self.on_device[what]):
@@ -51,21 +54,26 @@ class Load:
             f"is {value:#x} and should be {wanted:#x} (bits {value ^ wanted:#x})."
         )
 
-    def iterate(self, iteration: int) -> None:
-        """Each result's memory is spoilt first, so that work which is dropped cannot pass."""
-        for _ in range(PRODUCTS_PER_COPY):
-            self.product.fill_(0.5)
-            self.verify("product", self.multiply(), iteration)
+    def iterate(self, iteration: int) -> int:
+        """How many products it took. Each result's memory is spoilt first, so that work which is dropped cannot pass."""
+        began, products = time.monotonic(), 0
         self.verify("copy", self.buffer.zero_().copy_(self.on_device["copy"]), iteration)
         self.buffer.zero_().copy_(self.data, non_blocking=True)
-        self.verify("host copy", self.back.zero_().copy_(self.buffer), iteration)
+        self.verify("host copy", self.back.copy_(self.buffer), iteration)
+        self.back[:: 1 << 10] += 1
+        limit = began + min(STRETCH_SECONDS, (time.monotonic() - began) / SHARE_FOR_COPIES)
+        while not products or time.monotonic() < limit:
+            for result in [self.multiply(each.fill_(0.5)) for each in self.products]:
+                self.verify("product", result, iteration)
+            products += len(self.products)
+        return products
 
 
 def largest_load(device: Device, measure: Measure) -> Load:
     for side in measure.ladder((256, 512, 1024, 2048, 4096), lambda side: side**3):
         if side == 256 or fits(device, 64 * side**2, host=64 * side**2):
             load = Load(device, side)
-            measure(load.multiply, record=False, budget=0.05)
+            measure(functools.partial(load.multiply, load.products[0]), record=False, budget=0.05)
     return load
 
 
@@ -78,10 +86,9 @@ def test_burn(device: Device, measure: Measure, notes: Notes) -> None:
         done = 0
         with extra_time(2 * STRETCH_SECONDS):  # so that a hang is still caught within the deadline
             while not done or time.monotonic() < start + STRETCH_SECONDS:
-                load.iterate(next(iterations))
-                done += PRODUCTS_PER_COPY * load.operations
+                done += load.iterate(next(iterations)) * load.operations
         operations += done
         notes.chart("speed, TFLOPS", time.monotonic() - began, done / (time.monotonic() - start) / 1e12)
 
     speed, method = operations / (time.monotonic() - began) / 1e12, "host clock; products, with the copies and checks"
-    measure.record(f"sustained[{len(load.product)}]", speed, "TFLOPS", better="higher", method=method)
+    measure.record(f"sustained[{load.side}]", speed, "TFLOPS", better="higher", method=method)

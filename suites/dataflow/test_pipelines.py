@@ -33,7 +33,7 @@ BURST = 8
 
 @contextlib.contextmanager
 def running(device: Device, outputs: Sequence[Any]) -> Iterator[FlowGraph]:
-    require(device, "ipc")
+    require(device, "shared_tensors")
     dataflow.init({"device": str(device)})
     try:
         with extra_time(START_SECONDS):

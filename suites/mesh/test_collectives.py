@@ -17,6 +17,8 @@ SIZES = [size for step in range(20) if (size := (16 << 10) * GROWTH**step) <= by
 def require_collective(rank: Rank, name: str) -> None:
     if name in ("broadcast", "reduce", "send"):
         require(rank.device, name)
+    if name.startswith("all_to_all") and rank.world > 4:
+        require(rank.device, "wide_all_to_all")
 
 
 @pytest.mark.parametrize("name", NAMES)

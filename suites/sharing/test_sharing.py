@@ -24,7 +24,7 @@ START_SECONDS = 300  # where a process has to import torch_npu
 @contextlib.contextmanager
 def leading(device: Device, spawn: Spawn, model: Model, count: int) -> Iterator[list[tuple[Any, Any]]]:
     """Each follower, with what it says about its attaching."""
-    require(device, "ipc")
+    require(device, "shared_tensors")
     token = secrets.token_hex()
     with init_share_memory(count + 1, 0, base_port=0, token=token, device_id=0) as manager:
         followers = [spawn(follow, str(device), count + 1, id + 1, manager.port, token, WIDTH) for id in range(count)]

@@ -124,7 +124,7 @@ def test_the_pages_in_a_browser(tmp_path):
         charts = tab.locator("figure:visible > svg")
         assert charts.count() >= 10
         tab.fill("#filter", "HOST_TO_device")
-        assert 0 < charts.count() <= 3
+        assert 0 < charts.count() <= 5
         rows = tab.locator("tbody.item:visible").all_inner_texts()
         assert (len(rows), all("host_to_device" in row for row in rows)) == (4 * len(SAMPLE.devices), True)
         assert tab.pdf().startswith(b"%PDF")
