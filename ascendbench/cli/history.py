@@ -42,7 +42,6 @@ def execute(options: argparse.Namespace, _: list[str]) -> int:
     latest = [runs[-1] for runs in eligible if runs]
     if not any(matches(f"{options.check} *", key) for run in latest for key in run.values):
         raise InputError(f"no run to {options.action} has figures of a check that matches {options.check!r}")
-    history.require_writable()
     history.decide(options.action, latest, printable(options.reason), options.check)
     for run in latest:
         print(printable(f"{options.action.capitalize()}: the run of {run.host} at {run.started}"))

@@ -81,7 +81,7 @@ def _memory(baseline: Sequence[Report], candidate: Sequence[Report]) -> Iterator
     def free(reports: Sequence[Report], id: int) -> list[int]:
         return [each.memory_free_mb for r in reports for each in r.devices if each.id == id and each.memory_free_mb]
 
-    for device in candidate[-1].devices:
+    for device in candidate[-1].devices if candidate[-1].target != "cpu" else ():  # the host's comes and goes
         if (old := free(baseline, device.id)) and (new := free(candidate, device.id)):
             was, now = statistics.median(old), statistics.median(new)
             if abs(was - now) > _MEMORY_SHARE * (device.memory_total_mb or was):

@@ -190,10 +190,16 @@ def _odd_versions(groups: Sequence[Group]) -> Iterator[str]:
                 yield f"{name} is {version} on {named}; most {soc} hosts have {usual}."
 
 
+def _is_same_host(first: _Summary, second: _Summary) -> bool:
+    """Of two with one name, which containers often have."""
+    ours, theirs = ({card.serial for card in each.cards if card.serial} for each in (first, second))
+    return not (ours and theirs and ours.isdisjoint(theirs))
+
+
 def merge(reports: Iterable[Report], expected: Sequence[str] = (), tolerances: Sequence[Tolerance] = ()) -> Fleet:
     """Of a host's reports, the latest counts."""
     columns: dict[_Column, int] = {}
-    hosts: dict[str, _Summary] = {}
+    hosts: dict[str, list[_Summary]] = defaultdict(list)
     emulated = set()
     for report in reports:
         emulated.add(report.emulated)
@@ -201,14 +207,17 @@ def merge(reports: Iterable[Report], expected: Sequence[str] = (), tolerances: S
             raise InputError(
                 f"emulated runs and others cannot be merged; that of {report.host.name} is the first odd one"
             )
-        if report.host.name not in hosts or moment(report.started) >= hosts[report.host.name].moment:
-            hosts[report.host.name] = _summarise(report, columns)
+        summary, namesakes = _summarise(report, columns), hosts[report.host.name]
+        earlier = next((each for each in namesakes if _is_same_host(each, summary)), None)
+        if earlier is None or summary.moment >= earlier.moment:
+            namesakes[:] = [*(each for each in namesakes if each is not earlier), summary]
+    summaries = [summary for namesakes in hosts.values() for summary in namesakes]
     kinds = defaultdict(list)
-    for card in (card for summary in hosts.values() for card in summary.cards):
+    for card in (card for summary in summaries for card in summary.cards):
         kinds[card.kind].append(card)
     judged = [_judge_group(cards, list(columns), tolerances) for cards in sorted(kinds.values(), key=len, reverse=True)]
-    failed = {(each.host, each.device): each for summary in hosts.values() for each in summary.failures}
-    slow = [each for _, suspects in judged for each in suspects if (each.host, each.device) not in failed]
+    failed = {(each.host, each.device, each.serial): each for summary in summaries for each in summary.failures}
+    slow = [each for _, suspects in judged for each in suspects if (each.host, each.device, each.serial) not in failed]
     suspects = [*failed.values(), *sorted(slow, key=lambda each: -(each.worse or 0))]
     present = {form for name in hosts for form in (name.lower(), name.lower().partition(".")[0])}
     missing = [name for name in expected if name.lower() not in present]
@@ -216,7 +225,7 @@ def merge(reports: Iterable[Report], expected: Sequence[str] = (), tolerances: S
     return Fleet(
         notice=EMULATED_NOTICE if True in emulated else None,
         verdict="fail" if suspects or missing else "pass",
-        hosts=len(hosts),
+        hosts=len(summaries),
         suspects=suspects,
         missing=missing,
         odd_versions=list(_odd_versions(groups)),

@@ -1,5 +1,6 @@
 """A folder of earlier runs, and of decisions about them. Files are only ever added, each whole or not at all."""
 
+import contextlib
 import re
 import uuid
 from collections.abc import Hashable, Iterator
@@ -10,7 +11,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from ascendbench.errors import InputError
-from ascendbench.results.exports import EXPORTS, write_export, write_whole
+from ascendbench.results.exports import EXPORTS, render_json, write_export, write_whole
 from ascendbench.results.files import DECISIONS, decode_versioned, load_report, report_files
 from ascendbench.results.judgements import figure_key
 from ascendbench.results.model import FORMAT, Report, moment
@@ -88,23 +89,30 @@ class History:
     def past_of(self, report: Report) -> Past:
         return Past(self.runs(machine := machine_of(report)).get(machine, []), self.decisions())
 
-    def require_writable(self) -> None:
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            (probe := self.folder / f".{uuid.uuid4().hex}").touch()
-            probe.unlink()
+            yield
         except OSError as error:
             raise InputError(f"cannot keep a history in {self.folder}: {error.strerror}") from error
 
+    def require_writable(self) -> None:
+        with self._writing():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            (probe := self.folder / f".{uuid.uuid4().hex}").touch()
+            probe.unlink()
+
     def add(self, report: Report) -> None:
-        (folder := self.folder / _new_name()).mkdir(parents=True)
-        write_export(report, EXPORTS["json"], folder)
+        with self._writing():
+            (folder := self.folder / _new_name()).mkdir(parents=True)
+            write_export(report, EXPORTS["json"], folder)
 
     def decide(self, kind: Literal["accept", "pin"], runs: list[PastRun], reason: str, check: str = "*") -> None:
         now = datetime.now().astimezone().isoformat(timespec="seconds")
         decision = Decision(kind=kind, runs=[run.id for run in runs], check=check, reason=reason, made=now)
-        (self.folder / DECISIONS).mkdir(exist_ok=True)
-        write_whole(self.folder / DECISIONS / f"{_new_name()}.json", msgspec.json.encode(decision).decode() + "\n")
+        with self._writing():
+            (self.folder / DECISIONS).mkdir(exist_ok=True)
+            write_whole(self.folder / DECISIONS / f"{_new_name()}.json", render_json(decision))
 
 
 def _new_name() -> str:

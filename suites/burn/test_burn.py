@@ -55,7 +55,7 @@ class Load:
         )
 
     def iterate(self, iteration: int) -> int:
-        """How many products it took. Each result's memory is spoilt first, so that work which is dropped cannot pass."""
+        """Gives its number of products. Each result's memory is spoilt first, so that dropped work cannot pass."""
         began, products = time.monotonic(), 0
         self.verify("copy", self.buffer.zero_().copy_(self.on_device["copy"]), iteration)
         self.buffer.zero_().copy_(self.data, non_blocking=True)

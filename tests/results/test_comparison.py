@@ -96,3 +96,11 @@ def test_a_fleet(tmp_path):
 def test_small_healthy_fleets_pass(hosts):
     random = np.random.default_rng(hosts)
     assert {merge(host_report(n, random) for n in range(hosts)).verdict for _ in range(5)} == {"pass"}
+
+
+def test_a_hosts_latest_report_counts_and_namesakes_are_kept_apart():
+    random = np.random.default_rng(0)
+    old, new, namesake = host_report(0, random, {(0, 0)}), host_report(0, random), host_report(1, random, {(1, 2)})
+    new.started, namesake.host.name = "2026-01-02T00:00:00Z", "host-0"
+    fleet = merge([new, old, namesake])
+    assert (fleet.hosts, [each.serial for each in fleet.suspects]) == (2, ["S1-2"])

@@ -17,6 +17,7 @@ from ascendbench.harness.run import first_header, obstacle_for
 from ascendbench.harness.settings import Settings
 from ascendbench.harness.survey import survey
 from ascendbench.harness.targets import choose_target, restrict, target_environment
+from ascendbench.results.model import name_devices
 
 _TICK_SECONDS = 0.02
 
@@ -30,6 +31,8 @@ def _prepare(
     cards = [card for card in inventory.cards if settings.devices is None or card.id in settings.devices]
     if settings.expect_devices not in (None, len(inventory.cards)) or len(cards) < len(settings.devices or [None]):
         raise StackError(f"It has the devices {[card.id for card in inventory.cards]}.", "Compare with `npu-smi info`.")
+    if inventory.missing:
+        raise StackError(f"The driver lists {name_devices(inventory.missing)} as missing.", "Run `ascendbench doctor`.")
     leases = stack.enter_context(Leases(Path(settings.lock_dir), "emulator" if inventory.emulated else target.name))
     leases.acquire(cards, settings.lock_wait, lambda _: None)
     for card in cards:
