@@ -62,10 +62,11 @@ def test_slow_and_hot_and_a_stranger_in_a_container(tmp_path):
 
 def test_a_broken_environment_blames_no_card(tmp_path):
     hog = """
-    import functools, torch, torch_npu
+    import functools
 
     @functools.cache
     def hold():
+        import torch, torch_npu
         return torch.npu.caching_allocator_alloc(7600 << 20)
 
     def pytest_runtest_setup():

@@ -37,7 +37,9 @@ def test_headlines_compare_like_with_like_and_show_the_worst_link():
         return metric(value, name=f"x[{size}]", size=size, headline="product")
 
     ladders = [check([0], metrics=[rung(1, 10), rung(2, 20)]), check([1], metrics=[rung(1, 9)])]
-    links = [check(pair, metrics=[metric(value, headline="link")]) for pair, value in [([0, 1], 50), ([0, 2], 5)]]
+    links = [
+        check(pair, metrics=[metric(value, headline="link", link=pair)]) for pair, value in [([0, 1], 50), ([0, 2], 5)]
+    ]
     lines = digest.headlines(report(*ladders, *links, devices=3))
     assert [line.cells for line in lines] == [{0: "10.0", 1: "9.00"}, {0: "5.00"}]
 

@@ -46,7 +46,8 @@ def test_every_figure_of_a_quick_run_is_within_2_percent(tmp_path):
     faults = ["--fault=slow-copy@1", "--fault=slow-link@1=2", "--fault=slow-compute@1=2.5"]
     run = Run(
         tmp_path, "transfer", "compute", "dtypes", CLOCK, *faults, pytest_args=["-k", "not dtypes or throughput"]
-    ).wait(0)
+    ).wait(1)
+    assert run.verdicts == {0: "pass", 1: "fail"}
     units = set()
     for check in run.checks():
         for metric in check["metrics"]:
