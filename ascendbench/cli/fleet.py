@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ascendbench.cli.outputs import add_output_options, deliver, tolerances
+from ascendbench.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -26,7 +27,10 @@ def _host_names(path: Path) -> list[str]:
     from ascendbench.results.files import read_text
 
     lines = (re.sub("#.*", "", line).strip() for line in read_text(path, "list of hosts").splitlines())
-    return list(dict.fromkeys(re.split(r"[\s,;:]", line)[0].strip("\"'") for line in lines if line))
+    names = list(dict.fromkeys(re.split(r"[\s,;:]", line)[0].strip("\"'") for line in lines if line))
+    if not names:
+        raise InputError(f"the list of hosts {path} names none")
+    return names
 
 
 def _show(console: "Console", fleet: "Fleet") -> None:
@@ -34,8 +38,7 @@ def _show(console: "Console", fleet: "Fleet") -> None:
     from ascendbench.results.model import counted
     from ascendbench.results.text import say
 
-    suspects, hosts = counted(len(fleet.suspects), "suspect"), counted(fleet.hosts, "host")
-    say(console, f"{fleet.verdict.upper()}: {suspects} among {hosts}.", "bold")
+    say(console, f"{fleet._headline}.", "bold")
     for group in fleet.groups:
         stack = ", ".join(f"{name} {version}" for name, version in group.stack.items())
         counts = f"{counted(group.metrics, 'metric')}, {group.inconclusive} inconclusive"

@@ -160,5 +160,6 @@ def time_charts(report: Report) -> Iterator[Chart]:
 
 def histogram(title: str, edges: Sequence[float], counts: Sequence[int]) -> Chart:
     bars = [(count, *ends) for count, ends in zip(counts, itertools.pairwise(edges), strict=True) if count]
-    chart = _new(pygal.Histogram, 1.08 * max(counts), xrange=(edges[0], edges[-1]), x_value_formatter=figure)
+    top = 1.08 * max(*counts, 4)  # a lower axis would be marked in fractions of a card
+    chart = _new(pygal.Histogram, top, xrange=(edges[0], edges[-1]), x_value_formatter=figure)
     return _finish(title, chart, {"cards": bars})

@@ -10,7 +10,7 @@ import numpy as np
 
 from ascendbench.errors import InputError
 from ascendbench.results import digest, noise
-from ascendbench.results.model import EMULATED_NOTICE, FAILURES, Report, moment
+from ascendbench.results.model import EMULATED_NOTICE, FAILURES, Report, counted, moment
 from ascendbench.results.rules import Tolerance, tolerance_of
 
 _VERSIONS = ("cann", "driver", "firmware", "torch", "torch_npu", "cuda")
@@ -54,6 +54,11 @@ class Fleet(msgspec.Struct, kw_only=True):
     missing: list[str]
     odd_versions: list[str]
     groups: list[Group]
+
+    @property
+    def _headline(self) -> str:
+        found = f"{counted(len(self.suspects), 'suspect')} among {counted(self.hosts, 'host')}"
+        return f"{self.verdict.upper()}: {found}" + (f"; {len(self.missing)} never reported" if self.missing else "")
 
 
 class _Column(NamedTuple):

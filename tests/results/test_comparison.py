@@ -89,7 +89,12 @@ def test_a_fleet(tmp_path):
     assert (found[0], sorted(found[1:])) == (("host-20", 0, "S20-0"), [("host-17", 7, "S17-7"), ("host-3", 1, "S3-1")])
     assert (done.returncode, answer["missing"]) == (1, ["host-99"])
     assert answer["odd_versions"] == ["driver is 24.1 on host-9; most Ascend910B3 hosts have 25.5."]
-    assert "host-17, device 7 (S17-7): 1" in command(*ASCENDBENCH, "fleet", tmp_path).stdout
+    text = command(*ASCENDBENCH, "fleet", tmp_path, "--expect-hosts", hosts).stdout
+    assert "FAIL: 3 suspects among 24 hosts; 1 never reported." in text
+    assert "host-17, device 7 (S17-7): 1" in text
+    hosts.write_text("# the export failed\n")
+    done = command(*ASCENDBENCH, "fleet", tmp_path, "--expect-hosts", hosts)
+    assert (done.returncode, "hosts.txt names none" in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("hosts", [1, 2, 8])

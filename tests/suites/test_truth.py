@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from product import Run
+from product import Run, write
 
 RATES = {"h2d": 7, "d2h": 9, "pageable": 3, "link": 15, "memory": 50, "launch": 12, "task": 3}
 RATES |= {"float16": 0.8, "bfloat16": 0.6, "float32": 0.2, "int8": 1.6}
@@ -44,10 +44,9 @@ def truth(check, metric, slow):
 
 def test_every_figure_of_a_quick_run_is_within_2_percent(tmp_path):
     faults = ["--fault=slow-copy@1", "--fault=slow-link@1=2", "--fault=slow-compute@1=2.5"]
-    run = Run(
-        tmp_path, "transfer", "compute", "dtypes", CLOCK, *faults, pytest_args=["-k", "not dtypes or throughput"]
-    ).wait(1)
-    assert run.verdicts == {0: "pass", 1: "fail"}
+    config = write(tmp_path / "figures-only.toml", "[[tolerance]]\npercent = 1000")  # so that none is measured again
+    words = ["transfer", "compute", "dtypes", CLOCK, *faults, f"--config={config}"]
+    run = Run(tmp_path, *words, pytest_args=["-k", "not dtypes or throughput"]).wait(0)
     units = set()
     for check in run.checks():
         for metric in check["metrics"]:
