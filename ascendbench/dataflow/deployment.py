@@ -1,6 +1,7 @@
 """A graph's running processes, and the caller's ends of its edges."""
 
 import contextlib
+import importlib
 import os
 import pickle
 import sys
@@ -32,8 +33,10 @@ def _device(named: Any) -> torch.device:
     """By default the first NPU, or else the first CUDA card, or else the host. A number is a device of that kind."""
     kind = "npu" if hasattr(torch, "npu") else "cuda" if torch.cuda.is_available() else "cpu"
     try:
+        if str(named).startswith("npu"):
+            importlib.import_module("torch_npu")  # torch knows no such device before
         device = torch.device(f"{kind}:{named or 0}" if named is None or str(named).isdecimal() else named)
-    except (RuntimeError, TypeError) as error:
+    except (ImportError, RuntimeError, TypeError) as error:
         raise DfException(f"{named!r} is not a device: {error}", BAD_ARGUMENT) from None
     return torch.device("cpu") if device.type == "cpu" else torch.device(device.type, device.index or 0)
 

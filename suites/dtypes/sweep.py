@@ -12,16 +12,18 @@ from ascendbench.dtypes import DType
 
 BINADE = 1 << 23
 BINADES = range(512)
+PARTS = [range(start, start + BINADE // 4) for start in range(0, BINADE, BINADE // 4)]  # to bound the memory
 SPECIAL = 255  # the exponent of infinity and NaN
 
 
 class Sweep:
-    def __init__(self, device: str, target: DType, step: int = 1) -> None:
-        """It takes every `step`-th pattern."""
+    def __init__(self, device: str, target: DType, part: range) -> None:
+        """Of each binade, it takes the mantissas in `part`."""
         self._target = target
         self._bias = (1 << 14 - target.mantissa_bits) - 1
         self.infinity = 0x8000 - (1 << target.mantissa_bits)
-        self._mantissas = torch.arange(0, BINADE, step, dtype=torch.int32).to(device)
+        self._mantissas = torch.arange(part.start, part.stop, part.step, dtype=torch.int32).to(device)
+        self._first_nan = int(part.start == 0)  # the mantissa 0 is infinity's
         self._rounded: tuple[tuple[int, int], torch.Tensor] | None = None
 
     def patterns(self, binade: int) -> torch.Tensor:
@@ -52,9 +54,9 @@ class Sweep:
         for binade in binades:
             patterns = self.patterns(binade)
             got = patterns.view(torch.float32).to(self._target.torch).view(torch.int16)
-            if binade & 0xFF == SPECIAL:  # the first is infinity, and any NaN will do for a NaN
-                patterns, got = patterns[1:], (got[1:] & 0x7FFF).clamp(max=self.infinity + 1)
-                wrong = got != min(nan, self.infinity + 1)
+            if binade & 0xFF == SPECIAL:  # any NaN will do for a NaN
+                patterns, got = patterns[self._first_nan :], got[self._first_nan :] & 0x7FFF
+                wrong = got.clamp(max=self.infinity + 1) != min(nan, self.infinity + 1)
             else:
                 wrong = got != self.expected(binade, overflow)
             if wrong.any():

@@ -7,7 +7,7 @@ from ascendbench.dtypes import dtype_of
 from ascendbench.testing import Device, by_level, require
 
 from .casting import Trial, send, snippet, waivers_for
-from .sweep import BINADES, Sweep
+from .sweep import BINADES, PARTS, Sweep
 
 if by_level(quick=False, full=True):
 
@@ -25,13 +25,14 @@ if by_level(quick=False, full=True):
         assert not problem, problem
         overflow, nan = (int(bits) & 0x7FFF for bits in chosen.view(np.uint16)[:2])
 
-        wrong = list(Sweep(device, target).wrong_patterns(BINADES, overflow, nan))
+        wrong = [each for part in PARTS for each in Sweep(device, target, part).wrong_patterns(BINADES, overflow, nan)]
 
         if wrong:
-            first = np.array([wrong[0][1]], np.uint32).view(np.float32)
+            least, binades = min(bits for _, bits in wrong), {bits >> 23 for _, bits in wrong}
+            first = np.array([least], np.uint32).view(np.float32)
             alone = Trial(device, first, target).by("cast").problem
             pytest.fail(
-                f"{sum(count for count, _ in wrong):,} patterns in {len(wrong)} binades are wrong. The first is "
-                f"{wrong[0][1]:#010x}. Cast by itself: {alone or 'it is right, so the fault comes and goes'}\n"
+                f"{sum(count for count, _ in wrong):,} patterns in {len(binades)} binades are wrong. The first is "
+                f"{least:#010x}. Cast by itself: {alone or 'it is right, so the fault comes and goes'}\n"
                 f"Replay: {snippet(device, 'cast', first, target)}"
             )

@@ -12,7 +12,8 @@ def reasons(run):
 
 
 def test_cpu(tmp_path):
-    run = Run(tmp_path, "--target=cpu").wait(0)
+    few = "square or direct_calls or casts or land_on or test_layouts or same_memory or no_leak or intact"
+    run = Run(tmp_path, "--target=cpu", pytest_args=["-k", few]).wait(0)
     assert (run.report["emulated"], run.report["notice"], "EMULATED" in run.text) == (False, None, False)
     assert {check["suite"] for check in run.checks() if check["outcome"] == "passed"} == {
         "compute",
@@ -73,6 +74,7 @@ def test_kernels_from_the_config(tmp_path):
 @pytest.mark.parametrize(
     "options",
     [
+        "--target=cpu",
         "--emulator-soc=Ascend910_9391 --emulator-cann=9.0.0 --emulator-devices=4",
         "--emulator-soc=Ascend310P3 --emulator-cann=9.0.0",
         "--emulator-soc=Ascend910A --emulator-cann=8.2.RC1",

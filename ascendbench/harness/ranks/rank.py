@@ -20,7 +20,7 @@ from ascendbench.harness.settings import LEVEL_LIMITS
 from ascendbench.harness.timing import Timing
 from ascendbench.results.model import Member
 
-_SAMPLE_SECONDS = 0.005
+_SAMPLE_SECONDS = 0.025  # ranks wait for each other by turns, so the median of single calls flatters
 _MOST_CALLS, _LEAST_SAMPLES, _MOST_SAMPLES = 20, 5, 25
 
 
