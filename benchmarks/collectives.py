@@ -9,7 +9,7 @@ from ascendbench.mesh import Layout
 from benchmarks.commands import timed_run
 from benchmarks.figures import Figure
 
-_BYTES, _CALLS, _ROUNDS = 4 << 20, 10, 31
+_BYTES, _CALLS, _ROUNDS = 4 << 20, 20, 31  # 20 calls are hccl_test's default
 
 
 def test_beside_a_bare_loop(rank: Any) -> None:

@@ -30,6 +30,27 @@ class Signal:
         self.error, self.is_failure = error, not isinstance(error, DfAbortException)
 
 
+class _Buffer:
+    """It keeps its last view, since making one costs more than a small copy."""
+
+    def __init__(self, storage: torch.UntypedStorage) -> None:
+        self.storage, self._view = storage, ipc.view_of(storage, torch.uint8, [0])
+        self._own_users = self._users()
+
+    def _users(self) -> int:
+        return int(torch._C._storage_Use_Count(self.storage._cdata))
+
+    def is_shown(self) -> bool:
+        """Whether a tensor from `view` is still alive."""
+        return self._users() > self._own_users
+
+    def view(self, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
+        if (self._view.dtype, self._view.shape) != (dtype, tuple(shape)):
+            with torch.inference_mode(False):  # or it could not be written outside that mode
+                self._view = ipc.view_of(self.storage, dtype, shape)
+        return self._view.detach()
+
+
 class Sender:
     """`device` is where the edge's buffers are, if both ends are device nodes on the same one; and otherwise None."""
 
@@ -38,14 +59,14 @@ class Sender:
     ) -> None:
         self.edge, self.credits = edge, depth
         self._mailbox, self._device, self._counters = mailbox, device, counters
-        self._buffers: list[torch.UntypedStorage] = []
+        self._buffers: list[_Buffer] = []
         self._free: dict[int, list[int]] = collections.defaultdict(list)
         self._exported: set[int] = set()
 
     def take(self, credit: Credit) -> None:
         self.credits += credit.items
         for number in credit.buffers:
-            self._free[self._buffers[number].nbytes()].append(number)
+            self._free[self._buffers[number].storage.nbytes()].append(number)
 
     def pack(self, value: Any) -> Parcel:
         """A copy, so the value may change afterwards. Synchronise the device before sending it."""
@@ -64,9 +85,9 @@ class Sender:
             return Item(number, "tensor"), [header, bytes(encode_tensor(value)[1])]
         capacity = max(512, 1 << (nbytes - 1).bit_length())  # few sizes, so that the pool stays small
         if not self._free[capacity]:
-            self._buffers += ipc.shareable_storages([capacity], device)
+            self._buffers += map(_Buffer, ipc.shareable_storages([capacity], device))
             self._free[capacity].append(len(self._buffers) - 1)
-        ipc.view_of(self._buffers[self._free[capacity][-1]], value.dtype, value.shape).copy_(value.detach())
+        self._buffers[self._free[capacity][-1]].view(value.dtype, value.shape).copy_(value.detach())
         return Item(number, "tensor", self._free[capacity].pop()), [header]
 
     def discard(self, parcel: Parcel) -> None:
@@ -75,14 +96,10 @@ class Sender:
     def send(self, parcel: Parcel) -> None:
         item, frames = parcel
         if item.buffer is not None and item.buffer not in self._exported:
-            item.handle = ipc.export_storage(self._buffers[item.buffer])
+            item.handle = ipc.export_storage(self._buffers[item.buffer].storage)
             self._exported.add(item.buffer)
         self.credits -= 1
         self._mailbox.send(self.edge.consumer, item, *frames)
-
-
-def _users(storage: torch.UntypedStorage) -> int:
-    return int(torch._C._storage_Use_Count(storage._cdata))
 
 
 class Receiver:
@@ -94,8 +111,7 @@ class Receiver:
         self.edge = edge
         self.waiting: collections.deque[Parcel] = collections.deque()
         self._mailbox, self._device, self._home, self._counters = mailbox, device, home, counters
-        self._buffers: dict[int, tuple[torch.UntypedStorage, int]] = {}
-        """Each with how many users it has when no tensor shows it."""
+        self._buffers: dict[int, _Buffer] = {}
         self._lent: list[int] = []
         self._taken = 0
 
@@ -113,10 +129,9 @@ class Receiver:
         if item.buffer is None:
             return decode_tensor(*frames).to(self._home or HOST)
         if item.handle:
-            storage = ipc.import_storage(item.handle, self._device or HOST)
-            self._buffers[item.buffer] = storage, _users(storage)
+            self._buffers[item.buffer] = _Buffer(ipc.import_storage(item.handle, self._device or HOST))
         self._lent.append(item.buffer)
-        tensor = ipc.view_of(self._buffers[item.buffer][0], dtype.torch, shape)
+        tensor = self._buffers[item.buffer].view(dtype.torch, shape)
         return tensor if self._device else tensor.to(self._home or HOST, copy=True)
 
     def settle(self) -> None:
@@ -124,7 +139,7 @@ class Receiver:
 
         A node may keep an input for as long as it likes. The device must have done with the others.
         """
-        unused = [number for number in self._lent if _users(self._buffers[number][0]) <= self._buffers[number][1]]
+        unused = [number for number in self._lent if not self._buffers[number].is_shown()]
         if unused or self._taken:
             self._mailbox.send(self.edge.producer, Credit(self.edge.number, self._taken, unused))
             self._lent, self._taken = [number for number in self._lent if number not in unused], 0

@@ -74,6 +74,19 @@ def test_an_output_lives_until_its_last_consumer_is_done():
     assert graph.statistics()["Reuses"].host_bytes == 0
 
 
+def test_a_reused_buffer_keeps_nothing_of_its_last_use():
+    @npu_model
+    def reshapes(x):
+        return x.unsqueeze_(0)[..., :1]
+
+    source = FlowData()
+    graph = FlowGraph([reshapes.fnode()(same.fnode()(source))])
+    for n in range(6):
+        item = torch.full((1 << 15,), n)
+        with torch.inference_mode(n == 0):
+            assert results(graph, source, [item]) == [[[[n]]]]
+
+
 def test_each_method_has_its_own_output():
     @pyflow(env_hook_func=lambda: os.environ.update(HOOKED="yes"))
     class Two:

@@ -7,7 +7,7 @@ from product import CHECKS, Run, emulated
 @pytest.mark.parametrize("target", ["--emulator-devices=1", "--target=cpu"])
 def test_what_must_hold(tmp_path, target):
     run = Run(tmp_path, CHECKS / "test_sharing.py", CHECKS / "test_dataflow.py", target).wait(0)
-    assert [check["outcome"] for check in run.checks()] == ["passed"] * 17
+    assert [check["outcome"] for check in run.checks()] == ["passed"] * 18
 
 
 def test_a_stale_share_fails_on_its_device_only(tmp_path):
