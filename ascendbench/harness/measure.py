@@ -27,7 +27,7 @@ _RATES = {
 @dataclass(frozen=True)
 class Measurement:
     value: float
-    """The rate at the median time or, with no amount given, that time in microseconds."""
+    """The rate at the median time (a collective's mean) or, with no amount given, that time in microseconds."""
     unit: str
     median: float
     """Seconds for one call."""
@@ -138,7 +138,7 @@ def measurement_of(metric: Metric) -> Measurement:
     return Measurement(metric.value, metric.unit, median, p99, metric.spread or 0, bool(metric.steady), metric.method)
 
 
-def summarise(timing: Timing, name: str, unit: str, amount: float) -> Metric:
+def summarise(timing: Timing, name: str, unit: str, amount: float, by_mean: bool = False) -> Metric:
     """A rate if `amount` is not 0, else a time in microseconds."""
     stats = Stats()  # type: ignore[no-untyped-call]
     stats.data = timing.samples
@@ -153,7 +153,7 @@ def summarise(timing: Timing, name: str, unit: str, amount: float) -> Metric:
     seconds = stats.as_dict()  # type: ignore[no-untyped-call]
     return Metric(
         name=name,
-        value=in_unit(stats.median),
+        value=in_unit(stats.mean if by_mean else stats.median),
         unit=unit,
         better="higher" if amount else "lower",
         method=f"{timing.method}; {count} samples of {timing.calls} call{'s' if timing.calls > 1 else ''}",

@@ -33,7 +33,7 @@ class Judgement(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 class Metric(msgspec.Struct, kw_only=True):
-    """One figure. `value` is the median of the samples, and `spread` their interquartile range over that median."""
+    """One figure. `value` is the samples' median (a collective's mean), and `spread` their IQR over the median."""
 
     name: str
     value: float

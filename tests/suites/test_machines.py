@@ -12,7 +12,7 @@ def reasons(run):
 
 
 def test_cpu(tmp_path):
-    few = "square or direct_calls or casts or land_on or test_layouts or same_memory or no_leak or intact"
+    few = "square or direct_calls or casts or land_on or test_layouts or same_memory or no_leak or within"
     run = Run(tmp_path, "--target=cpu", pytest_args=["-k", few]).wait(0)
     assert (run.report["emulated"], run.report["notice"], "EMULATED" in run.text) == (False, None, False)
     assert {check["suite"] for check in run.checks() if check["outcome"] == "passed"} == {

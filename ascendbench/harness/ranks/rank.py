@@ -1,6 +1,7 @@
 """The `rank` fixture, as a check's function sees it in each rank's process."""
 
 import contextlib
+import functools
 import itertools
 import math
 import time
@@ -20,7 +21,7 @@ from ascendbench.harness.settings import LEVEL_LIMITS
 from ascendbench.harness.timing import Timing
 from ascendbench.results.model import Member
 
-_SAMPLE_SECONDS = 0.025  # ranks wait for each other by turns, so the median of single calls flatters
+_SAMPLE_SECONDS = 0.025
 _MOST_CALLS, _LEAST_SAMPLES, _MOST_SAMPLES = 20, 5, 25
 
 
@@ -88,11 +89,12 @@ class Rank:
                 slowest[tuple(ends)] = Timing(*timing), kind
         for ends, (timing, kind) in slowest.items():
             suffix = f"[{ends[0]} and {ends[1]}]" if ends else f"[{variant}]" if variant else ""
-            algbw = summarise(timing, f"algbw{suffix}", "GB/s", nbytes / 1e9)
+            figure = functools.partial(summarise, timing, by_mean=True)  # as nccl-tests and hccl_test do
+            algbw = figure(f"algbw{suffix}", "GB/s", nbytes / 1e9)
             metrics = [replace(algbw, link=list(ends), link_kind=kind)]
             if not ends:
-                busbw = summarise(timing, f"busbw{suffix}", "GB/s", bus_factor * nbytes / 1e9)
-                metrics += [replace(busbw, headline=headline), summarise(timing, f"latency{suffix}", "us", 0)]
+                busbw = figure(f"busbw{suffix}", "GB/s", bus_factor * nbytes / 1e9)
+                metrics += [replace(busbw, headline=headline), figure(f"latency{suffix}", "us", 0)]
             for metric in metrics if record else []:
                 self._measure._add(replace(metric, size=size), timing.samples)
         return measurement_of(algbw)
@@ -124,7 +126,7 @@ class Rank:
         device._finish_stream()
         stamps[-1].synchronize()
         samples = [start.elapsed_time(end) / 1e3 / calls for start, end in itertools.pairwise(stamps)]
-        return Timing(samples, calls, f"{device._clock}, ungated, on the slowest of the ranks", wall)
+        return Timing(samples, calls, f"{device._clock}, ungated, the mean on the slowest of the ranks", wall)
 
     def _link_kind(self, pair: Sequence[int]) -> str:
         if not pair:
