@@ -67,6 +67,7 @@ class Measure:
         calls: int | None = None,
         budget: float | None = None,
         record: bool = True,
+        peers: bool = True,
     ) -> Measurement:
         """Times `work`, which is called many times. docs/checks.md describes the arguments."""
         given = {"nbytes": nbytes, "operations": operations, "items": items}
@@ -88,7 +89,7 @@ class Measure:
         default_name, default_unit, scale = _RATES[kind] if kind else ("latency", "us", 1)
         name = (name or default_name) + (f"[{variant}]" if variant else "")
         metric = summarise(timing, name, unit or default_unit, amount / scale)
-        metric.size, metric.headline = size or self._size, headline
+        metric.size, metric.headline, metric.peers = size or self._size, headline, peers
         if footprint and footprint <= self._device.cache_bytes:
             metric.method += "; cache-resident (the data fits in L2)"
         if record:

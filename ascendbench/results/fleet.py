@@ -105,7 +105,7 @@ def _summarise(report: Report, columns: dict[_Column, int]) -> _Summary:
     rows: dict[int, dict[int, float]] = defaultdict(dict)
     for check in report.checks:
         for metric in check.metrics if len(check.devices) == 1 else ():
-            if metric.value > 0:
+            if metric.value > 0 and metric.peers:
                 headline = (metric.headline, metric.size or 0) if metric.headline else None
                 column = _Column(check.id, metric.name, metric.unit, metric.better, noise.pool_of(metric), headline)
                 rows[check.devices[0]][columns.setdefault(column, len(columns))] = noise.badness(metric, metric.value)

@@ -52,6 +52,7 @@ class Metric(msgspec.Struct, kw_only=True):
     trend: list[float] = []
     link: list[int] = []
     link_kind: str = ""
+    peers: bool = True
     seconds: dict[str, int | float | str] = {}
 
 

@@ -19,7 +19,7 @@ def peer_groups(figures: Sequence[Figure], socs: Mapping[int, str]) -> list[list
         if metric.link_kind:
             name = metric.name.replace(f"[{metric.link[0]} and {metric.link[1]}]", "")
             groups[check.id, name, metric.link_kind].append(figure)
-        elif len(check.devices) == 1 and not metric.link:
+        elif len(check.devices) == 1 and not metric.link and metric.peers:
             groups[check.id, metric.name, socs.get(check.devices[0])].append(figure)
     return [group for group in groups.values() if len(group) > 1]
 

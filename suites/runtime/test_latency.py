@@ -1,5 +1,6 @@
 """What the runtime's calls cost the host. These timings depend on host cores, so they run one at a time."""
 
+import functools
 import itertools
 
 import pytest
@@ -32,8 +33,9 @@ def test_launch_and_synchronise(context: Context, measure: Measure) -> None:
         stream.synchronize()
 
     with context.current():
-        measure(stream.synchronize, name="synchronise when idle", clock="host", budget=0.05)
-        measure(lambda: launch(1), name="launch and synchronise", clock="host", budget=0.05)
-        measure(lambda: launch(BATCH), items=BATCH, name="launches", unit="tasks/s", clock="host", budget=0.05)
+        of_the_host = functools.partial(measure, clock="host", budget=0.05, peers=False)
+        of_the_host(stream.synchronize, name="synchronise when idle")
+        of_the_host(lambda: launch(1), name="launch and synchronise")
+        of_the_host(lambda: launch(BATCH), items=BATCH, name="launches", unit="tasks/s")
 
     assert_same_bytes(buffer.read(), bytes([(next(values) - 1) % 256]) * 64)

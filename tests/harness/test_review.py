@@ -107,6 +107,19 @@ def test_a_slow_card_is_named(tmp_path, fault, suite, selection, devices):
     assert "for its peers" in run.text
 
 
+def test_a_figure_of_the_hosts_blames_no_card(tmp_path):
+    code = """
+import time
+
+def test_wait(device, measure):
+    for peers in (False, True):
+        measure(lambda: time.sleep(0.002 + 0.02 * device.id), name=f"{peers=}", clock="host", peers=peers)
+"""
+    run = Run(tmp_path, write(tmp_path / "test_wait.py", code), "--target=emulator").wait(1)
+    (slow,) = (each for each in run.checks() if each["devices"] == [1])
+    assert [metric["verdict"] for metric in slow["metrics"]] == ["unjudged", "fail"]
+
+
 @pytest.mark.acceptance
 @pytest.mark.parametrize("fault", ["slow-copy", "slow-compute", "slow-link"])
 def test_a_slow_card_is_named_in_the_default_run(tmp_path, fault):
