@@ -39,6 +39,7 @@ def test_streams_overlap(context: Context) -> None:
             free.synchronize(PATIENTLY)
         except TimeoutError:
             pytest.fail("a stream made no progress while another was held")
+        time.sleep(BRIEFLY)
         assert not held.done(), "the held stream did not wait"
         assert_same_bytes(buffer.read(), bytes([2]) * SIZE)
 
