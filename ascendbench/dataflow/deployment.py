@@ -7,7 +7,6 @@ import pickle
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -121,9 +120,9 @@ class Deployment:
     def process_ids(self) -> list[int]:
         return [worker.pid for worker in self._workers]
 
-    def _deliver(self, message: Message, frames: Sequence[Any]) -> None:
+    def _deliver(self, message: Message, data: bytes) -> None:
         if isinstance(message, Item):
-            self.receivers[message.edge].waiting.append((message, frames))
+            self.receivers[message.edge].waiting.append((message, data))
         elif isinstance(message, Credit):
             self.senders[message.edge].take(message)
 

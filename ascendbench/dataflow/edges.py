@@ -1,6 +1,7 @@
 """The two ends of an edge. Large tensors travel in buffers that both ends have mapped, and that are used again."""
 
 import collections
+import functools
 import pickle
 import queue
 from collections.abc import Sequence
@@ -14,13 +15,22 @@ from ascendbench.dataflow.descriptors import carried
 from ascendbench.dataflow.errors import DfAbortException, DfException
 from ascendbench.dataflow.mailbox import Credit, Item, Mailbox
 from ascendbench.dataflow.statistics import Counters
-from ascendbench.dataflow.tensor_message import decode_tensor, encode_tensor, pack_header, unpack_header
+from ascendbench.dataflow.tensor_message import encode_tensor, pack_header, unpack_header
 from ascendbench.dataflow.wiring import Edge
 
 HOST = torch.device("cpu")
 _INLINE_BYTES = 64 << 10
 
-Parcel = tuple[Item, Sequence[Any]]
+Parcel = tuple[Item, bytes]
+
+
+_read_header = functools.lru_cache(unpack_header)
+
+
+@functools.lru_cache
+def _header_of(dtype: torch.dtype, shape: torch.Size) -> tuple[bytes, int]:
+    """With the bytes of data."""
+    return pack_header(carried(dtype), shape), shape.numel() * dtype.itemsize
 
 
 class Signal:
@@ -73,33 +83,32 @@ class Sender:
         number = self.edge.number
         if isinstance(value, Signal):
             kind: Any = "failure" if value.is_failure else "abandoned"
-            return Item(number, kind, code=value.error.error_code), [value.error.message.encode(errors="replace")]
+            return Item(number, kind, code=value.error.error_code), value.error.message.encode(errors="replace")
         if not isinstance(value, torch.Tensor):
             data = cloudpickle.dumps(value)
             self._counters.add("host_bytes", len(data))
-            return Item(number, "object"), [data]
-        header = pack_header(carried(value.dtype), value.shape)
-        nbytes, device = value.numel() * value.element_size(), self._device or HOST
+            return Item(number, "object"), data
+        header, nbytes = _header_of(value.dtype, value.shape)
         self._counters.add("device_bytes" if self._device else "host_bytes", nbytes)
         if nbytes <= (0 if self._device else _INLINE_BYTES):
-            return Item(number, "tensor"), [header, bytes(encode_tensor(value)[1])]
+            return Item(number, "tensor", header), bytes(encode_tensor(value)[1])
         capacity = max(512, 1 << (nbytes - 1).bit_length())  # few sizes, so that the pool stays small
         if not self._free[capacity]:
-            self._buffers += map(_Buffer, ipc.shareable_storages([capacity], device))
+            self._buffers += map(_Buffer, ipc.shareable_storages([capacity], self._device or HOST))
             self._free[capacity].append(len(self._buffers) - 1)
         self._buffers[self._free[capacity][-1]].view(value.dtype, value.shape).copy_(value.detach())
-        return Item(number, "tensor", self._free[capacity].pop()), [header]
+        return Item(number, "tensor", header, self._free[capacity].pop()), b""
 
     def discard(self, parcel: Parcel) -> None:
         self.take(Credit(self.edge.number, 0, [] if parcel[0].buffer is None else [parcel[0].buffer]))
 
     def send(self, parcel: Parcel) -> None:
-        item, frames = parcel
+        item, data = parcel
         if item.buffer is not None and item.buffer not in self._exported:
             item.handle = ipc.export_storage(self._buffers[item.buffer].storage)
             self._exported.add(item.buffer)
         self.credits -= 1
-        self._mailbox.send(self.edge.consumer, item, *frames)
+        self._mailbox.send(self.edge.consumer, item, data if item.buffer is None else None)
 
 
 class Receiver:
@@ -117,17 +126,18 @@ class Receiver:
 
     def take(self) -> Any:
         """The next value. A device node's may lie in the producer's buffer."""
-        item, frames = self.waiting.popleft()
+        item, data = self.waiting.popleft()
         self._taken += 1
         if item.kind == "object":
-            return pickle.loads(frames[0])  # from one of this graph's own processes
+            return pickle.loads(data)  # from one of this graph's own processes
         if item.kind != "tensor":
-            return Signal((DfException if item.kind == "failure" else DfAbortException)(frames[0].decode(), item.code))
-        dtype, shape, nbytes = unpack_header(frames[0])
+            return Signal((DfException if item.kind == "failure" else DfAbortException)(data.decode(), item.code))
+        dtype, shape, nbytes = _read_header(item.header)
         if not self._device:
             self._counters.add("host_bytes", nbytes)
         if item.buffer is None:
-            return decode_tensor(*frames).to(self._home or HOST)
+            tensor = torch.frombuffer(bytearray(data), dtype=dtype.torch) if data else torch.empty(0, dtype=dtype.torch)
+            return tensor.view(shape).to(self._home or HOST)
         if item.handle:
             self._buffers[item.buffer] = _Buffer(ipc.import_storage(item.handle, self._device or HOST))
         self._lent.append(item.buffer)

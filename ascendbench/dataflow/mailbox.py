@@ -3,9 +3,9 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 import zmq
@@ -13,15 +13,16 @@ import zmq
 from ascendbench.backends.ipc import Handle
 
 _TICK_SECONDS = 0.1
+_READABLE, _MORE = int(zmq.POLLIN), int(zmq.SNDMORE)  # arithmetic on pyzmq's enums costs more than a message
 
 
 class Item(msgspec.Struct, array_like=True, tag=True):
-    """Frames follow: a tensor's header and perhaps its data, a pickle, or a failure's text."""
+    """Unless it names a buffer, a frame follows: a tensor's data, a pickle, or a failure's text."""
 
     edge: int
     kind: Literal["tensor", "object", "failure", "abandoned"]
+    header: bytes = b""
     buffer: int | None = None
-    """Where a tensor's data is, if it is in no frame."""
     handle: Handle | None = None
     """Of that buffer, the first time."""
     code: int = 0
@@ -45,7 +46,7 @@ Message = Item | Credit | Stop
 class Mailbox:
     """One process's. Whichever thread waits also receives. Use it, and what it delivers to, under `lock`."""
 
-    def __init__(self, folder: Path, number: int, deliver: Callable[[Message, Sequence[Any]], None]) -> None:
+    def __init__(self, folder: Path, number: int, deliver: Callable[[Message, bytes], None]) -> None:
         self.lock = threading.Condition()
         self._folder, self._deliver = folder, deliver
         self._decoder = msgspec.msgpack.Decoder(Message)
@@ -61,11 +62,13 @@ class Mailbox:
     def _address(self, number: int) -> str:
         return f"ipc://{self._folder}/{number}"
 
-    def send(self, to: int, message: Message, *frames: Any) -> None:
+    def send(self, to: int, message: Message, data: bytes | None = None) -> None:
         if to not in self._outboxes:
             self._outboxes[to] = self._context.socket(zmq.PUSH)
             self._outboxes[to].connect(self._address(to))
-        self._outboxes[to].send_multipart([msgspec.msgpack.encode(message), *frames])
+        self._outboxes[to].send(msgspec.msgpack.encode(message), 0 if data is None else _MORE)
+        if data is not None:
+            self._outboxes[to].send(data)
 
     def wait(
         self, done: Callable[[], object], seconds: float | None = None, check: Callable[[], None] = lambda: None
@@ -89,16 +92,19 @@ class Mailbox:
         self._is_receiving = True
         self.lock.release()
         try:
-            any_came = came = bool(self._inbox.poll(math.ceil(1e3 * seconds)))
+            any_came = came = self._poll(math.ceil(1e3 * seconds))
         finally:
             self.lock.acquire()
             self._is_receiving = False
             self.lock.notify_all()
         while came:
-            first, *frames = self._inbox.recv_multipart()
-            self._deliver(self._decoder.decode(first), frames)
-            came = bool(int(self._inbox.get(zmq.EVENTS)) & zmq.POLLIN)
+            message = self._decoder.decode(self._inbox.recv())
+            self._deliver(message, self._inbox.recv() if isinstance(message, Item) and message.buffer is None else b"")
+            came = self._poll(0)
         return any_came
+
+    def _poll(self, milliseconds: int) -> bool:
+        return bool(zmq.zmq_poll([(self._inbox, _READABLE)], milliseconds))
 
     def close(self, linger_ms: int = 0) -> None:
         self.lock.wait_for(lambda: not self._is_receiving)

@@ -70,9 +70,9 @@ class Stage:
             for entry in definition.entries
         }
 
-    def _deliver(self, message: Message, frames: Sequence[Any]) -> None:
+    def _deliver(self, message: Message, data: bytes) -> None:
         if isinstance(message, Item):
-            self._receivers[message.edge].waiting.append((message, frames))
+            self._receivers[message.edge].waiting.append((message, data))
             self._note_depth()
         elif isinstance(message, Credit):
             self._senders[message.edge].take(message)

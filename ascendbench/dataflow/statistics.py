@@ -4,8 +4,6 @@ import mmap
 import os
 from typing import NamedTuple
 
-import numpy as np
-
 
 class NodeStatistics(NamedTuple):
     items: int
@@ -24,8 +22,8 @@ class NodeStatistics(NamedTuple):
 class Counters:
     """One node's."""
 
-    def __init__(self, row: np.ndarray[tuple[int], np.dtype[np.float64]] | None = None) -> None:
-        self._row = np.zeros(len(NodeStatistics._fields)) if row is None else row
+    def __init__(self, row: "memoryview[float] | None" = None) -> None:
+        self._row = [0.0] * len(NodeStatistics._fields) if row is None else row
 
     def add(self, name: str, amount: float) -> None:
         self._row[NodeStatistics._fields.index(name)] += amount
@@ -49,6 +47,5 @@ def new_table(nodes: int) -> int:
 
 
 def open_table(descriptor: int) -> list[Counters]:
-    return list(
-        map(Counters, np.frombuffer(memoryview(mmap.mmap(descriptor, 0))).reshape(-1, len(NodeStatistics._fields)))
-    )
+    table, width = memoryview(mmap.mmap(descriptor, 0)).cast("d"), len(NodeStatistics._fields)
+    return [Counters(table[start : start + width]) for start in range(0, len(table), width)]
