@@ -5,12 +5,13 @@ and holds the memory until the importer has counted it down. Host memory is an a
 """
 
 import contextlib
+import functools
 import itertools
 import mmap
 import os
 import re
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -72,9 +73,16 @@ def only_visible(device: torch.device) -> dict[str, str]:
     return {_VISIBILITY[device.type]: logic_name(device).partition(":")[2]} if device.type in _VISIBILITY else {}
 
 
+@functools.cache
+def _synchronizer(device: torch.device) -> Callable[[], None]:
+    """Finding it takes longer than waiting for an idle device."""
+    if device.type not in _VISIBILITY:
+        return lambda: None
+    return functools.partial(torch.get_device_module(device.type).synchronize, device.index)
+
+
 def synchronize(device: torch.device) -> None:
-    if device.type in _VISIBILITY:
-        torch.get_device_module(device.type).synchronize(device)
+    _synchronizer(device)()
 
 
 def _forget_file(address: int, descriptor: int) -> None:

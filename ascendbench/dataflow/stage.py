@@ -91,7 +91,8 @@ class Stage:
 
     def serve(self) -> None:
         while True:
-            self.mailbox.receive()
+            if not self._home:  # a device node receives while its outputs are being copied
+                self.mailbox.receive()
             self.mailbox.wait(lambda: any(self._can_run(entry) for entry, _ in self._entries))
             for entry, function in self._entries:
                 if self._can_run(entry):
@@ -174,6 +175,7 @@ class Stage:
                 if (value := values[sender.edge.source[1]]) is not _NOTHING:
                     packed.append((sender, sender.pack(value)))
             if self._home:
+                self.mailbox.receive()
                 ipc.synchronize(self._home)
         except Exception:
             for sender, parcel in packed:
