@@ -59,4 +59,4 @@ def test_kernel(device: Device, measure: Measure, kernel: Any) -> None:
             if argument.output:
                 verify(value.read(), argument)
 
-        measure(run, name="launch and synchronise", clock="host")
+        measure(run, name="launch and synchronise", clock="host", peers=False)

@@ -38,3 +38,22 @@ def test_nodes_on_other_devices():
     print(graph.fetch())
     """
     assert emulated(code, "--emulator-devices=3") == "([tensor(521)], 0)\n"
+
+
+def test_a_graph_names_an_npu_before_torch_npu_is_imported():
+    code = """
+    import sys, torch
+    from ascendbench import dataflow as df
+
+    @df.npu_model
+    def where(x):
+        return x + (x.device.type == "npu")
+
+    assert "torch_npu" not in sys.modules
+    df.init({"device": "npu:0"})
+    source = df.FlowData()
+    with df.FlowGraph([where.fnode()(source)]) as graph:
+        graph.feed({source: torch.tensor(5)})
+        print(graph.fetch())
+    """
+    assert emulated(code, TORCH_DEVICE_BACKEND_AUTOLOAD="0") == "([tensor(6)], 0)\n"
