@@ -1,5 +1,6 @@
 """The one dtype table. A dtype's name is its attribute on `torch`, and on `numpy` or `ml_dtypes`."""
 
+import functools
 import importlib
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -27,7 +28,7 @@ class DType:
     def __reduce__(self) -> tuple[Any, ...]:
         return dtype_of, (self.name,)
 
-    @property
+    @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
         return np.dtype(getattr(ml_dtypes, self.name, self.name))
 

@@ -50,6 +50,8 @@ class Operand(NamedTuple):
 def in_order(values: Any, nodes: Sequence[NodeType], what: str) -> Sequence[Any]:
     """From one value, a sequence, or a mapping by name. CANN puts `node:index:` before an output's own name."""
     if isinstance(values, Mapping):
+        if len(values) == len(nodes) and all(node.name in values for node in nodes):
+            return [values[node.name] for node in nodes]
         keys = [
             next((key for key in values if node.name == key or node.name.endswith(f":{key}")), None) for node in nodes
         ]
@@ -93,5 +95,8 @@ def operand(value: Any, node: NodeType, dtype: DType, device: int, is_output: bo
     _check(subject, value.dtype, dtype)
     if is_output and not (value.flags.c_contiguous and value.flags.writeable):
         raise ValueError(f"{subject} must be writable and C-contiguous")
-    array = np.asarray(value, order="C")
+    return host_operand(np.asarray(value, order="C"))
+
+
+def host_operand(array: Array) -> Operand:
     return Operand(array.ctypes.data, array.nbytes, array.nbytes, array.shape, False, array)

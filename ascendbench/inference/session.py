@@ -14,7 +14,7 @@ import numpy as np
 from ascendbench.cann import structs
 from ascendbench.inference.description import Gear, NodeType, Shape
 from ascendbench.inference.model import Model
-from ascendbench.inference.operands import Array, DeviceArray, Operand, in_order, operand
+from ascendbench.inference.operands import Array, DeviceArray, Operand, host_operand, in_order, operand
 from ascendbench.inference.pipeline import Pipeline
 from ascendbench.runtime import ClosedError, Context
 from ascendbench.runtime.resources import whole_number
@@ -163,10 +163,12 @@ class AclInference:
                 if target.shape != shape:
                     raise ValueError(f"the output {node.name} has the shape {list(shape)}, not {list(target.shape)}")
             return targets
-        made: list[Any] = []
-        for node, shape, dtype in zip(nodes, shapes, self._description.output_dtypes, strict=True):
-            if on_device:
-                buffer = self.context.allocate(max(1, node.size, math.prod(shape) * dtype.itemsize))
-                stack.enter_context(closing_on_error(buffer))
-            made.append(DeviceArray(buffer, shape, dtype) if on_device else np.empty(shape, dtype.numpy))
+        dtypes = self._description.output_dtypes
+        if not on_device:
+            return [host_operand(np.empty(shape, dtype.numpy)) for shape, dtype in zip(shapes, dtypes, strict=True)]
+        made = []
+        for node, shape, dtype in zip(nodes, shapes, dtypes, strict=True):
+            buffer = self.context.allocate(max(1, node.size, math.prod(shape) * dtype.itemsize))
+            stack.enter_context(closing_on_error(buffer))
+            made.append(DeviceArray(buffer, shape, dtype))
         return self._targets(made)
