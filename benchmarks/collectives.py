@@ -9,7 +9,8 @@ from ascendbench.mesh import Layout
 from benchmarks.commands import timed_run
 from benchmarks.figures import Figure
 
-_BYTES, _CALLS, _ROUNDS = 4 << 20, 20, 31  # 20 calls are hccl_test's default
+_BYTES, _ROUNDS = 4 << 20, 61
+_CALLS = 50  # about as many as the suite times; starting and ending the loop costs it a third of a call
 
 
 def test_beside_a_bare_loop(rank: Any) -> None:

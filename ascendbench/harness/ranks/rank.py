@@ -104,7 +104,7 @@ class Rank:
         return self._measure._last_wall * growth <= LEVEL_LIMITS[CURRENT.level].longest_call
 
     def _time(self, work: Work | None) -> Timing | None:
-        """The ranks agree on the number of calls first. One more call then lines their streams up."""
+        """The ranks agree on the number of calls first. Waiting for one more call then lines them up."""
         device, walls = self.device, []
         for _ in range(3):
             began = time.perf_counter()
@@ -118,6 +118,7 @@ class Rank:
         calls = min(_MOST_CALLS, math.ceil(_SAMPLE_SECONDS / wall))
         count = min(_MOST_SAMPLES, max(_LEAST_SAMPLES, int(LEVEL_LIMITS[CURRENT.level].budget / 4 / calls / wall)))
         work()
+        device._finish_stream()
         stamps = [device._stamp()]
         for _ in range(count):
             for _ in range(calls):
