@@ -127,6 +127,8 @@ class Buffer(Resource):
                 return
             to, room = to + offset, room - offset
         if stream is not None:
+            if not self._on_device:
+                raise ValueError("a fill of pinned memory cannot be queued: CANN would do it at once, out of order")
             queue = stream._handle or stream._refuse()
             self._streams.add(stream)
             if status := self._queue_fill(to, room, value, nbytes, queue):

@@ -100,6 +100,7 @@ def test_against_a_model(context: Context) -> None:
         def fill(self, buffer: Buffer, value: int, start: float, length: float, queued: bool) -> None:
             offset = int(start * buffer.nbytes)
             count = int(length * (buffer.nbytes - offset))
+            queued = queued and isinstance(buffer, DeviceBuffer)
             if not queued:
                 stream.synchronize()
             buffer.fill(value, count, offset=offset, stream=stream if queued else None)

@@ -178,6 +178,17 @@ def test_work_is_queued_and_nothing_else_waits_for_it():
     latch.close()
 
 
+def test_a_queued_fill_of_host_memory_overtakes_its_stream():
+    acl = started()
+    stream, pinned = acl.aclrtCreateStream(), acl.aclrtMallocHost(1)
+    with Latch(acl.cann) as latch:
+        latch.hold(stream)
+        acl.aclrtMemsetAsync(pinned, 1, 5, 1, stream)
+        seen = ctypes.string_at(pinned, 1)
+        latch.release()
+    assert seen == b"\5"
+
+
 def test_a_missing_synchronise_reads_stale_data():
     acl = started()
     block, pinned = acl.aclrtMalloc(64 * MIB, 0), acl.aclrtMallocHost(64)

@@ -101,7 +101,7 @@ def test_objects_work_from_any_context_and_leave_the_thread_alone(binding):
 
 def test_bounds_and_types_are_checked_before_cann_is_called():
     context = Runtime().context()
-    buffer, large = context.allocate(16), context.allocate(64)
+    buffer, large, pinned, stream = context.allocate(16), context.allocate(64), context.pinned(16), context.stream()
     mistakes = {
         "4096 bytes at offset 0": lambda: buffer.write(bytes(4096)),
         "2 bytes at offset 15": lambda: buffer.read(2, 15),
@@ -109,6 +109,7 @@ def test_bounds_and_types_are_checked_before_cann_is_called():
         "not -1": lambda: buffer.fill(0, offset=-1),
         "not 256": lambda: buffer.fill(256),
         "not 1.5": lambda: buffer.fill(1.5),
+        "cannot be queued": lambda: pinned.fill(0, stream=stream),
         "overlap": lambda: large.copy_from(large, 8, offset=4),
         "writable": lambda: buffer.read_into(bytes(4)),
         "contiguous": lambda: buffer.read_into(np.zeros(8, np.uint8)[::2]),

@@ -151,5 +151,6 @@ API Status aclrtMemsetAsync(void *to, size_t capacity, int32_t value, size_t cou
     if (nothing_to_do(count)) return ACL_SUCCESS;
     TRY(stream_resolve(&stream));
     TRY(plan_fill(&task, to, capacity, value, count));
+    if (home_of(to) == HOST) return run_now(task); /* as in the runtime's source; its manual says otherwise */
     return submit(stream, task);
 }
