@@ -24,6 +24,11 @@ class Family(NamedTuple):
     lacks_collectives: frozenset[str] = frozenset()
     port_ranges: bool = True
     """Whether HCCL takes the variables that name its ports."""
+    half: int = 0
+    """The cards in each half of its largest server, if a card is linked only to its counterpart in the other half."""
+    roce_joins_halves: bool = False
+    powers_of_two: bool = False
+    """Whether the cards of a group on one host must number 1, 2, 4 or 8."""
 
 
 class Soc(NamedTuple):
@@ -66,7 +71,7 @@ _FAMILIES = (
         lacks_collectives=frozenset({"broadcast", "reduce", "send", "wide_all_to_all"}),
         port_ranges=False,
     ),
-    Family("A2", r"Ascend910B\d", _FP8, _ALL),
+    Family("A2", r"Ascend910B\d", _FP8, _ALL, half=8, roce_joins_halves=True),
     Family("A3", r"Ascend910_93", _FP8, _ALL),
     Family(
         "910A",
@@ -79,6 +84,8 @@ _FAMILIES = (
         max_events=65535,
         reduces=frozenset({"int8", "int32", "int64", "float16", "float32"}),
         port_ranges=False,
+        half=4,
+        powers_of_two=True,
     ),
     Family("950", r"Ascend950", frozenset(), _ALL),
 )

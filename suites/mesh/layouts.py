@@ -20,13 +20,19 @@ BUILT_IN: dict[str, Callable[[int], dict[str, int]]] = {
 _ORDER = ("dp", "fsdp", "tp", "ring", "ulysses", "ep", "efsdp", "edp")
 
 
+def why_refused(rank: Rank, layout: Layout) -> str | None:
+    return rank.why_refused(group for names in layout.distinct() for group in layout.groups(names[0]))
+
+
 @contextlib.contextmanager
 def parallel_state(rank: Rank, sizes: dict[str, Any]) -> Iterator[ParallelState]:
-    """Skips the check if the sizes do not fit. The groups are destroyed afterwards, since each holds device memory."""
+    """Skips the check if the layout does not fit. Its groups are destroyed afterwards: each holds device memory."""
     try:
         layout = Layout(rank.world, **sizes)
     except ValueError:
         pytest.skip(f"the layout does not fit {rank.world} ranks")
+    if reason := why_refused(rank, layout):
+        pytest.skip(reason)
     rank.step(f"making the groups of {layout}")
     arguments: list[Any] = [layout.size(name) for name in _ORDER]
     yield init_parallel_state(*arguments)

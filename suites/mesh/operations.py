@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pytest
 import torch
 import torch.distributed as dist
 
@@ -114,6 +115,12 @@ class Collectives:
         return self._apart(
             pass_on, self.count, self.count, lambda: self._data([self.ranks[self._place - 1]], self.count)
         )
+
+
+def require_ring(rank: Rank) -> None:
+    """Of all the ranks."""
+    if reason := rank.why_refused([each, (each + 1) % rank.world] for each in range(rank.world)):
+        pytest.skip(reason)
 
 
 def pass_on(result: torch.Tensor, own: torch.Tensor, group: Any) -> None:

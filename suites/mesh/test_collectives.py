@@ -6,7 +6,7 @@ import torch
 from ascendbench.results.sizes import format_size
 from ascendbench.testing import Rank, by_level, fits, require
 
-from .operations import Collectives, bus_factor
+from .operations import Collectives, bus_factor, require_ring
 
 NAMES = ["all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce", "all_to_all", "all_to_all_uneven", "send"]
 DTYPES = ["float16", "bfloat16", "int8", "int32", "int64"]
@@ -17,6 +17,8 @@ SIZES = [size for step in range(20) if (size := (16 << 10) * GROWTH**step) <= by
 def require_collective(rank: Rank, name: str) -> None:
     if name in ("broadcast", "reduce", "send"):
         require(rank.device, name)
+    if name == "send":
+        require_ring(rank)
     if name.startswith("all_to_all") and rank.world > 4:
         require(rank.device, "wide_all_to_all")
 

@@ -7,7 +7,7 @@ import pytest
 from ascendbench.mesh import Layout, ParallelState
 from ascendbench.testing import Rank, by_level, configured
 
-from .layouts import BUILT_IN, parallel_state
+from .layouts import BUILT_IN, parallel_state, why_refused
 from .operations import Collectives, bus_factor
 
 YOURS = {",".join(f"{name}={size}" for name, size in table.given.items()): table.given for table in configured().layout}
@@ -40,6 +40,7 @@ if YOURS:
     @pytest.mark.parametrize("sizes", YOURS.values(), ids=list(YOURS))
     def test_yours(rank: Rank, sizes: dict[str, Any]) -> None:
         """Trouble in one group points at the links that it alone uses."""
-        Layout(rank.world, **sizes)  # a job's layout that does not fit is an error, and is not skipped
+        if reason := why_refused(rank, Layout(rank.world, **sizes)):
+            raise ValueError(reason)  # a job's layout that does not fit is an error, and is not skipped
         with parallel_state(rank, sizes) as state:
             prove(rank, state)

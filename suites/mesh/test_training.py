@@ -13,7 +13,7 @@ from ascendbench.mesh import ParallelState
 from ascendbench.testing import Rank, assert_close, random_tensor, require
 
 from .layouts import parallel_state as any_parallel_state
-from .operations import pass_on
+from .operations import pass_on, require_ring
 
 WIDTH, TOKENS = 32, 8
 
@@ -83,6 +83,7 @@ def test_ulysses(rank: Rank) -> None:
 
 def test_ring(rank: Rank) -> None:
     """Keys and values go round the ring. A wrong result points at send and receive."""
+    require_ring(rank)
     whole = random_tensor(3, rank.world, TOKENS, WIDTH)
     q, block = whole[0, rank.index].to(rank.device), whole[1:, rank.index].contiguous().to(rank.device)
     weighted, total = torch.zeros_like(q), torch.zeros_like(q[:, :1])

@@ -9,6 +9,7 @@ from product import Run, emulated, wait_until, write
 
 from ascendbench.harness.ranks.board import Event
 from ascendbench.harness.ranks.diagnosis import diagnose, narrow_down
+from ascendbench.harness.ranks.topology import Place, why_no_group
 from ascendbench.results.model import Member
 
 YOURS = """
@@ -90,6 +91,64 @@ def test_faults_name_their_device(tmp_path, fault, devices, words):
     passed = [check["id"] for check in run.checks() if check["outcome"] == "passed"]
     assert all("[broadcast]" in id for id in passed)  # rank 1 is its root, and receives nothing
     wait_until(lambda: not run.processes(), 10)
+
+
+ACROSS = """
+import torch, torch.distributed as dist
+
+def test_z_across(rank):
+    group = dist.new_group([1, 2])
+    if rank.index in (1, 2):
+        dist.all_reduce(torch.ones(1, device=rank.device), group=group)
+"""
+
+
+def test_groups_suit_the_wiring_of_a_16_card_server(tmp_path):
+    options = [write(tmp_path / "test_yours.py", ACROSS), "--emulator-devices=16", "--devices=0,1,8,9"]
+    selection = ["-k", "test_pairs or hybrid or test_ring or dtypes and send or across"]
+    run = Run(tmp_path, "mesh", *options, "--emulator-clock=modelled", pytest_args=selection).wait(1)
+    outcomes = {check["id"].partition("::test_")[2]: check["outcome"] for check in run.checks()}
+    skipped = dict.fromkeys(["ring", "dtypes[send]"], "skipped")
+    assert outcomes == {"pairs": "passed", "built_in[hybrid]": "passed", "z_across": "error", **skipped}
+    assert sorted(metric["link"] for metric in run.check("test_pairs")["metrics"]) == [[0, 1], [0, 2], [1, 3], [2, 3]]
+    assert "the cards 1, 8" in run.check("test_ring")["message"]
+    assert "EI0010" in run.check("across")["details"]
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize(
+    ("machine", "roce", "pairs"),
+    [
+        ("--emulator-devices=16 --devices=0,1,8,9", "1", 6),
+        ("--emulator-devices=16", "0", 64),
+        ("--emulator-devices=8 --emulator-soc=910A", "1", 16),
+        ("--emulator-devices=3 --emulator-soc=910A", "0", 0),
+    ],
+)
+def test_the_mesh_suite_on_servers_of_two_halves(tmp_path, machine, roce, pairs):
+    options = [*machine.split(), "--emulator-clock=modelled", "--deadline=300"]
+    run = Run(tmp_path, "mesh", *options, HCCL_INTRA_ROCE_ENABLE=roce).wait(0 if pairs else 1, timeout=1800)
+    assert {check["outcome"] for check in run.checks()} <= {"passed", "skipped"}
+    assert len(run.check("test_pairs")["metrics"]) == pairs
+
+
+@pytest.mark.parametrize(
+    ("soc", "cards", "roce", "refused"),
+    [
+        ("Ascend910B2C", [0, 1, 2], False, False),
+        ("Ascend910B2C", [10, 2], False, False),
+        ("Ascend910B2C", [7, 8], False, True),
+        ("Ascend910B2C", [0, 1, 8], False, True),
+        ("Ascend910B2C", [7, 8], True, False),
+        ("Ascend910ProB", [0, 3, 4, 7], False, False),
+        ("Ascend910ProB", [2, 3, 4, 5], True, True),
+        ("Ascend910ProB", [0, 1, 2], False, True),
+        ("Ascend910_9391", [7, 8], False, False),
+    ],
+)
+def test_which_groups_hccl_refuses(soc, cards, roce, refused):
+    assert bool(why_no_group([Place(0, soc, card, roce) for card in cards])) == refused
+    assert not why_no_group([Place(node, soc, card, roce) for node, card in enumerate(cards)])
 
 
 def test_one_device_says_what_it_skipped(tmp_path):

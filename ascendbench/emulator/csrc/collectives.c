@@ -218,6 +218,9 @@ static Status message(bool sends, void *data, uint64_t count, int32_t dtype, uin
     (void)plan;
     REQUIRE_OR(HCCL_E_PARA, peer < link->size && (peer != link->rank || group.depth));
     REQUIRE_OR(HCCL_E_NOT_SUPPORT, group.plan.count < MAX_TRANSFERS && (!group.link || group.link == link));
+    const Member *all = link->segment->members, *ours = &all[link->rank], *theirs = &all[peer];
+    Member ends[] = {{.device = ours->device, .host = ours->host}, {.device = theirs->device, .host = theirs->host}};
+    TRY(check_wiring(ends, 2));
     if (!group.link) group.link = shared_hold(link), group.stream = stream;
     add(&group.plan, sends, peer, data, bytes);
     if (!sends) group.plan.output = data, group.plan.output_bytes = bytes;

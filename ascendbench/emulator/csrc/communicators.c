@@ -82,6 +82,21 @@ static uint64_t host_identity(void) {
     return hash;
 }
 
+/* In a server of two halves, a card is linked only to its counterpart in the other. */
+Status check_wiring(const Member *members, uint32_t count) {
+    const char *roce = getenv("HCCL_INTRA_ROCE_ENABLE");
+    int half = (int)machine.half;
+    uint32_t taken[2] = {0, 0};
+    for (const Member *member = members; member < members + count; member++) {
+        if (member->host != members->host || member->device >= 2 * half) return ACL_SUCCESS;
+        taken[member->device / half] |= 1U << member->device % half;
+    }
+    if (machine.powers_of_two && count & (count - 1)) return fail(HCCL_E_PARA, "%u devices are not 1, 2, 4 or 8", count);
+    if (!taken[0] || !taken[1] || taken[0] == taken[1]) return ACL_SUCCESS;
+    if (machine.roce_joins_halves && roce && !strcmp(roce, "1")) return ACL_SUCCESS;
+    return fail(HCCL_E_NOT_SUPPORT, "EI0010: the devices in the server's two halves are not counterparts");
+}
+
 static Status join(Link *link) {
     Member *members = link->segment->members, *self = &members[link->rank];
     uint32_t size = 0;
@@ -98,7 +113,7 @@ static Status join(Link *link) {
         if (rank != link->rank && members[rank].device == self->device && members[rank].host == self->host)
             return fail(HCCL_E_PARA, "ranks %u and %u use the same device", link->rank, rank);
     }
-    return ACL_SUCCESS;
+    return check_wiring(members, link->size);
 }
 
 API Status HcclCommInitRootInfo(uint32_t size, const HcclRootInfo *info, uint32_t rank, Communicator **out) {

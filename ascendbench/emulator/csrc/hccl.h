@@ -51,6 +51,7 @@ typedef struct {
 
 /* communicators.c */
 double timeout_seconds(const char *variable, double otherwise);
+Status check_wiring(const Member *members, uint32_t count);
 void ring(Member *member);
 void await_bell(Member *member, uint32_t seen);
 

@@ -15,6 +15,7 @@ from ascendbench.harness.context import CURRENT
 from ascendbench.harness.numa import bind_near
 from ascendbench.harness.ranks.board import Board, Event, Order
 from ascendbench.harness.ranks.host import Seat
+from ascendbench.harness.ranks.topology import Place, place_of
 from ascendbench.harness.worker import make_devices
 
 PROBES = "ascendbench.harness.ranks.probes"
@@ -63,17 +64,21 @@ def _main(seat: Seat) -> None:
     torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
     device._open()
     job = Board.of(seat.cluster).within(seat.job)
+    job.within("places").post(seat.rank, place_of(members[seat.rank].node, card))
     job.announce(Event(seat.rank, "ready"))
+    places = [Place(*each) for each in job.within("places").read_all(len(members))]
     CURRENT.tables, loaded = seat.equipment.tables, dict[str, ModuleType]()
     for number in itertools.count():
         if not (order := job.read(f"order/{number}", Order)).function:
             break
         CURRENT.level, CURRENT.seed = order.level, order.seed
         torch.manual_seed(CURRENT.seed_for(order.check_id))
-        rank = Rank(seat.rank, members, device, [card.id for card in cards], job, number)
+        rank = Rank(seat.rank, members, device, [card.id for card in cards], job, number, places)
         try:
             function = getattr(_load(seat, order.module, loaded), order.function)
             if order.joins and not dist.is_initialized():
+                if reason := rank.why_refused([range(rank.world)]):
+                    pytest.skip(reason)
                 rank.step("joining the process group")
                 store = dist.PrefixStore(job.key("group"), Board.of(seat.cluster).store)
                 dist.init_process_group(device._collectives, store=store, rank=seat.rank, world_size=len(members))

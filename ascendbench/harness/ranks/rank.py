@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch.distributed as dist
@@ -17,6 +17,7 @@ from ascendbench.harness.measure import Measure, Measurement, measurement_of, su
 from ascendbench.harness.notes import Notes
 from ascendbench.harness.ranks.board import Board, Event
 from ascendbench.harness.ranks.pairing import rounds_of_pairs
+from ascendbench.harness.ranks.topology import Place, why_no_group
 from ascendbench.harness.settings import LEVEL_LIMITS
 from ascendbench.harness.timing import Timing
 from ascendbench.results.model import Member
@@ -29,10 +30,17 @@ class Rank:
     """All ranks must call `measure`, `gather` and `pairs` alike."""
 
     def __init__(
-        self, index: int, members: Sequence[Member], device: Device, visible: list[int], job: Board, order: int
+        self,
+        index: int,
+        members: Sequence[Member],
+        device: Device,
+        visible: list[int],
+        job: Board,
+        order: int,
+        places: Sequence[Place],
     ) -> None:
         self.index, self.world, self.device, self.notes = index, len(members), device, Notes()
-        self._members, self._visible, self._job = members, visible, job
+        self._members, self._visible, self._job, self._places = members, visible, job, places
         self._gathers = (job.within(f"gather/{order}/{number}") for number in itertools.count())
         self._measure = Measure(device, LEVEL_LIMITS[CURRENT.level], None)
         self._failure: AssertionError | None = None
@@ -56,9 +64,16 @@ class Rank:
         except AssertionError as error:
             self._failure = self._failure or error
 
+    def why_refused(self, groups: Iterable[Sequence[int]]) -> str | None:
+        """The reason, if the machine's wiring rules out one of these groups of ranks."""
+        return next(filter(None, (why_no_group([self._places[rank] for rank in group]) for group in groups)), None)
+
     def pairs(self) -> Iterator[tuple[list[int], Any]]:
         """Turn by turn: this rank's pair and its process group, or `[]` and None while it sits out."""
-        for turns in rounds_of_pairs(self.world):
+        for every in rounds_of_pairs(self.world):
+            turns = [kept for turn in every if (kept := [pair for pair in turn if not self.why_refused([pair])])]
+            if not turns:
+                continue
             self.step("making groups of two")
             group, _ = dist.new_subgroups_by_enumeration([pair for turn in turns for pair in turn])
             for turn in turns:
