@@ -45,6 +45,7 @@ class Leases:
         self._kind = kind
         self.held: dict[int, list[int]] = {}
         """File descriptors, by device id."""
+        self._keys: dict[int, str] = {}
 
     def acquire(self, cards: Sequence[Card], seconds: float, on_wait: Callable[[list[int]], None]) -> bool:
         """Waits until all are free at once, holding none meanwhile, so that two runs cannot deadlock. When the time is
@@ -67,7 +68,7 @@ class Leases:
                 self._folder.mkdir(parents=True)
                 self._folder.chmod(0o1777)
             for key in lease_keys(self._kind, card):
-                descriptors.append(_open_for_all(self._folder / f"{key}.lock"))
+                descriptors.append(self._open(key))
                 fcntl.flock(descriptors[-1], fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             self.release(card.id)
@@ -76,8 +77,16 @@ class Leases:
             raise InputError(f"cannot keep leases in {self._folder}: {error.strerror}; set --lock-dir") from error
         return True
 
+    def _open(self, key: str) -> int:
+        """Devices may share an identity, as slices of one card do. They then share its lock."""
+        ours = next((descriptor for descriptor, held in self._keys.items() if held == key), None)
+        descriptor = _open_for_all(self._folder / f"{key}.lock") if ours is None else os.dup(ours)
+        self._keys[descriptor] = key
+        return descriptor
+
     def release(self, device: int) -> None:
         for descriptor in self.held.pop(device, []):
+            del self._keys[descriptor]
             os.close(descriptor)
 
     def close(self) -> None:

@@ -33,6 +33,19 @@ def test_after_the_wait_the_free_devices_are_kept(tmp_path):
         assert (list(first.held), list(second.held), waits) == ([1], [0], [[1]])
 
 
+def test_devices_with_one_serial_do_not_wait_for_each_other(tmp_path):
+    twins = [card(0, serial="0000"), card(1, serial="0000")]
+    with Leases(tmp_path, "npu") as first, Leases(tmp_path, "npu") as second:
+        assert not first.acquire(twins, 0.2, print)
+        assert list(first.held) == [0, 1]
+        first.release(0)
+        second.acquire(twins, 0, print)
+        assert not second.held
+        first.release(1)
+        second.acquire(twins, 0, print)
+        assert list(second.held) == [0, 1]
+
+
 def test_an_unusable_folder(tmp_path):
     with pytest.raises(InputError, match="--lock-dir"):
         Leases(write(tmp_path / "file", "") / "locks", "npu").acquire([card(0)], 0, print)
