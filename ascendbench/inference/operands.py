@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,15 +47,15 @@ class Operand(NamedTuple):
     """Keeps the memory alive."""
 
 
+def _short_name(node: NodeType, names: Iterable[str]) -> str | None:
+    """CANN puts `node:index:` before an output's own name."""
+    return next((name for name in names if node.name.endswith(f":{name}")), None)
+
+
 def in_order(values: Any, nodes: Sequence[NodeType], what: str) -> Sequence[Any]:
-    """From one value, a sequence, or a mapping by name. CANN puts `node:index:` before an output's own name."""
+    """From one value, a sequence, or a mapping by name."""
     if isinstance(values, Mapping):
-        if len(values) == len(nodes) and all(node.name in values for node in nodes):
-            return [values[node.name] for node in nodes]
-        keys = [
-            next((key for key in values if node.name == key or node.name.endswith(f":{key}")), None) for node in nodes
-        ]
-        keys = [node.name if node.name in values else key for node, key in zip(nodes, keys, strict=True)]
+        keys = [node.name if node.name in values else _short_name(node, values) for node in nodes]
         if set(keys) != set(values):
             raise ValueError(f"the model's {what}s are {[node.name for node in nodes]}, not {list(values)}")
         return [values[key] for key in keys]
