@@ -79,7 +79,7 @@ def test_a_failure_shows_the_log(tmp_path):
     with pytest.raises(ConversionError, match="does not support x, which is bfloat16"):
         convert(models.identity(tmp_path, dtype="bfloat16"))
     with pytest.raises(ConversionError, match=r"stopped after 0\.01 s"):
-        convert(models.identity(tmp_path), timeout=0.01)
+        convert(models.identity(tmp_path), cache=False, timeout=0.01)
 
 
 @pytest.mark.emulated
