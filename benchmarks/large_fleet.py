@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from ascendbench.results.exports import render_json
 from ascendbench.results.model import Check, Device, Host, Metric, Report
+from ascendbench.results.store.files import render_json
 from benchmarks.commands import ASCENDBENCH
 from benchmarks.figures import Figure
 

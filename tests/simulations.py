@@ -3,8 +3,8 @@
 import numpy as np
 from samples import check, header, metric, report
 
-from ascendbench.results.history import Past, PastRun
-from ascendbench.results.judges import Criteria, judge_metrics
+from ascendbench.results.speed.judge import Criteria, judge_metrics
+from ascendbench.results.store.history import Past, PastRun
 
 METRICS = 200
 NOISES = {

@@ -11,8 +11,8 @@ from product import ROOT
 from ascendbench import cli
 from ascendbench.harness.settings import Settings, read_config
 from ascendbench.results import load_report
-from ascendbench.results.exports import EXPORTS
-from ascendbench.results.history import History
+from ascendbench.results.render.exports import EXPORTS
+from ascendbench.results.store.history import History
 
 KEPT = ROOT / "tests/data/format-1"
 PUBLIC = "cann dataflow dtypes emulator health inference mesh results runtime runtime.pyasc sharing testing"

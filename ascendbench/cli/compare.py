@@ -25,15 +25,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _load(file: Path) -> "Report":
-    from ascendbench.results.benchmarks import read_benchmarks
-    from ascendbench.results.files import load_report, read_as_utf8
+    from ascendbench.results.render.pytest_benchmark import read_benchmarks
+    from ascendbench.results.store.files import load_report, read_as_utf8
 
     return read_benchmarks(read_as_utf8(file)) or load_report(file)
 
 
 def _show(console: "Console", comparison: "Comparison") -> None:
     from ascendbench.results.model import counted, name_devices
-    from ascendbench.results.text import say
+    from ascendbench.results.render.terminal import say
 
     counts = Counter(change.verdict for change in comparison.changes)
     say(
@@ -54,9 +54,9 @@ def _show(console: "Console", comparison: "Comparison") -> None:
 
 
 def execute(options: argparse.Namespace, _: list[str]) -> int:
-    from ascendbench.results.comparison import compare
-    from ascendbench.results.files import find_reports
     from ascendbench.results.model import moment
+    from ascendbench.results.speed.comparison import compare
+    from ascendbench.results.store.files import find_reports
 
     candidates = find_reports(*options.candidate)
     own = {file.resolve() for file in candidates}  # a history folder may hold them too

@@ -41,7 +41,7 @@ def _cell(value: object) -> str:
 def _show(diagnosis: "Diagnosis") -> None:
     from rich.console import Console
 
-    from ascendbench.results.text import print_table, say
+    from ascendbench.results.render.terminal import print_table, say
 
     console, causes = Console(highlight=False), {each.cause for each in diagnosis.findings if each.severity == "error"}
     if diagnosis.notice:
@@ -74,7 +74,7 @@ def execute(options: argparse.Namespace, _: list[str]) -> int:
 
     from ascendbench.emulator.machine import VARIABLE
     from ascendbench.health.doctor import diagnose, diagnose_pasted
-    from ascendbench.results.files import read_text
+    from ascendbench.results.store.files import read_text
 
     if options.npu_smi:
         diagnosis = diagnose_pasted(read_text(options.npu_smi, "output"), options.expect_devices)

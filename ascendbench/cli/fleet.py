@@ -24,7 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _host_names(path: Path) -> list[str]:
     """The first word of each line, so that an MPI host file will do."""
-    from ascendbench.results.files import read_text
+    from ascendbench.results.store.files import read_text
 
     lines = (re.sub("#.*", "", line).strip() for line in read_text(path, "list of hosts").splitlines())
     names = list(dict.fromkeys(re.split(r"[\s,;:]", line)[0].strip("\"'") for line in lines if line))
@@ -34,9 +34,9 @@ def _host_names(path: Path) -> list[str]:
 
 
 def _show(console: "Console", fleet: "Fleet") -> None:
-    from ascendbench.results.digest import how_much
     from ascendbench.results.model import counted
-    from ascendbench.results.text import say
+    from ascendbench.results.render.terminal import say
+    from ascendbench.results.wording import how_much
 
     say(console, f"{fleet._headline}.", "bold")
     for group in fleet.groups:
@@ -57,8 +57,8 @@ def _show(console: "Console", fleet: "Fleet") -> None:
 
 
 def execute(options: argparse.Namespace, extra: list[str]) -> int:
-    from ascendbench.results.files import find_reports, load_report
-    from ascendbench.results.fleet import merge
+    from ascendbench.results.speed.fleet import merge
+    from ascendbench.results.store.files import find_reports, load_report
 
     expected = _host_names(options.expect_hosts) if options.expect_hosts else []
     reports = map(load_report, find_reports(*options.paths, *map(Path, extra)))

@@ -17,10 +17,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace, _: list[str]) -> int:
-    from ascendbench.results.digest import printable
-    from ascendbench.results.history import History
     from ascendbench.results.model import counted
-    from ascendbench.results.rules import matches
+    from ascendbench.results.speed.rules import matches
+    from ascendbench.results.store.history import History
+    from ascendbench.results.wording import printable
 
     history = History(options.folder)
     machines = [runs for runs in history.runs().values() if matches(options.host, runs[-1].host)]

@@ -4,9 +4,9 @@ from typing import Any
 
 from rich.console import Console
 
-from ascendbench.results.digest import figure
 from ascendbench.results.model import counted
-from ascendbench.results.text import print_table, say
+from ascendbench.results.render.terminal import print_table, say
+from ascendbench.results.wording import figure
 
 
 def print_inference(result: dict[str, Any]) -> None:

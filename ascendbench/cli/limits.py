@@ -13,8 +13,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace, _: list[str]) -> int:
-    from ascendbench.results.files import find_reports, load_report
-    from ascendbench.results.limits import derive_limits
+    from ascendbench.results.speed.derive_limits import derive_limits
+    from ascendbench.results.store.files import find_reports, load_report
 
     if not 0 <= options.margin <= 1000:
         raise InputError(f"the margin is from 0 to 1000 percent, not {options.margin:g}")

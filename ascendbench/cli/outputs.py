@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ascendbench.errors import InputError
 
 if TYPE_CHECKING:
-    from ascendbench.results.rules import Tolerance
+    from ascendbench.results.speed.rules import Tolerance
 
 
 def add_output_options(parser: argparse.ArgumentParser, name: str) -> None:
@@ -27,9 +27,9 @@ def tolerances(options: argparse.Namespace) -> list["Tolerance"]:
 def deliver(options: argparse.Namespace, name: str, document: Any, show: Callable[[Any, Any], None]) -> int:
     from rich.console import Console
 
-    from ascendbench.results.exports import render_json, write_whole
-    from ascendbench.results.html import render_page
-    from ascendbench.results.text import say
+    from ascendbench.results.render.html import render_page
+    from ascendbench.results.render.terminal import say
+    from ascendbench.results.store.files import render_json, write_whole
 
     if options.out:
         try:

@@ -31,11 +31,11 @@ def execute(options: argparse.Namespace, extra: list[str]) -> int:
     """The status tells whether the reports could be read, not what they say."""
     from rich.console import Console
 
-    from ascendbench.results.anonymity import anonymised
-    from ascendbench.results.exports import EXPORTS, write_all, write_export
-    from ascendbench.results.files import REPORT, find_reports, is_journal, load_report
-    from ascendbench.results.journal import is_being_written
-    from ascendbench.results.text import print_summary
+    from ascendbench.results.render.anonymity import anonymised
+    from ascendbench.results.render.exports import EXPORTS, write_all, write_export
+    from ascendbench.results.render.terminal import print_summary
+    from ascendbench.results.store.files import REPORT, find_reports, is_journal, load_report
+    from ascendbench.results.store.journal import is_being_written
 
     files = find_reports(*options.paths, *map(Path, extra))
     export = EXPORTS.get(options.format)

@@ -51,7 +51,8 @@ def _run(out: Path, suites: list[str], *options: str) -> tuple["Report", float]:
 
 
 def _print_row(name: str, device: object, is_good: bool, report: "Report", seconds: float) -> bool:
-    from ascendbench.results.digest import failures, verdict_line
+    from ascendbench.results.render.summary import failures
+    from ascendbench.results.wording import verdict_line
 
     first = next((group.checks[0].id for group in failures(report)), f"{len(report.checks)} checks")
     result = ("passed" if name == "control" else "caught") if is_good else "WRONG"

@@ -20,9 +20,9 @@ from ascendbench.harness.relay import relay_to_benchmark_session, relay_to_pytes
 from ascendbench.harness.run import Run, new_report_folder
 from ascendbench.harness.settings import resolve_settings
 from ascendbench.harness.targets import choose_target
-from ascendbench.results.exports import EXPORTS
 from ascendbench.results.model import EMULATED_NOTICE, Report
-from ascendbench.results.text import print_summary, say
+from ascendbench.results.render.exports import EXPORTS
+from ascendbench.results.render.terminal import print_summary, say
 
 _REFUSED = {
     "numprocesses": "-n cannot be used: ascendbench starts a worker for each device itself",

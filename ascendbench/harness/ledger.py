@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from ascendbench.harness import advice
 from ascendbench.harness.protocol import Done, Planned
-from ascendbench.results.journal import Journal
 from ascendbench.results.model import Check, Device, Report
+from ascendbench.results.store.journal import Journal
 
 _NOT_STARTED = "The run ended before they started."
 _CUT_SHORT = "The run ended while this was running."

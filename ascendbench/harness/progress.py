@@ -7,9 +7,9 @@ from rich.markup import escape
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
-from ascendbench.results.digest import printable
 from ascendbench.results.model import FAILURES, Check
-from ascendbench.results.text import say
+from ascendbench.results.render.terminal import say
+from ascendbench.results.wording import printable
 
 _SECONDS_BETWEEN_LINES = 5.0
 

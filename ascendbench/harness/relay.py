@@ -7,7 +7,7 @@ import pytest
 from pytest_benchmark.stats import Metadata
 
 from ascendbench.harness.protocol import Done
-from ascendbench.results.benchmarks import describe_benchmark
+from ascendbench.results.render.pytest_benchmark import describe_benchmark
 
 
 def relay_to_pytest(config: pytest.Config, nodeid: str, done: Done) -> None:

@@ -11,11 +11,11 @@ from ascendbench.harness.ledger import Ledger
 from ascendbench.harness.options import LEVELS, TARGETS
 from ascendbench.harness.settings import Settings
 from ascendbench.harness.suites import suite_names
-from ascendbench.results.history import History
-from ascendbench.results.judgements import MOST_REPEATS
-from ascendbench.results.judges import Criteria, judge_metrics, to_measure_again, unmatched
 from ascendbench.results.model import FAILURES, Check, Report, counted
-from ascendbench.results.rules import matches
+from ascendbench.results.speed.decision import MOST_REPEATS
+from ascendbench.results.speed.judge import Criteria, judge_metrics, to_measure_again, unmatched
+from ascendbench.results.speed.rules import matches
+from ascendbench.results.store.history import History
 
 _LEAST_SUSPECTS = 3
 _SHARE_OF_THE_RUN = 0.1  # that a round of measuring again may take

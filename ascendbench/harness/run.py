@@ -32,11 +32,11 @@ from ascendbench.harness.watching import record_missing, watching
 from ascendbench.harness.workshop import Dispatch, workshop
 from ascendbench.health.environment import examine_environment, judge_visible_devices, version_of
 from ascendbench.health.watch import RUN_VARIABLE
-from ascendbench.results.exports import OF_EVERY_RUN, write_all
-from ascendbench.results.files import load_report
-from ascendbench.results.history import History
-from ascendbench.results.journal import Journal
 from ascendbench.results.model import Check, Device, Host, Report, counted, name_devices
+from ascendbench.results.render.exports import OF_EVERY_RUN, write_all
+from ascendbench.results.store.files import load_report
+from ascendbench.results.store.history import History
+from ascendbench.results.store.journal import Journal
 from ascendbench.runtime.inventory import VISIBLE_DEVICES, Card, Inventory
 
 _SCRATCH = ".ascendbench-scratch"

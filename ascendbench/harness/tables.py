@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from ascendbench.errors import InputError
-from ascendbench.results.rules import Limit, Tolerance
+from ascendbench.results.speed.rules import Limit, Tolerance
 
 MAX_FILE_BYTES = 1 << 30
 CAST_ROUTES = ("cast", "copy in", "copy out", "blocking copy in", "blocking copy out")

@@ -161,3 +161,8 @@ def moment(started: str) -> float:
         return datetime.fromisoformat(started.replace("Z", "+00:00")).timestamp()
     except ValueError:
         return 0.0
+
+
+def figure_key(check: Check, metric: Metric) -> str:
+    """The same in every run of one machine."""
+    return f"{check.id} {metric.name} {check.devices}"

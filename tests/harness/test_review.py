@@ -8,8 +8,8 @@ import pytest
 from product import ASCENDBENCH, Run, command, write
 from samples import check, report
 
-from ascendbench.results.exports import render_json
-from ascendbench.results.history import History
+from ascendbench.results.store.files import render_json
+from ascendbench.results.store.history import History
 
 FIGURES = """
 import os, pathlib
@@ -79,7 +79,8 @@ def test_kinds_of_run_never_mix(tmp_path):
 
 def test_several_writers_that_are_killed(tmp_path):
     sample = write(tmp_path / "sample", render_json(report(*[check()] * 500)))
-    code = "import sys, pathlib, uuid; from ascendbench.results import history, load_report\n"
+    code = "import sys, pathlib, uuid; from ascendbench.results import load_report\n"
+    code += "from ascendbench.results.store import history\n"
     code += "run = load_report(sys.argv[1])\nwhile True:\n"
     code += "    run.id = uuid.uuid4().hex; history.History(pathlib.Path(sys.argv[2])).add(run); print(flush=True)"
     words = [sys.executable, "-c", code, sample, tmp_path / "past"]

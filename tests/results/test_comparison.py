@@ -9,8 +9,8 @@ from simulations import host_report
 
 from ascendbench.errors import InputError
 from ascendbench.results import compare, merge
-from ascendbench.results.benchmarks import read_benchmarks
-from ascendbench.results.exports import render_json
+from ascendbench.results.render.pytest_benchmark import read_benchmarks
+from ascendbench.results.store.files import render_json
 
 NOISY = sorted((ROOT / "tests/data/noisy-runs").glob("*.json"))
 

@@ -17,8 +17,8 @@ from samples import check, metric, report
 from simulations import host_report
 
 from ascendbench.results import compare, load_report, merge
-from ascendbench.results.exports import EXPORTS, write_all
-from ascendbench.results.html import render_page
+from ascendbench.results.render.exports import EXPORTS, write_all
+from ascendbench.results.render.html import render_page
 
 NASTY = "<script>alert('x')</script><img src=x> & \"中文\" ]]> \x00\x1b"
 SAMPLE = load_report(ROOT / "reports/sample/report.json")

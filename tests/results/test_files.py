@@ -10,9 +10,8 @@ from samples import check, header, metric, report
 
 from ascendbench.errors import InputError
 from ascendbench.results import Report, load_report
-from ascendbench.results.exports import render_json
-from ascendbench.results.files import MAX_BYTES
-from ascendbench.results.journal import Journal, replay
+from ascendbench.results.store.files import MAX_BYTES, render_json
+from ascendbench.results.store.journal import Journal, replay
 
 SAMPLE = report(check(metrics=[metric()], message="通过"))
 SCHEMA = json.loads((ROOT / "docs/report.schema.json").read_text())

@@ -3,9 +3,9 @@ import pytest
 from samples import check, header, metric
 from simulations import NOISES, checks_of, judged_job, past_of
 
-from ascendbench.results.history import Decision
-from ascendbench.results.judges import Criteria, judge_metrics, to_measure_again
-from ascendbench.results.rules import Limit, Tolerance
+from ascendbench.results.speed.judge import Criteria, judge_metrics, to_measure_again
+from ascendbench.results.speed.rules import Limit, Tolerance
+from ascendbench.results.store.history import Decision
 from ascendbench.results.verdicts import judge
 
 

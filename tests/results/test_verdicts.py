@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from samples import check, metric, report
 
-from ascendbench.results import digest
+from ascendbench.results import wording
+from ascendbench.results.render import summary
 
 OUTCOMES = ["passed", "failed", "error", "timeout", "skipped", "not_run"]
 
@@ -40,7 +41,7 @@ def test_headlines_compare_like_with_like_and_show_the_worst_link():
     links = [
         check(pair, metrics=[metric(value, headline="link", link=pair)]) for pair, value in [([0, 1], 50), ([0, 2], 5)]
     ]
-    lines = digest.headlines(report(*ladders, *links, devices=3))
+    lines = summary.headlines(report(*ladders, *links, devices=3))
     assert [line.cells for line in lines] == [{0: "10.0", 1: "9.00"}, {0: "5.00"}]
 
 
@@ -48,4 +49,4 @@ def test_headlines_compare_like_with_like_and_show_the_worst_link():
     ("value", "text"), [(0, "0"), (0.012345, "0.0123"), (24.14, "24.1"), (9.9999, "10.0"), (4217.3, "4,217")]
 )
 def test_figure(value, text):
-    assert digest.figure(value) == text
+    assert wording.figure(value) == text

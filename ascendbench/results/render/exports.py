@@ -1,29 +1,21 @@
 """The formats that a report is written in."""
 
-import os
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
-from ascendbench.results.benchmarks import render_benchmarks
-from ascendbench.results.files import REPORT
-from ascendbench.results.html import render_html
-from ascendbench.results.junit import render_junit
-from ascendbench.results.markdown import render_markdown
 from ascendbench.results.model import Report
-from ascendbench.results.tabular import render_bencher, render_csv, render_github
+from ascendbench.results.render.html import render_html
+from ascendbench.results.render.junit import render_junit
+from ascendbench.results.render.markdown import render_markdown
+from ascendbench.results.render.pytest_benchmark import render_benchmarks
+from ascendbench.results.render.tabular import render_bencher, render_csv, render_github
+from ascendbench.results.store.files import REPORT, render_json, write_whole
 
 
 class Export(NamedTuple):
     file: str
     render: Callable[[Report], str]
-
-
-def render_json(document: msgspec.Struct) -> str:
-    return msgspec.json.format(msgspec.json.encode(document), indent=1).decode() + "\n"
 
 
 EXPORTS = {
@@ -38,19 +30,6 @@ EXPORTS = {
     "bencher": Export("bencher.json", render_bencher),
 }
 OF_EVERY_RUN = [EXPORTS[name] for name in ("json", "junit", "benchmarks", "html")]
-
-
-def write_whole(path: Path, text: str) -> None:
-    """Or not at all."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_export(report: Report, export: Export, folder: Path) -> None:

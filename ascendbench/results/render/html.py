@@ -10,8 +10,9 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from ascendbench.results import casts, charts, digest
+from ascendbench.results import wording
 from ascendbench.results.model import Metric, Report, counted, name_devices
+from ascendbench.results.render import cast_matrix, charts, summary
 
 
 class _HeatMap(NamedTuple):
@@ -49,11 +50,11 @@ def render_page(name: str, document: object) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: digest.printable(value) if type(value) is str else value,
+        finalize=lambda value: wording.printable(value) if type(value) is str else value,
     )
-    environment.filters.update(figure=digest.figure, counted=counted, name_devices=name_devices)
-    environment.filters.update(percent=digest.percent, how_much=digest.how_much)
-    environment.globals.update(digest=digest, casts=casts, charts=charts, heat_maps=_heat_maps)
+    environment.filters.update(figure=wording.figure, counted=counted, name_devices=name_devices)
+    environment.filters.update(percent=wording.percent, how_much=wording.how_much)
+    environment.globals.update(summary=summary, wording=wording, casts=cast_matrix, charts=charts, heat_maps=_heat_maps)
     script = Path(__file__).with_name("templates").joinpath("filter.js").read_text(encoding="ascii")
     seal = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     template = environment.get_template(f"{name}.html")

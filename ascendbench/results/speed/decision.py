@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ascendbench.results.model import Check, Judgement, Metric, Verdict
-from ascendbench.results.noise import as_fraction, stands_out
+from ascendbench.results.model import Check, Judgement, Metric, Verdict, figure_key
+from ascendbench.results.speed.noise import as_fraction, stands_out
 
 LEAST_REPEATS, MOST_REPEATS = 3, 5
 
@@ -19,11 +19,6 @@ class Figure(NamedTuple):
     @property
     def key(self) -> str:
         return figure_key(self.check, self.metric)
-
-
-def figure_key(check: Check, metric: Metric) -> str:
-    """The same in every run of one machine."""
-    return f"{check.id} {metric.name} {check.devices}"
 
 
 def bar_of(tolerance: float, least: float) -> float:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import pygal
 from markupsafe import Markup
 
-from ascendbench.results.digest import figure, printable
 from ascendbench.results.model import Check, Metric, Points, Report, name_devices
 from ascendbench.results.sizes import format_size
+from ascendbench.results.wording import figure, printable
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers. Dashes tell lines apart without colour.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")

@@ -8,8 +8,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ascendbench.results import digest
+from ascendbench.results import wording
 from ascendbench.results.model import Report, counted
+from ascendbench.results.render import summary
 
 _STYLES = {"pass": "green", "fail": "bold red", "not_run": "yellow", "none": "dim"}
 _MOST_FAILURES = 20
@@ -19,7 +20,7 @@ _COLUMNS_PER_GRID = 5
 
 
 def _text(text: str, style: str = "") -> Text:
-    return Text(digest.printable(text), style=style)
+    return Text(wording.printable(text), style=style)
 
 
 def say(console: Console, text: str = "", style: str = "") -> None:
@@ -45,7 +46,7 @@ def print_table(console: Console, columns: Sequence[str], rows: Iterable[Sequenc
 
 
 def _print_grid(console: Console, report: Report) -> None:
-    suites, rows = digest.grid(report)
+    suites, rows = summary.grid(report)
     for first in range(0, len(rows), _COLUMNS_PER_GRID):
         names = list(rows)[first : first + _COLUMNS_PER_GRID]
         table = _table("", *names)
@@ -55,14 +56,14 @@ def _print_grid(console: Console, report: Report) -> None:
         console.print("", table)
     for device in report.devices:
         if device.verdict == "fail":
-            say(console, f"At fault: {digest.describe_device(device)}", _STYLES["fail"])
+            say(console, f"At fault: {summary.describe_device(device)}", _STYLES["fail"])
         elif device.note or device.conditions:
             state = "Not fully tested" if device.note else "Worth a look"
-            say(console, f"{state}: {digest.describe_device(device)}", _STYLES["not_run"])
+            say(console, f"{state}: {summary.describe_device(device)}", _STYLES["not_run"])
 
 
 def _print_headlines(console: Console, report: Report) -> None:
-    lines = digest.headlines(report)
+    lines = summary.headlines(report)
     for first in range(0, len(report.devices) if lines else 0, _DEVICES_PER_TABLE):
         ids = [device.id for device in report.devices[first : first + _DEVICES_PER_TABLE]]
         columns = ("emulated figures" if report.emulated else "figures", "", *(f"dev {id}" for id in ids))
@@ -71,7 +72,7 @@ def _print_headlines(console: Console, report: Report) -> None:
 
 
 def _print_problems(console: Console, report: Report) -> None:
-    failures = digest.failures(report)
+    failures = summary.failures(report)
     for group in failures[:_MOST_FAILURES]:
         say(console, f"\n{group.checks[0].outcome.upper()} {group.subject}", _STYLES["fail"])
         for line in group.message.splitlines()[:_MOST_LINES]:
@@ -79,24 +80,24 @@ def _print_problems(console: Console, report: Report) -> None:
         say(console, f"  Next: {group.next_step}")
     if len(failures) > _MOST_FAILURES:
         say(console, f"\n{counted(len(failures) - _MOST_FAILURES, 'more failure')} in the report.")
-    for group in digest.not_run(report):
+    for group in summary.not_run(report):
         say(console, f"\nNOT RUN {counted(len(group.checks), 'check')}: {group.message}", "yellow")
         say(console, f"  Next: {group.next_step}")
-    for group in digest.warnings(report):
+    for group in summary.warnings(report):
         say(console, f"\nWARNING{group.where}: {group.message}", "yellow")
-    if suspects := digest.suspects(report):
+    if suspects := summary.suspects(report):
         say(console, f"\nUNCONFIRMED: {counted(len(suspects), 'figure')} looked slow.", "yellow")
         for line in suspects[:_MOST_LINES]:
             say(console, f"  {line}")
-    for position, group in enumerate(digest.skipped(report)):
+    for position, group in enumerate(summary.skipped(report)):
         say(console, ("" if position else "\n") + f"Skipped {counted(len(group.checks), 'check')}: {group.message}")
 
 
 def print_summary(console: Console, report: Report, page: Path | None) -> None:
     if report.notice:
         say(console, report.notice, "bold black on yellow")
-    say(console, digest.verdict_line(report), _STYLES[report.verdict])
-    say(console, digest.counts_line(report))
+    say(console, wording.verdict_line(report), _STYLES[report.verdict])
+    say(console, summary.counts_line(report))
     say(console, f"Target {report.target}, level {report.level}, host {report.host.name}, {report.duration:.0f} s.")
     for note in report.notes:
         say(console, note, "yellow")

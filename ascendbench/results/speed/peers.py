@@ -6,9 +6,9 @@ import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
-from ascendbench.results import noise
-from ascendbench.results.judgements import Figure, bar_of, decide
 from ascendbench.results.model import Judgement
+from ascendbench.results.speed import noise
+from ascendbench.results.speed.decision import Figure, bar_of, decide
 
 
 def peer_groups(figures: Sequence[Figure], socs: Mapping[int, str]) -> list[list[Figure]]:

@@ -3,8 +3,8 @@
 import itertools
 from xml.etree import ElementTree
 
-from ascendbench.results.digest import printable
 from ascendbench.results.model import Check, Report
+from ascendbench.results.wording import printable
 
 _TAGS = {"failed": "failure", "error": "error", "timeout": "error", "not_run": "error", "skipped": "skipped"}
 

@@ -4,11 +4,11 @@ import itertools
 import statistics
 from collections.abc import Iterator, Sequence
 
-from ascendbench.results import noise
-from ascendbench.results.history import Past, PastRun
-from ascendbench.results.judgements import Figure, bar_of, decide
 from ascendbench.results.model import Judgement, stack_changes
-from ascendbench.results.rules import matches
+from ascendbench.results.speed import noise
+from ascendbench.results.speed.decision import Figure, bar_of, decide
+from ascendbench.results.speed.rules import matches
+from ascendbench.results.store.history import Past, PastRun
 
 WINDOW, PINNED = 20, 10
 _Steps = list[list[PastRun]]

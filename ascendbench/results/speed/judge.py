@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ascendbench.results import noise
-from ascendbench.results.digest import describe_judgement
-from ascendbench.results.history import Past
-from ascendbench.results.judgements import Figure, decide
 from ascendbench.results.model import Check, Judgement, Metric, Report
-from ascendbench.results.peers import judge_peers, peer_groups
-from ascendbench.results.rules import Limit, Tolerance, matches, tolerance_of
-from ascendbench.results.trends import baseline_runs, judge_history
+from ascendbench.results.speed import noise
+from ascendbench.results.speed.decision import Figure, decide
+from ascendbench.results.speed.peers import judge_peers, peer_groups
+from ascendbench.results.speed.rules import Limit, Tolerance, matches, tolerance_of
+from ascendbench.results.speed.trends import baseline_runs, judge_history
+from ascendbench.results.store.history import Past
 from ascendbench.results.verdicts import blaming_ranks
+from ascendbench.results.wording import describe_judgement
 
 _TREND_RUNS = 30
 _PEERS_BESIDE = 2

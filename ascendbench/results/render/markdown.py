@@ -3,15 +3,16 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from ascendbench.results import digest
+from ascendbench.results import wording
 from ascendbench.results.model import Report, counted
+from ascendbench.results.render import summary
 
 _MOST_FAILURES = 50
 
 
 def _text(text: str) -> str:
     """On one line, and with nothing that Markdown, or GitHub on top of it, would act on."""
-    plain = " ".join(digest.printable(text).split())
+    plain = " ".join(wording.printable(text).split())
     return re.sub(r"[\\`*_\[\]<>|&~$#!@]|:(?=\S)|(?<=www)\.", lambda match: f"&#{ord(match[0])};", plain)
 
 
@@ -21,20 +22,20 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def render_markdown(report: Report) -> str:
-    suites, rows = digest.grid(report)
+    suites, rows = summary.grid(report)
     parts = [f"> **{_text(report.notice)}**"] if report.notice else []
-    parts += [f"## {_text(digest.verdict_line(report))}", _text(digest.counts_line(report))]
+    parts += [f"## {_text(wording.verdict_line(report))}", _text(summary.counts_line(report))]
     parts += [_text(f"Host {report.host.name}, target {report.target}, level {report.level}, {report.started}.")]
     parts += map(_text, report.notes)
     parts += [
-        f"**At fault:** {_text(digest.describe_device(each))}" for each in report.devices if each.verdict == "fail"
+        f"**At fault:** {_text(summary.describe_device(each))}" for each in report.devices if each.verdict == "fail"
     ]
     parts.append(_table(["", *suites], ([row, *(cell.text for cell in cells)] for row, cells in rows.items())))
-    for group in digest.failures(report)[:_MOST_FAILURES]:
+    for group in summary.failures(report)[:_MOST_FAILURES]:
         parts.append(f"**{_text(group.subject)}**: {_text(group.message)} **Next:** {_text(group.next_step)}")
-    for group in digest.not_run(report):
+    for group in summary.not_run(report):
         parts.append(f"**{counted(len(group.checks), 'check')} not run**: {_text(group.message)}")
-    if lines := digest.headlines(report):
+    if lines := summary.headlines(report):
         ids = [device.id for device in report.devices]
         columns = ["emulated figures" if report.emulated else "figures", "", *(f"device {id}" for id in ids)]
         parts.append(_table(columns, ([x.title, x.unit, *(x.cells.get(id, "-") for id in ids)] for x in lines)))

@@ -5,8 +5,8 @@ import io
 import json
 from collections.abc import Iterator
 
-from ascendbench.results.digest import printable
 from ascendbench.results.model import Metric, Report
+from ascendbench.results.wording import printable
 
 _COLUMNS = ("host", "started", "target", "check", "devices", "outcome", "metric", "value", "unit", "better", "verdict")
 

@@ -9,9 +9,10 @@ import msgspec
 import numpy as np
 
 from ascendbench.errors import InputError
-from ascendbench.results import digest, noise
+from ascendbench.results import wording
 from ascendbench.results.model import EMULATED_NOTICE, FAILURES, Report, counted, moment
-from ascendbench.results.rules import Tolerance, tolerance_of
+from ascendbench.results.speed import noise
+from ascendbench.results.speed.rules import Tolerance, tolerance_of
 
 _VERSIONS = ("cann", "driver", "firmware", "torch", "torch_npu", "cuda")
 _LEAST_CARDS = 4
@@ -97,7 +98,7 @@ def _failures(report: Report) -> list[Suspect]:
         if each.verdict == "fail"
     ]
     if report.verdict == "fail" and not suspects:
-        return [Suspect(host=host, device=None, reasons=[digest.verdict_line(report), *reasons(None)])]
+        return [Suspect(host=host, device=None, reasons=[wording.verdict_line(report), *reasons(None)])]
     return suspects
 
 
@@ -165,7 +166,7 @@ def _judge_group(
             reasons = []
             for place in worst[:_MOST_REASONS]:
                 column = columns[place]
-                value, norm = (digest.figure(float(_value(column, x[place]))) for x in (table[row], norms))
+                value, norm = (wording.figure(float(_value(column, x[place]))) for x in (table[row], norms))
                 reasons.append(f"{column.check}: {column.metric} is {value} {column.unit}, against {norm}.")
             reasons += [f"And {len(worst) - _MOST_REASONS} more."] if worst[_MOST_REASONS:] else []
             worse = round(math.expm1(min(50, float(np.median(gaps[row, worst])))), 4)

@@ -6,9 +6,9 @@ import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from ascendbench.results import noise
-from ascendbench.results.digest import printable
 from ascendbench.results.model import EMULATED_NOTICE, Metric, Report, counted
+from ascendbench.results.speed import noise
+from ascendbench.results.wording import printable
 
 
 def derive_limits(reports: Sequence[Report], margin: float) -> str:

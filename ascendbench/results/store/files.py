@@ -2,14 +2,15 @@
 
 import json
 import os
+import uuid
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from ascendbench.errors import InputError
-from ascendbench.results.journal import JOURNAL, replay
 from ascendbench.results.model import FORMAT, Report
+from ascendbench.results.store.journal import JOURNAL, replay
 
 REPORT = "report.json"
 DECISIONS = "decisions"
@@ -91,3 +92,20 @@ def read_text(path: Path, noun: str) -> str:
         return data.decode(json.detect_encoding(data))
     except UnicodeError:
         return data.decode("gb18030", errors="replace")
+
+
+def render_json(document: msgspec.Struct) -> str:
+    return msgspec.json.format(msgspec.json.encode(document), indent=1).decode() + "\n"
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Or not at all."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    try:
+        with partial.open("w", encoding="utf-8", newline="") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -11,10 +11,16 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from ascendbench.errors import InputError
-from ascendbench.results.exports import EXPORTS, render_json, write_export, write_whole
-from ascendbench.results.files import DECISIONS, decode_versioned, load_report, report_files
-from ascendbench.results.judgements import figure_key
-from ascendbench.results.model import FORMAT, Report, moment
+from ascendbench.results.model import FORMAT, Report, figure_key, moment
+from ascendbench.results.store.files import (
+    DECISIONS,
+    REPORT,
+    decode_versioned,
+    load_report,
+    render_json,
+    report_files,
+    write_whole,
+)
 
 _FAULTS = re.compile(r" (\S+@\d+|fail:\S+|seed)=\S+")
 
@@ -105,7 +111,7 @@ class History:
     def add(self, report: Report) -> None:
         with self._writing():
             (folder := self.folder / _new_name()).mkdir(parents=True)
-            write_export(report, EXPORTS["json"], folder)
+            write_whole(folder / REPORT, render_json(report))
 
     def decide(self, kind: Literal["accept", "pin"], runs: list[PastRun], reason: str, check: str = "*") -> None:
         now = datetime.now().astimezone().isoformat(timespec="seconds")

@@ -9,11 +9,11 @@ from typing import Literal
 import msgspec
 
 from ascendbench.errors import InputError
-from ascendbench.results import noise
-from ascendbench.results.digest import figure, how_much, percent
-from ascendbench.results.judgements import bar_of
 from ascendbench.results.model import EMULATED_NOTICE, Check, Metric, Report, Verdict, stack_changes
-from ascendbench.results.rules import Tolerance, tolerance_of
+from ascendbench.results.speed import noise
+from ascendbench.results.speed.decision import bar_of
+from ascendbench.results.speed.rules import Tolerance, tolerance_of
+from ascendbench.results.wording import figure, how_much, percent
 
 _MEMORY_SHARE = 0.01  # of the device's whole
 _Where = tuple[str, tuple[int, ...]]

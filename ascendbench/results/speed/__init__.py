@@ -1,0 +1,1 @@
+"""The judges of speed: limits, peers, history, comparisons and fleets."""

@@ -1,0 +1,1 @@
+"""Reports on disk: files, journals and history folders."""
