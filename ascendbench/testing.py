@@ -1,7 +1,8 @@
 """Everything that a check may import. docs/checks.md is the guide."""
 
 from ascendbench.backends.device import Device
-from ascendbench.harness.inputs import (
+from ascendbench.harness.checks.assertions import assert_close, assert_product, assert_same_bytes
+from ascendbench.harness.checks.inputs import (
     by_level,
     configured,
     extra_time,
@@ -15,11 +16,10 @@ from ascendbench.harness.inputs import (
     run_seed,
     sizes,
 )
-from ascendbench.harness.measure import Measure, Measurement
-from ascendbench.harness.notes import Notes
+from ascendbench.harness.checks.measure import Measure, Measurement
+from ascendbench.harness.checks.notes import Notes
+from ascendbench.harness.checks.spawn import Spawn
 from ascendbench.harness.ranks.rank import Rank
-from ascendbench.harness.spawn import Spawn
-from ascendbench.harness.verify import assert_close, assert_product, assert_same_bytes
 
 __all__ = [
     "Device",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ascendbench.errors import InputError
-from ascendbench.harness.options import EMULATOR_OPTIONS
+from ascendbench.harness.config.options import EMULATOR_OPTIONS
 
 if TYPE_CHECKING:
     from ascendbench.emulator.machine import Machine
@@ -40,7 +40,7 @@ def run_emulated(machine: "Machine", command: list[str], variables: dict[str, st
 
 
 def execute(options: argparse.Namespace, command: list[str]) -> int:
-    from ascendbench.harness.settings import resolve_settings
+    from ascendbench.harness.config.settings import resolve_settings
     from ascendbench.results.model import EMULATED_NOTICE
 
     machine = resolve_settings(vars(options)).machine()

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from ascendbench.harness.options import EMULATOR_OPTIONS
+from ascendbench.harness.config.options import EMULATOR_OPTIONS
 
 
 def add_target_options(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +21,8 @@ def rerun_if_emulated(options: argparse.Namespace) -> int | None:
 
     from ascendbench.cli.emulate import run_emulated
     from ascendbench.emulator.machine import VARIABLE
-    from ascendbench.harness.settings import resolve_settings
-    from ascendbench.harness.targets import ascend_signs
+    from ascendbench.harness.config.settings import resolve_settings
+    from ascendbench.harness.machine.targets import ascend_signs
 
     settings = resolve_settings(
         {"target": options.target, **{each.field: getattr(options, each.field) for each in EMULATOR_OPTIONS}}

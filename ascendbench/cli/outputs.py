@@ -19,7 +19,7 @@ def add_output_options(parser: argparse.ArgumentParser, name: str) -> None:
 
 
 def tolerances(options: argparse.Namespace) -> list["Tolerance"]:
-    from ascendbench.harness.settings import read_config
+    from ascendbench.harness.config.settings import read_config
 
     return list(read_config(options.config)["tables"].tolerance) if options.config else []
 

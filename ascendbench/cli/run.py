@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from ascendbench.errors import InputError
-from ascendbench.harness.options import OPTIONS
-from ascendbench.harness.suites import SUITES_FOLDER, suite_names
+from ascendbench.harness.config.options import OPTIONS
+from ascendbench.harness.config.suites import SUITES_FOLDER, suite_names
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,14 +30,14 @@ def _locate(word: str) -> str:
 def execute(options: argparse.Namespace, pytest_args: list[str]) -> int:
     import pytest
 
+    from ascendbench.harness.config.settings import resolve_settings
     from ascendbench.harness.ranks.torchrun import torchrun_node
-    from ascendbench.harness.settings import resolve_settings
 
     settings = resolve_settings(vars(options))
     paths = list(dict.fromkeys(map(_locate, options.what))) or [str(SUITES_FOLDER)]
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # another pytest plugin may import torch before ours is asked
     if (node := torchrun_node()) and (node.is_spare or node.number):
-        from ascendbench.harness.ranks.guest import lend_ranks
+        from ascendbench.harness.run.secondary_host import lend_ranks
 
         return 0 if node.is_spare else lend_ranks(node, settings, paths)
     arguments = ["-p", "ascendbench.harness.plugin", "-o", "ascendbench=true"]

@@ -64,7 +64,7 @@ def _print_row(name: str, device: object, is_good: bool, report: "Report", secon
 
 
 def execute(options: argparse.Namespace, _: list[str]) -> int:
-    from ascendbench.harness.suites import suite_names
+    from ascendbench.harness.config.suites import suite_names
     from ascendbench.results.model import EMULATED_NOTICE
 
     if unknown := set(options.kinds) - set(CAUGHT_BY):

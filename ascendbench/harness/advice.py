@@ -1,5 +1,7 @@
 """What to do next after each kind of failure."""
 
+import pytest
+
 SUSPECT_CARD = (
     "Read `npu-smi info` and the logs under ~/ascend/log. If it happens again on this device and not on others, "
     "take the device out of service and reset or replace it."
@@ -27,3 +29,17 @@ MEND_FIRST = "Mend the failure above, then run again."
 
 def after_incident(devices: list[int]) -> str:
     return SUSPECT_CARDS if len(devices) > 1 else SUSPECT_CARD if devices else SUSPECT_TEST
+
+
+MAX_MESSAGE = 2000
+
+
+def clip(text: str, limit: int) -> str:
+    half = limit // 2
+    return text if len(text) <= limit else f"{text[:half]}\n[{len(text) - limit} characters left out]\n{text[-half:]}"
+
+
+def explain(error: BaseException) -> str:
+    text = "\n".join([str(error).strip(), *getattr(error, "__notes__", [])]).strip()
+    plain = isinstance(error, AssertionError | pytest.fail.Exception) and text
+    return clip(text if plain else f"{type(error).__name__}: {text}".removesuffix(": "), MAX_MESSAGE)

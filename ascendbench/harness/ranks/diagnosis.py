@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ascendbench.harness import advice
-from ascendbench.harness.ranks.board import Event
+from ascendbench.harness.ranks.store import Event
 from ascendbench.results.model import Member, Outcome
 from ascendbench.results.verdicts import sole_common_device
 

@@ -11,18 +11,18 @@ from types import ModuleType
 
 import msgspec
 
-from ascendbench.harness.context import CURRENT
-from ascendbench.harness.numa import bind_near
-from ascendbench.harness.ranks.board import Board, Event, Order
-from ascendbench.harness.ranks.host import Seat
+from ascendbench.backends.registry import make_devices
+from ascendbench.harness.checks.context import CURRENT
+from ascendbench.harness.machine.numa import bind_near
+from ascendbench.harness.ranks.launcher import Seat
+from ascendbench.harness.ranks.store import Board, Event, Order
 from ascendbench.harness.ranks.topology import Place, place_of
-from ascendbench.harness.worker import make_devices
 
 PROBES = "ascendbench.harness.ranks.probes"
 
 
 def _load(seat: Seat, name: str, loaded: dict[str, ModuleType]) -> ModuleType:
-    from ascendbench.harness.spawn import load_test_module
+    from ascendbench.harness.checks.spawn import load_test_module
 
     if name not in loaded:
         file = Path(__file__).with_name("probes.py") if name == PROBES else seat.equipment.files.get(name)
@@ -35,7 +35,7 @@ def _load(seat: Seat, name: str, loaded: dict[str, ModuleType]) -> ModuleType:
 def _ending(rank: int, error: BaseException) -> Event:
     import pytest
 
-    from ascendbench.harness.outcomes import explain
+    from ascendbench.harness.advice import explain
 
     if isinstance(error, pytest.skip.Exception):
         return Event(rank, "skipped", str(error))

@@ -12,14 +12,14 @@ import torch.distributed as dist
 from msgspec.structs import replace
 
 from ascendbench.backends.device import Device, Work
-from ascendbench.harness.context import CURRENT
-from ascendbench.harness.measure import Measure, Measurement, measurement_of, summarise
-from ascendbench.harness.notes import Notes
-from ascendbench.harness.ranks.board import Board, Event
+from ascendbench.harness.checks.context import CURRENT
+from ascendbench.harness.checks.measure import Measure, Measurement, measurement_of, summarise
+from ascendbench.harness.checks.notes import Notes
+from ascendbench.harness.checks.timing import Timing
+from ascendbench.harness.config.settings import LEVEL_LIMITS
 from ascendbench.harness.ranks.pairing import rounds_of_pairs
+from ascendbench.harness.ranks.store import Board, Event
 from ascendbench.harness.ranks.topology import Place, why_no_group
-from ascendbench.harness.settings import LEVEL_LIMITS
-from ascendbench.harness.timing import Timing
 from ascendbench.results.model import Member
 
 _SAMPLE_SECONDS = 0.025

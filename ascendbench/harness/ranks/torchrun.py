@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from ascendbench.errors import StackError
-from ascendbench.harness.ranks.board import Board, Cluster
+from ascendbench.harness.ranks.store import Board, Cluster
 from ascendbench.results.model import Member
 from ascendbench.runtime.inventory import Card
 

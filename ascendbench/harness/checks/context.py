@@ -1,0 +1,29 @@
+"""What test modules need to know about the run, even while they are being imported."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ascendbench.harness.config.tables import Tables
+
+
+@dataclass
+class Context:
+    level: str = "quick"
+    seed: int = 1
+    duration: float | None = None
+    tables: Tables = field(default_factory=Tables)
+    postpone: Callable[[float], None] = lambda seconds: None
+    """Moves the running check's deadline."""
+    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+
+    def seed_for(self, check_id: str) -> int:
+        """Each check gets its own data, the same in every run, so that memory left by another cannot satisfy it."""
+        seed = zlib.crc32(check_id.encode(errors="replace"), self.seed - 1 & 0xFFFFFFFF)
+        self.random = np.random.default_rng(seed)
+        return seed
+
+
+CURRENT = Context()

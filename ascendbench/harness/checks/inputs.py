@@ -1,0 +1,121 @@
+"""Sizes and data for checks."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import hypothesis
+import numpy as np
+import psutil
+import pytest
+import torch
+
+from ascendbench.backends.device import Device
+from ascendbench.harness.checks.context import CURRENT
+from ascendbench.harness.config.tables import Tables
+from ascendbench.results.sizes import format_size, parse_size
+
+_Value = TypeVar("_Value")
+_USABLE_SHARE = 0.8  # allocators round up, and operators take workspace
+
+
+class Size(int):
+    """A number of bytes that prints as `64MiB`."""
+
+    def __str__(self) -> str:
+        return format_size(self)
+
+
+def by_level(quick: _Value, standard: _Value | None = None, full: _Value | None = None) -> _Value:
+    """The value for the run's level. A level that is left out has the value of the one below."""
+    standard = quick if standard is None else standard
+    return {"quick": quick, "standard": standard, "full": standard if full is None else full}[CURRENT.level]
+
+
+def configured() -> Tables:
+    """The config's tables, each a list under its name."""
+    return CURRENT.tables
+
+
+def run_seed() -> int:
+    return CURRENT.seed
+
+
+def run_duration(default: float) -> float:
+    """Seconds of `--duration`."""
+    return CURRENT.duration or default
+
+
+def property_settings(examples: int, **others: Any) -> hypothesis.settings:
+    """For Hypothesis in a check: with no deadline, leaving no files, and following `--hypothesis-seed`."""
+    return hypothesis.settings(
+        max_examples=examples,
+        derandomize=False,
+        database=None,
+        deadline=None,
+        report_multiple_bugs=False,
+        suppress_health_check=[hypothesis.HealthCheck.too_slow],
+        **others,
+    )
+
+
+@contextlib.contextmanager
+def extra_time(seconds: float) -> Iterator[None]:
+    """What happens inside, such as compiling a model, may take that long without counting against the deadline."""
+    began = time.monotonic()
+    CURRENT.postpone(seconds)
+    try:
+        yield
+    finally:
+        CURRENT.postpone(min(0.0, time.monotonic() - began - seconds))
+
+
+def _expand(item: str, step: int) -> Iterator[int]:
+    first, dots, last = item.partition("..")
+    size, end = parse_size(first), parse_size(last if dots else first)
+    if end < size:
+        raise ValueError(f"the range {item!r} runs backwards")
+    while size < end:
+        yield size
+        size *= step
+    yield end
+
+
+def sizes(quick: str, standard: str | None = None, full: str | None = None) -> list[Any]:
+    """Parameters in bytes, from lists such as `4KiB,1MiB..1GiB`. A range grows 4 times a step, and 2 at `full`."""
+    items = by_level(quick, standard, full).split(",")
+    counts = sorted({count for item in items for count in _expand(item, by_level(4, full=2))})
+    return [pytest.param(Size(count), id=format_size(count)) for count in counts]
+
+
+def random_bytes(count: int) -> torch.Tensor:
+    """A host tensor of uint8, seeded by the check's id."""
+    words = CURRENT.random.bit_generator.random_raw((count + 7) // 8)
+    return torch.from_numpy(words.view(np.uint8)[:count])
+
+
+def random_tensor(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+    """A host tensor: standard normal for floats, and uniform over the whole range for integers."""
+    if dtype.is_floating_point:
+        return torch.from_numpy(CURRENT.random.standard_normal(shape, dtype=np.float32)).to(dtype)
+    data = random_bytes(int(np.prod(shape)) * dtype.itemsize)
+    return (data & 1 if dtype == torch.bool else data).view(dtype).reshape(shape)
+
+
+def require(device: Device, *features: str) -> None:
+    """Skips the check unless the device has the features; see `Device.supports`."""
+    for feature in features:
+        if reason := device._why_not(feature):
+            pytest.skip(reason)
+
+
+def fits(device: Device, nbytes: int, host: int = 0) -> bool:
+    """Whether that much device memory, and that much host memory, is free."""
+    on_host = host + (nbytes if device == "cpu" else 0)
+    return nbytes <= _USABLE_SHARE * device.memory()[0] and on_host <= _USABLE_SHARE * psutil.virtual_memory().available
+
+
+def require_memory(device: Device, nbytes: int, host: int = 0) -> None:
+    if not fits(device, nbytes, host):
+        pytest.skip(f"it needs {nbytes >> 20} MiB on the device and {host >> 20} MiB on the host, and less is free")

@@ -1,0 +1,1 @@
+"""What a run is asked to do: options, settings, config tables and the registry of suites."""

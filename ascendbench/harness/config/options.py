@@ -1,0 +1,127 @@
+"""The one definition of each option: `--NAME` for `ascendbench run`, `--ascend-NAME` for pytest, `NAME` in the config.
+
+The idle plugin imports this module, so it uses the standard library alone.
+"""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+TARGETS = ("auto", "npu", "emulator", "cuda", "cpu")
+LEVELS = ("quick", "standard", "full")
+DEFAULT_LOCK_DIR = "/tmp/ascendbench-locks"  # not $TMPDIR: all users of a machine must meet in one place
+
+
+def _one_of(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.strip().lower() not in choices:
+            raise ValueError(f"choose from {', '.join(choices)}")
+        return text.strip().lower()
+
+    return parse
+
+
+def _count(text: str) -> int:
+    if not text.strip().isdecimal() or not int(text):
+        raise ValueError("give a whole number of at least 1")
+    return int(text)
+
+
+def _seconds(text: str, allow_zero: bool = False) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not (0 < value < math.inf or (allow_zero and value == 0)):
+        raise ValueError("give a number of seconds" + ("" if allow_zero else " above 0"))
+    return value
+
+
+def _duration(text: str) -> float:
+    match = re.fullmatch(
+        r"(?:Nh)?(?:Nm(?:in)?)?(?:Ns?)?".replace("N", r"(\d+(?:\.\d+)?)"), "".join(text.lower().split())
+    )
+    seconds = (
+        sum(float(part or 0) * unit for part, unit in zip(match.groups(), (3600, 60, 1), strict=True)) if match else 0
+    )
+    if not 0 < seconds <= 30 * 86400:
+        raise ValueError("give a time such as 90s, 30m or 1h30m, of at most 720h")
+    return seconds
+
+
+def _ids(text: str) -> list[int]:
+    items = [item.strip() for item in text.split(",")]
+    if not all(item.isdecimal() for item in items):
+        raise ValueError("give device ids separated by commas, such as 0,1")
+    return sorted(set(map(int, items)))
+
+
+def _path(text: str) -> str:
+    if not text.strip() or "\0" in text:
+        raise ValueError("give a path")
+    return text
+
+
+class Option(NamedTuple):
+    name: str
+    metavar: str | None
+    """None for a flag."""
+    help: str
+    parse: Callable[[str], Any] = str.strip
+    repeats: bool = False
+
+    @property
+    def field(self) -> str:
+        return self.name.replace("-", "_")
+
+    @property
+    def is_path(self) -> bool:
+        return self.parse is _path
+
+    def argparse_keywords(self, prefix: str = "") -> dict[str, Any]:
+        """Values stay text, and None when absent, until `resolve_settings` has also seen the config."""
+        keywords = {"dest": prefix + self.field, "default": None, "help": self.help}
+        if self.metavar is None:
+            return {**keywords, "action": "store_true"}
+        return {**keywords, "metavar": self.metavar, "action": "append" if self.repeats else "store"}
+
+
+EMULATOR_OPTIONS = (
+    Option("emulator-devices", "N", "how many devices the emulator has (default: 2)", _count),
+    Option("emulator-soc", "NAME", "the SoC that the emulator reports (default: Ascend910B3)"),
+    Option("emulator-cann", "VERSION", "the CANN version that the emulator reports (default: 8.5.0)"),
+    Option("emulator-clock", "CLOCK", "real, modelled, or rates such as h2d=20,launch=5 (default: real)"),
+    Option(
+        "emulator-fail", "FUNCTION[=N]", "fail each process's N-th call of a function; may be repeated", repeats=True
+    ),
+    Option("emulator-dcmi", "KIND", "v1, v2, container (some readings denied) or none (default: v1)", str.lower),
+    Option("emulator-seed", "N", "where the faults strike (default: 1)", _count),
+    Option("fault", "KIND@DEVICE[=AMOUNT]", "plant a fault in the emulator; may be repeated", repeats=True),
+)
+OPTIONS = (
+    Option("target", "|".join(TARGETS), "what to run on; a named target never falls back", _one_of(*TARGETS)),
+    Option("level", "|".join(LEVELS), "how deep to go (default: quick)", _one_of(*LEVELS)),
+    Option("duration", "TIME", "of the burn suite, such as 90s, 30m or 2h (default: 10m)", _duration),
+    Option("seed", "N", "other random data for every check (default: 1)", _count),
+    Option("devices", "IDS", "logic ids to test, such as 0,1 (default: all that are visible)", _ids),
+    Option("expect-devices", "N", "fail unless exactly this many devices are visible", _count),
+    Option("deadline", "SECONDS", "the time that one check may take (default: by level)", _seconds),
+    Option("config", "FILE", "a TOML file of these options; the command line wins", _path),
+    Option("model", "FILE", "an .onnx or .om model for the inference suite; may be repeated", _path, repeats=True),
+    Option("history", "DIR", "judge against the earlier runs there, and then add this one", _path),
+    Option("out", "DIR", "where the reports go (default: a new folder under reports/)", _path),
+    Option("lock-dir", "DIR", f"where leases on devices are kept (default: {DEFAULT_LOCK_DIR})", _path),
+    Option(
+        "lock-wait",
+        "SECONDS",
+        "how long to wait for devices that another run holds (default: 600)",
+        lambda text: _seconds(text, allow_zero=True),
+    ),
+    Option("allow-busy", None, "test a device even if another process is using it"),
+    Option("require-judged", None, "fail if any metric is unjudged or inconclusive"),
+    *EMULATOR_OPTIONS,
+)
+
+PREFIX = "ascend_"
+WORKER = "ascendbench-worker"

@@ -1,0 +1,110 @@
+"""A host's part in a job: starting its ranks, telling of their deaths, and ending them."""
+
+import os
+import signal
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from ascendbench.harness.config.tables import Tables
+from ascendbench.harness.ranks.store import Board, Cluster, Event
+from ascendbench.processes.child import Child, read_log
+from ascendbench.runtime.inventory import Card
+
+_EXIT_SECONDS = 20.0
+_DUMP_SECONDS = 0.3
+
+
+class Equipment(msgspec.Struct):
+    """What a host's ranks work with. None of it comes from the store."""
+
+    backend: str
+    cards: list[Card]
+    files: dict[str, str]
+    """The only ones that an order can name, by their module's name in a check's id."""
+    tables: Tables
+
+
+class Seat(msgspec.Struct):
+    cluster: Cluster
+    job: int
+    rank: int
+    equipment: Equipment
+
+
+class Host:
+    """The counter `job` is odd while a job should be running."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        node: int,
+        equipment: Equipment,
+        environment: Mapping[str, str],
+        folder: Path,
+        leases: Sequence[int],
+    ) -> None:
+        self._cluster, self._equipment, self._environment, self._folder = cluster, equipment, environment, folder
+        self._board = Board.of(cluster)
+        self._ranks = [member.rank for member in cluster.members if member.node == node]
+        self._job = 0
+        self._children: dict[int, Child] = {}
+        self._mourned: set[int] = set()
+        self._leases = leases
+
+    def _log(self, rank: int) -> Path:
+        return self._folder / f"rank-{self._job}-{rank}.log"
+
+    def tend(self) -> None:
+        if (wanted := self._board.count("job")) != self._job:
+            if self._children:
+                self._end(self._board.within(self._job))
+            self._job, self._mourned = wanted, set()
+            if wanted % 2:
+                self._start()
+        for rank, child in self._children.items():
+            if child.status is not None and rank not in self._mourned:
+                self._mourned.add(rank)
+                self._board.within(self._job).announce(Event(rank, "died", f"its process {child.ending}"))
+
+    def _start(self) -> None:
+        ports = {
+            "HCCL_IF_BASE_PORT": str(self._board.within(self._job).read("port", int)),  # for SoCs that take no range
+            **({} if "HCCL_IF_BASE_PORT" in self._environment else {"HCCL_HOST_SOCKET_PORT_RANGE": "auto"}),
+            "HCCL_NPU_SOCKET_PORT_RANGE": "auto",
+            **({"GLOO_SOCKET_IFNAME": "lo"} if self._cluster.hosts == 1 else {}),
+        }
+        threads = max(1, len(os.sched_getaffinity(0)) // len(self._ranks))
+        for place, rank in enumerate(self._ranks):
+            numbers = {
+                "RANK": rank,
+                "WORLD_SIZE": len(self._cluster.members),
+                "LOCAL_RANK": place,
+                "LOCAL_WORLD_SIZE": len(self._ranks),
+                "OMP_NUM_THREADS": threads,
+            }
+            environment = {**ports, **self._environment, **{name: str(value) for name, value in numbers.items()}}
+            seat = self._log(rank).with_suffix(".json")
+            seat.write_bytes(msgspec.json.encode(Seat(self._cluster, self._job, rank, self._equipment)))
+            module = "ascendbench.harness.ranks.process"
+            self._children[rank] = Child(module, [str(seat)], environment, self._log(rank), self._leases)
+
+    def _end(self, job: Board) -> None:
+        if job.has("broken"):
+            for child in self._children.values():
+                child.signal(signal.SIGUSR1)
+            time.sleep(_DUMP_SECONDS)
+            for rank in self._children:
+                job.announce(Event(rank, "log", read_log(self._log(rank))))
+        else:
+            limit = time.monotonic() + _EXIT_SECONDS
+            for child in self._children.values():
+                child.wait(max(0, limit - time.monotonic()))
+        self.close()
+        job.count("ended", 1)
+
+    def close(self) -> None:
+        while self._children:
+            self._children.popitem()[1].close()

@@ -1,0 +1,1 @@
+"""One run, from the discovery of the cards to the reports."""

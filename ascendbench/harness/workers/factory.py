@@ -1,0 +1,75 @@
+"""What a run's workers have in common: their environment, their leases, and the server that they are forked from."""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ascendbench.cann.install import find_install, is_before_8_2
+from ascendbench.emulator.layout import SAMPLE_CONFIG
+from ascendbench.harness.config.settings import read_config
+from ascendbench.harness.machine.targets import Target, restrict
+from ascendbench.harness.workers.dispatch import START_SECONDS, Dispatcher
+from ascendbench.harness.workers.protocol import Assignment, Collected, Planned
+from ascendbench.harness.workers.queues import Worker
+from ascendbench.harness.workers.recorder import Ledger
+from ascendbench.processes.fork_server import fork_server
+from ascendbench.processes.forks import SERVER
+from ascendbench.runtime.inventory import Card, Inventory
+
+_PRELOADED = ("torch", "pytest", "hypothesis")
+_PRELOADED_FOR_NPU = ("torch_npu", "torch._dynamo")  # the emulator's first operator would import the second
+
+Dispatch = Callable[[Ledger, Callable[[], bool], Callable[[Collected], list[Planned]], Collection[int]], bool]
+"""With the arguments of a `Dispatcher` that differ from one to the next. False if it was stopped."""
+
+
+@contextlib.contextmanager
+def workshop(
+    assignment: Assignment,
+    target: Target,
+    inventory: Inventory,
+    environment: Mapping[str, str],
+    leases: Mapping[int, list[int]],
+    scratch: Path,
+) -> Iterator[Dispatch]:
+    """`assignment` is that of a worker with all the cards."""
+    cards, settings, numbers = assignment.cards, assignment.settings, itertools.count()
+    variables = {name: value for name, value in environment.items() if name != SERVER}  # that of a run around this one
+    # Workers run side by side, and each would otherwise start a thread for every core.
+    variables.setdefault("OMP_NUM_THREADS", str(max(1, len(os.sched_getaffinity(0)) // max(1, len(cards)))))
+    if assignment.backend == "npu" and is_before_8_2(inventory.versions.get("cann")):
+        assignment, variables["TORCH_DEVICE_BACKEND_AUTOLOAD"] = replace(assignment, backend="acl"), "0"
+    if inventory.emulated:  # its time goes on the host's page faults, so workers keep the memory that they free
+        variables = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30), **variables}
+    if inventory.emulated and not settings.tables.kernel:
+        sample = read_config(find_install(variables).home / SAMPLE_CONFIG)["tables"]
+        assignment = replace(
+            assignment, settings=replace(settings, tables=replace(settings.tables, kernel=sample.kernel))
+        )
+
+    def spawn(visible: Sequence[Card]) -> Worker:
+        own = replace(assignment, cards=list(visible), log=str(scratch / f"worker-{next(numbers)}.log"))
+        return Worker(own, restrict(variables, target, visible), [each for card in visible for each in leases[card.id]])
+
+    def dispatch(
+        ledger: Ledger,
+        should_stop: Callable[[], bool],
+        choose: Callable[[Collected], list[Planned]],
+        alone: Collection[int],
+    ) -> bool:
+        on_host_cores = inventory.emulated and not inventory.modelled_clock
+        return Dispatcher(
+            ledger, cards, spawn, settings.check_deadline, on_host_cores, should_stop, choose, alone
+        ).run()
+
+    with contextlib.ExitStack() as stack:
+        if inventory.emulated or assignment.backend == "cpu":  # a vendor's driver may not survive a fork
+            modules = [*_PRELOADED, *(_PRELOADED_FOR_NPU if assignment.backend == "npu" else ())]
+            variables.update(
+                stack.enter_context(fork_server(modules, variables, scratch / "server.log", START_SECONDS))
+            )
+        yield dispatch

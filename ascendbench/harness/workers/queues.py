@@ -1,0 +1,101 @@
+"""The controller's end of a worker: a queue of checks, and the process that is running them."""
+
+import contextlib
+import enum
+import math
+import signal
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+from multiprocessing import Pipe
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from ascendbench.harness.workers import protocol
+from ascendbench.harness.workers.protocol import Assignment, FromWorker, Planned, ToWorker
+from ascendbench.processes.child import Child, read_log
+from ascendbench.runtime.inventory import Card
+
+
+class State(enum.Enum):
+    ABSENT = enum.auto()
+    STARTING = enum.auto()
+    PROBING = enum.auto()
+    IDLE = enum.auto()
+    RUNNING = enum.auto()
+    STOPPING = enum.auto()
+
+
+class Worker:
+    def __init__(self, assignment: Assignment, environment: Mapping[str, str], leases: Sequence[int]) -> None:
+        self.connection: Connection
+        self.connection, theirs = Pipe()
+        self._log = Path(assignment.log)
+        with theirs:
+            self._child = Child(
+                "ascendbench.harness.plugin.worker_main", [], environment, self._log, [theirs.fileno(), *leases]
+            )
+        self._log_start = 0
+        self.send(assignment)
+
+    def send(self, order: ToWorker) -> None:
+        self._log_start = self._log.stat().st_size
+        with contextlib.suppress(OSError):  # its death is noticed at the next `receive`
+            protocol.send(self.connection, order)
+
+    def receive(self) -> FromWorker | None:
+        """Without blocking. Raises EOFError, saying how, once the process has ended."""
+        alive = self._child.status is None
+        try:
+            if self.connection.poll():
+                return protocol.receive_news(self.connection)
+            if alive:
+                return None
+        except (EOFError, OSError):
+            self._child.wait(5)
+        raise EOFError(self._child.ending)
+
+    def output(self) -> str:
+        """Since the last order."""
+        return read_log(self._log, self._log_start)
+
+    def dump_stacks(self) -> None:
+        self._child.signal(signal.SIGUSR1)
+        self._child.wait(0.3)
+
+    def close(self) -> None:
+        self._child.close()
+        self.connection.close()
+
+
+class Lane:
+    """Its checks all use the same devices, or some of them, and run one after another."""
+
+    def __init__(self, cards: Sequence[Card]) -> None:
+        self.cards = list(cards)
+        self.queue: deque[Planned] = deque()
+        self.finished = 0
+        self.worker: Worker | None = None
+        self.state = State.ABSENT
+        self.probing: int | None = None
+        self.needs_worker = True
+        """Even with nothing queued: to collect the tests, or to probe the devices after an incident."""
+        self._since = time.monotonic()
+        self.allowed = math.inf
+
+    def enter(self, state: State, allowed: float = math.inf) -> None:
+        self.state, self._since, self.allowed = state, time.monotonic(), allowed
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._since
+
+    @property
+    def done(self) -> bool:
+        return self.state is State.ABSENT and not self.queue and not self.needs_worker
+
+    def close(self) -> None:
+        if self.worker:
+            self.worker.close()
+        self.worker, self.probing = None, None
+        self.enter(State.ABSENT)
