@@ -9,7 +9,7 @@ import msgspec
 from product import ROOT
 
 from ascendbench import cli
-from ascendbench.harness.settings import Settings, read_config
+from ascendbench.harness.config.settings import Settings, read_config
 from ascendbench.results import load_report
 from ascendbench.results.render.exports import EXPORTS
 from ascendbench.results.store.history import History

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from product import ASCENDBENCH, ROOT, command, write
 
-from ascendbench.harness.options import OPTIONS
+from ascendbench.harness.config.options import OPTIONS
 
 SAMPLE = ROOT / "reports/sample"
 

@@ -7,8 +7,8 @@ import sys
 import pytest
 from product import Run, emulated, wait_until, write
 
-from ascendbench.harness.ranks.board import Event
 from ascendbench.harness.ranks.diagnosis import diagnose, narrow_down
+from ascendbench.harness.ranks.store import Event
 from ascendbench.harness.ranks.topology import Place, why_no_group
 from ascendbench.results.model import Member
 

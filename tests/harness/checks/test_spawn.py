@@ -3,7 +3,7 @@ import os
 import psutil
 import pytest
 
-from ascendbench.harness.spawn import Spawn
+from ascendbench.harness.checks.spawn import Spawn
 
 
 def add_up(total):

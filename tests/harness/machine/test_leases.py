@@ -5,7 +5,7 @@ import pytest
 from product import ASCENDBENCH, Run, wait_until, write
 
 from ascendbench.errors import InputError
-from ascendbench.harness.leases import Leases, lease_keys
+from ascendbench.harness.machine.leases import Leases, lease_keys
 from ascendbench.runtime.inventory import Card
 
 

@@ -1,8 +1,8 @@
 import pytest
 from product import ASCENDBENCH, FILES, Run, command, write
 
-from ascendbench.harness.settings import Settings
-from ascendbench.harness.targets import Target, choose_target, restrict
+from ascendbench.harness.config.settings import Settings
+from ascendbench.harness.machine.targets import Target, choose_target, restrict
 from ascendbench.runtime.inventory import Card
 
 PCI = "sys/bus/pci/devices/0000:c1:00.0"

@@ -3,7 +3,7 @@ import json
 import pytest
 from product import CHECKS, Run
 
-from ascendbench.harness.timing import is_steady
+from ascendbench.harness.checks.timing import is_steady
 
 
 @pytest.fixture(scope="module")

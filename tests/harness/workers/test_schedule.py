@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from product import Run, write
 
-from ascendbench.harness.numa import local_cpus, parse_cpu_list
-from ascendbench.harness.schedule import Head, Incidents, startable
+from ascendbench.harness.machine.numa import local_cpus, parse_cpu_list
+from ascendbench.harness.workers.schedule import Head, Incidents, startable
 
 
 @given(st.lists(st.lists(st.booleans(), max_size=6), min_size=1, max_size=4), st.randoms())

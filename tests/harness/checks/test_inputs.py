@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ascendbench.harness.context import CURRENT
+from ascendbench.harness.checks.context import CURRENT
 from ascendbench.results.sizes import format_size, parse_size
 from ascendbench.testing import Device, by_level, random_bytes, random_tensor, require, require_memory, sizes
 

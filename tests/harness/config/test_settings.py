@@ -1,8 +1,8 @@
 import pytest
 
 from ascendbench.errors import InputError
-from ascendbench.harness.options import OPTIONS
-from ascendbench.harness.settings import Settings, resolve_settings
+from ascendbench.harness.config.options import OPTIONS
+from ascendbench.harness.config.settings import Settings, resolve_settings
 
 CONFIG = 'level = "standard"  # 夜间\ndevices = [1, 0]\nfault = "crash@1"\nallow-busy = true\nout = "报告"\n'
 KERNEL = """[[kernel]]
