@@ -14,6 +14,26 @@ EMULATED_NOTICE = "EMULATED RUN: no Ascend device was used. The figures say noth
 Outcome = Literal["passed", "failed", "error", "timeout", "skipped", "not_run"]
 FAILURES: tuple[Outcome, ...] = ("failed", "error", "timeout")
 Verdict = Literal["pass", "fail", "inconclusive"]
+Cause = Literal["card", "link", "host", "stack", "check", "unknown"]
+"""What a failure is put down to. Only `card` fails a device."""
+Symptom = Literal[
+    "wrong",  # an assertion failed
+    "slow",  # a judge failed one of its figures
+    "hung",  # it gave no result within its deadline
+    "crashed",  # its process died of a signal, or a kernel raised an exception on the device
+    "device_fault",  # the driver or the device reported a fault of the hardware
+    "link_fault",  # it is wrong only between certain cards
+    "alike_on_ranks",  # it failed in the same way on every rank
+    "not_opened",  # the device could not be opened at the start
+    "call_failed",  # a call of the vendor's libraries returned an error
+    "out_of_device_memory",
+    "unusable_stack",  # the software does not load, or lacks what the check needs
+    "host_fault",  # the host killed the process, or ran out of memory or disk
+    "raised",  # the check raised an error of its own, or ended its process
+    "bad_request",  # the options or the config do not fit this machine
+    "internal",  # ascendbench itself raised an error
+]
+"""What was seen of a failure. The cause follows from the symptoms of all checks of the run."""
 Points = list[tuple[float, float]]
 """Seconds, and a value."""
 
@@ -41,6 +61,10 @@ class Metric(msgspec.Struct, kw_only=True):
     better: Literal["higher", "lower"]
     verdict: Literal["pass", "fail", "inconclusive", "unjudged"] = "unjudged"
     method: str
+    clock: Literal["device", "host"] | None = None
+    """What timed it. None for a figure that the check worked out itself."""
+    variant: str | None = None
+    """The part of `name` in brackets, such as a shape."""
     samples: Annotated[list[float], msgspec.Meta(max_length=MAX_SAMPLES)] = []
     spread: float | None = None
     steady: bool | None = None
@@ -55,6 +79,11 @@ class Metric(msgspec.Struct, kw_only=True):
     peers: bool = True
     seconds: dict[str, int | float | str] = {}
 
+    @property
+    def base_name(self) -> str:
+        """The name without its variant."""
+        return self.name.removesuffix(f"[{self.variant}]") if self.variant else self.name
+
 
 class Check(msgspec.Struct, kw_only=True):
     """One test on one set of devices. `id` is the same on every host, install and device."""
@@ -63,8 +92,15 @@ class Check(msgspec.Struct, kw_only=True):
     suite: str
     devices: list[int]
     outcome: Outcome
+    cause: Cause | None = None
+    """Every failure has one."""
+    symptom: Symptom | None = None
+    kind: Literal["user", "built_in", "exact"] = "user"
+    """Whose check it is. `exact` is a built-in check of the hardware that has exact answers."""
     message: str = ""
     next_step: str = ""
+    repeat: str = ""
+    """For a failure, the command that runs the check again."""
     metrics: list[Metric] = []
     params: dict[str, str] = {}
     facts: dict[str, str] = {}
@@ -87,7 +123,7 @@ class Device(msgspec.Struct, kw_only=True):
     id: int
     name: str
     serial: str | None = None
-    verdict: Literal["pass", "fail"] = "pass"
+    verdict: Literal["pass", "fail", "untested"] = "pass"
     note: str = ""
     index: int | None = None
     physical_id: int | None = None
@@ -95,6 +131,8 @@ class Device(msgspec.Struct, kw_only=True):
     memory_total_mb: int | None = None
     memory_free_mb: int | None = None
     conditions: list[str] = []
+    memory_tested: float | None = None
+    """The share of the device's memory, from 0 to 1, that the memory suite covered. None if that did not run."""
     telemetry: dict[str, Points] = {}
 
 
@@ -134,6 +172,10 @@ class Report(msgspec.Struct, kw_only=True):
     started: str
     duration: float = 0.0
     level: str = "quick"
+    command: list[str] = []
+    """The words that started the run. Empty in a report from a release that did not store them."""
+    selection: str | None = None
+    """The filter that left checks or devices out, in words. None if there was none."""
     require_judged: bool = False
     host: Host
     stack: dict[str, str | None]

@@ -24,12 +24,14 @@ class _Answer(msgspec.Struct):
     problem: tuple[str, str] = ("", "")
 
 
-def survey(backend: str, environment: Mapping[str, str], scratch: Path) -> Inventory:
+def discover(backend: str, environment: Mapping[str, str], scratch: Path) -> Inventory:
     if backend == "cpu":
         return Inventory(cards=[Card(id=0, index=0, name=f"CPU ({platform.machine()})")])
-    answer_file = scratch / "survey.json"
+    answer_file = scratch / "discover.json"
     answer_file.unlink(missing_ok=True)
-    with Child(__name__, [backend, str(answer_file)], environment, log := scratch / "survey.log", fresh=True) as child:
+    with Child(
+        __name__, [backend, str(answer_file)], environment, log := scratch / "discover.log", fresh=True
+    ) as child:
         ended = child.wait(_DEADLINE)
     if not answer_file.exists():
         how = child.ending if ended else f"gave no answer in {_DEADLINE:.0f} s"

@@ -32,7 +32,7 @@ class Target(NamedTuple):
 
     @property
     def emulated(self) -> bool:
-        """As far as can be told before the survey has asked the libraries."""
+        """As far as can be told before the discover has asked the libraries."""
         return self.name == "emulator" or (self.name == "npu" and VARIABLE in os.environ)
 
 

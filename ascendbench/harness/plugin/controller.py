@@ -92,7 +92,7 @@ class Controller:
     def _announce_emulation(self) -> None:
         say(self._console, EMULATED_NOTICE, "bold black on yellow")
 
-    def surveyed(self, header: Report) -> None:
+    def discovered(self, header: Report) -> None:
         if header.emulated and not self._emulated:
             self._emulated = True
             self._announce_emulation()

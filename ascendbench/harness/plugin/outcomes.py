@@ -58,14 +58,16 @@ def conclude(check: Check, phases: Sequence[Phase], log: str, hint: str, command
     if fallback:
         message = f"torch_npu has no NPU kernel for {fallback[1]}, and falls back to the CPU."
         # It warns once for each operator and process, so the next check needs a new process to be caught as well.
-        spoilt = not _FALLBACK.search(errors)
-        return Done(replace(check, message=message, next_step=advice.FALLBACK), output=output, spoilt=spoilt)
+        must_restart = not _FALLBACK.search(errors)
+        return Done(
+            replace(check, message=message, next_step=advice.FALLBACK), output=output, must_restart=must_restart
+        )
 
     first = failed[0] if failed else next(phase for phase in phases if phase.error)
     check = replace(check, message=explain(first.error) if first.error else first.report.longreprtext)
     if device_fault:
         check = replace(check, next_step=advice.after_incident(check.devices), implicates=True)
-        return Done(check, output=output, device_fault=True, spoilt=True)
+        return Done(check, output=output, device_fault=True, must_restart=True)
     if isinstance(first.error, StackError):
         return Done(replace(check, message=first.error.cause, next_step=first.error.fix), output=output)
     if first.error is None or isinstance(first.error, AssertionError | pytest.fail.Exception):
@@ -74,7 +76,7 @@ def conclude(check: Check, phases: Sequence[Phase], log: str, hint: str, command
         return Done(
             replace(check, outcome="failed", next_step=next_step, implicates=bool(check.devices)), output=output
         )
-    return Done(replace(check, next_step=advice.BROKEN_CHECK), output=output, spoilt=_FAILED_CALL in errors)
+    return Done(replace(check, next_step=advice.BROKEN_CHECK), output=output, must_restart=_FAILED_CALL in errors)
 
 
 def blame_ranks(done: Done, failure: RanksFailed, cluster: Cluster | None, hint: str) -> Done:

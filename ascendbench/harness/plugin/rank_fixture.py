@@ -14,8 +14,8 @@ from ascendbench.harness.checks.notes import Notes
 from ascendbench.harness.config.suites import suite_and_module
 from ascendbench.harness.plugin.fixtures import MEASURE, NOTES
 from ascendbench.harness.plugin.identity import describe, takes_ranks
-from ascendbench.harness.ranks.coordinator import Pool
-from ascendbench.harness.ranks.launcher import Equipment, Host
+from ascendbench.harness.ranks.coordinator import Coordinator
+from ascendbench.harness.ranks.launcher import Launcher, RankResources
 from ascendbench.harness.ranks.store import Order
 from ascendbench.harness.workers.protocol import Assignment
 from ascendbench.processes.child import inherited_descriptors
@@ -26,7 +26,7 @@ class RankFixture:
         self._assignment, self._devices = assignment, devices
 
     @pytest.fixture(scope="session")
-    def rank(self, request: pytest.FixtureRequest) -> Iterator[Pool]:
+    def rank(self, request: pytest.FixtureRequest) -> Iterator[Coordinator]:
         """The test runs once, in a process for each device, with the default process group set up."""
         assignment = self._assignment
         ids = list(self._devices) * (by_level(quick=2, standard=4) if assignment.backend == "cpu" else 1)
@@ -35,18 +35,18 @@ class RankFixture:
         require(self._devices[ids[0]], "tensors", "collectives")
         paths = {item.path for item in request.session.items if takes_ranks(item)}
         files = {suite_and_module(path)[1]: str(path) for path in paths}
-        equipment = Equipment(assignment.backend, assignment.cards, files, CURRENT.tables)
+        resources = RankResources(assignment.backend, assignment.cards, files, CURRENT.tables)
         folder, leases = Path(assignment.log).parent, inherited_descriptors()[1:]
-        pool = Pool(
+        coordinator = Coordinator(
             assignment.cluster or ids,
-            lambda cluster: Host(cluster, 0, equipment, os.environ, folder, leases),
+            lambda cluster: Launcher(cluster, 0, resources, os.environ, folder, leases),
             assignment.settings.check_deadline,
         )
         try:
-            yield pool
+            yield coordinator
         finally:
-            with extra_time(pool.most_seconds):
-                pool.close()
+            with extra_time(coordinator.most_seconds):
+                coordinator.close()
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -55,7 +55,7 @@ class RankFixture:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
-        if not isinstance(pool := pyfuncitem.funcargs.get("rank"), Pool):
+        if not isinstance(coordinator := pyfuncitem.funcargs.get("rank"), Coordinator):
             return None
         arguments = {name: pyfuncitem.funcargs[name] for name in pyfuncitem._fixtureinfo.argnames if name != "rank"}
         if pyfuncitem.cls:
@@ -65,8 +65,8 @@ class RankFixture:
         except TypeError as error:
             raise TypeError(f"beside `rank`, a check can take only what fits JSON: {error}") from None
         module = suite_and_module(pyfuncitem.path)[1]
-        with extra_time(pool.most_seconds):
-            endings = pool.run(
+        with extra_time(coordinator.most_seconds):
+            endings = coordinator.run(
                 Order(module, pyfuncitem.originalname, arguments, describe(pyfuncitem).id, CURRENT.level, CURRENT.seed)
             )
         notes = pyfuncitem.stash.setdefault(NOTES, Notes())

@@ -50,8 +50,8 @@ class WorkerSession:
         CURRENT.seed, CURRENT.duration = assignment.settings.seed, assignment.settings.duration
         CURRENT.postpone = lambda seconds: self._send(protocol.Postpone(seconds))
 
-    def _send(self, news: protocol.FromWorker) -> None:
-        protocol.send(self._connection, news)
+    def _send(self, reply: protocol.FromWorker) -> None:
+        protocol.send(self._connection, reply)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
@@ -144,8 +144,10 @@ class WorkerSession:
             done = blame_ranks(done, failure, self._assignment.cluster, f"{hint} Repeat it with `{command}`.")
         done.timings = measure._timings if measure else {}
         self._phases = []  # a traceback holds the check's tensors
-        done.spoilt = done.spoilt or (done.check.outcome in FAILURES and not self._still_works(done.check.devices))
-        if not done.spoilt and following and following.path.parent != item.path.parent:
+        done.must_restart = done.must_restart or (
+            done.check.outcome in FAILURES and not self._still_works(done.check.devices)
+        )
+        if not done.must_restart and following and following.path.parent != item.path.parent:
             self._release_caches()
         return done
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 
 from ascendbench.harness import advice
 from ascendbench.harness.ranks.diagnosis import ENDINGS, RanksFailed, diagnose, name_ranks, narrow_down
-from ascendbench.harness.ranks.launcher import Host
+from ascendbench.harness.ranks.launcher import Launcher
 from ascendbench.harness.ranks.process import PROBES
-from ascendbench.harness.ranks.store import Board, Cluster, Event, Order, loopback_store
+from ascendbench.harness.ranks.store import Cluster, Event, Order, RankStore, loopback_store
 from ascendbench.results.model import Member
 
 START_SECONDS = 300.0
@@ -21,16 +21,16 @@ _TICK_SECONDS = 0.005
 _PORTS = range(20_000, 32_000, 32)  # below those that Linux hands out; HCCL takes 32
 
 
-class Pool:
-    def __init__(self, cluster: Cluster | list[int], make_host: Callable[[Cluster], Host], deadline: float) -> None:
+class Coordinator:
+    def __init__(self, cluster: Cluster | list[int], make_host: Callable[[Cluster], Launcher], deadline: float) -> None:
         """Without a cluster, give the id of each rank's device."""
         if isinstance(cluster, list):
-            self._store = loopback_store()
+            self._server = loopback_store()
             members = [Member(rank=rank, host=platform.node(), device=id) for rank, id in enumerate(cluster)]
-            cluster = Cluster(self._store.host, self._store.port, "ascendbench", members)
+            cluster = Cluster(self._server.host, self._server.port, "ascendbench", members)
         self.members, self._hosts, self._deadline = cluster.members, cluster.hosts, deadline
-        self._board, self._host = Board.of(cluster), make_host(cluster)
-        self._job: Board | None = None
+        self._store, self._host = RankStore.of(cluster), make_host(cluster)
+        self._job: RankStore | None = None
         self._narrowed: tuple[list[int], str] | None = None
 
     @property
@@ -77,11 +77,11 @@ class Pool:
         return events
 
     def _start(self) -> None:
-        running = self._board.count("job")
+        running = self._store.count("job")
         number = running + 1 + running % 2  # a worker that was killed has left its job running
-        self._job, self._orders, self._seen = self._board.within(number), 0, 0
+        self._job, self._orders, self._seen = self._store.within(number), 0, 0
         self._job.post("port", random.SystemRandom().choice(_PORTS))
-        self._board.count("job", number - running)
+        self._store.count("job", number - running)
         events = self._await(["ready"], START_SECONDS)
         if absent := set(range(len(self.members))) - {event.rank for event in events if event.kind == "ready"}:
             events += self._end(broken=True)
@@ -92,9 +92,9 @@ class Pool:
                 raise RanksFailed("timeout", message, advice.HUNG_RANK, broke_down=True, details=failure.details)
             raise failure
 
-    def _news(self) -> list[Event]:
+    def _new_events(self) -> list[Event]:
         assert self._job
-        self._host.tend()
+        self._host.poll()
         events = []
         while self._job.has(name := f"event/{self._seen + 1}"):
             events.append(self._job.read(name, Event))
@@ -105,7 +105,7 @@ class Pool:
         limit, waiting, events = time.monotonic() + seconds, set(range(len(self.members))), []
         while waiting and time.monotonic() < limit:
             time.sleep(_TICK_SECONDS)
-            for event in self._news():
+            for event in self._new_events():
                 events.append(event)
                 if event.kind in kinds:
                     waiting.discard(event.rank)
@@ -117,12 +117,12 @@ class Pool:
         """Waits until every host has ended its ranks, since the next job needs their devices and ports."""
         assert self._job
         self._job.post(*(("broken",) if broken else (f"order/{self._orders}", Order())))
-        self._board.count("job", 1)
+        self._store.count("job", 1)
         limit, events = time.monotonic() + _END_SECONDS, []
         while self._job.count("ended") < self._hosts and time.monotonic() < limit:
-            events += self._news()
+            events += self._new_events()
             time.sleep(_TICK_SECONDS)
-        events += self._news()
+        events += self._new_events()
         self._job = None
         return [event for event in events if event.kind == "log"]
 

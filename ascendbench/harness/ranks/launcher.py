@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from ascendbench.harness.config.tables import Tables
-from ascendbench.harness.ranks.store import Board, Cluster, Event
+from ascendbench.harness.ranks.store import Cluster, Event, RankStore
 from ascendbench.processes.child import Child, read_log
 from ascendbench.runtime.inventory import Card
 
@@ -17,7 +17,7 @@ _EXIT_SECONDS = 20.0
 _DUMP_SECONDS = 0.3
 
 
-class Equipment(msgspec.Struct):
+class RankResources(msgspec.Struct):
     """What a host's ranks work with. None of it comes from the store."""
 
     backend: str
@@ -27,51 +27,51 @@ class Equipment(msgspec.Struct):
     tables: Tables
 
 
-class Seat(msgspec.Struct):
+class RankAssignment(msgspec.Struct):
     cluster: Cluster
     job: int
     rank: int
-    equipment: Equipment
+    resources: RankResources
 
 
-class Host:
+class Launcher:
     """The counter `job` is odd while a job should be running."""
 
     def __init__(
         self,
         cluster: Cluster,
         node: int,
-        equipment: Equipment,
+        resources: RankResources,
         environment: Mapping[str, str],
         folder: Path,
         leases: Sequence[int],
     ) -> None:
-        self._cluster, self._equipment, self._environment, self._folder = cluster, equipment, environment, folder
-        self._board = Board.of(cluster)
+        self._cluster, self._resources, self._environment, self._folder = cluster, resources, environment, folder
+        self._store = RankStore.of(cluster)
         self._ranks = [member.rank for member in cluster.members if member.node == node]
         self._job = 0
         self._children: dict[int, Child] = {}
-        self._mourned: set[int] = set()
+        self._reported_dead: set[int] = set()
         self._leases = leases
 
     def _log(self, rank: int) -> Path:
         return self._folder / f"rank-{self._job}-{rank}.log"
 
-    def tend(self) -> None:
-        if (wanted := self._board.count("job")) != self._job:
+    def poll(self) -> None:
+        if (wanted := self._store.count("job")) != self._job:
             if self._children:
-                self._end(self._board.within(self._job))
-            self._job, self._mourned = wanted, set()
+                self._end(self._store.within(self._job))
+            self._job, self._reported_dead = wanted, set()
             if wanted % 2:
                 self._start()
         for rank, child in self._children.items():
-            if child.status is not None and rank not in self._mourned:
-                self._mourned.add(rank)
-                self._board.within(self._job).announce(Event(rank, "died", f"its process {child.ending}"))
+            if child.status is not None and rank not in self._reported_dead:
+                self._reported_dead.add(rank)
+                self._store.within(self._job).announce(Event(rank, "died", f"its process {child.ending}"))
 
     def _start(self) -> None:
         ports = {
-            "HCCL_IF_BASE_PORT": str(self._board.within(self._job).read("port", int)),  # for SoCs that take no range
+            "HCCL_IF_BASE_PORT": str(self._store.within(self._job).read("port", int)),  # for SoCs that take no range
             **({} if "HCCL_IF_BASE_PORT" in self._environment else {"HCCL_HOST_SOCKET_PORT_RANGE": "auto"}),
             "HCCL_NPU_SOCKET_PORT_RANGE": "auto",
             **({"GLOO_SOCKET_IFNAME": "lo"} if self._cluster.hosts == 1 else {}),
@@ -86,12 +86,12 @@ class Host:
                 "OMP_NUM_THREADS": threads,
             }
             environment = {**ports, **self._environment, **{name: str(value) for name, value in numbers.items()}}
-            seat = self._log(rank).with_suffix(".json")
-            seat.write_bytes(msgspec.json.encode(Seat(self._cluster, self._job, rank, self._equipment)))
+            assignment = self._log(rank).with_suffix(".json")
+            assignment.write_bytes(msgspec.json.encode(RankAssignment(self._cluster, self._job, rank, self._resources)))
             module = "ascendbench.harness.ranks.process"
-            self._children[rank] = Child(module, [str(seat)], environment, self._log(rank), self._leases)
+            self._children[rank] = Child(module, [str(assignment)], environment, self._log(rank), self._leases)
 
-    def _end(self, job: Board) -> None:
+    def _end(self, job: RankStore) -> None:
         if job.has("broken"):
             for child in self._children.values():
                 child.signal(signal.SIGUSR1)

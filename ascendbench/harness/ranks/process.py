@@ -14,18 +14,18 @@ import msgspec
 from ascendbench.backends.registry import make_devices
 from ascendbench.harness.checks.context import CURRENT
 from ascendbench.harness.machine.numa import bind_near
-from ascendbench.harness.ranks.launcher import Seat
-from ascendbench.harness.ranks.store import Board, Event, Order
+from ascendbench.harness.ranks.launcher import RankAssignment
+from ascendbench.harness.ranks.store import Event, Order, RankStore
 from ascendbench.harness.ranks.topology import Place, place_of
 
 PROBES = "ascendbench.harness.ranks.probes"
 
 
-def _load(seat: Seat, name: str, loaded: dict[str, ModuleType]) -> ModuleType:
+def _load(assignment: RankAssignment, name: str, loaded: dict[str, ModuleType]) -> ModuleType:
     from ascendbench.harness.checks.spawn import load_test_module
 
     if name not in loaded:
-        file = Path(__file__).with_name("probes.py") if name == PROBES else seat.equipment.files.get(name)
+        file = Path(__file__).with_name("probes.py") if name == PROBES else assignment.resources.files.get(name)
         if file is None:
             raise FileNotFoundError(f"this host was not given the file of {name}; run the same command on every host")
         loaded[name] = load_test_module(Path(file))
@@ -46,13 +46,13 @@ def _ending(rank: int, error: BaseException) -> Event:
     return Event(rank, "failed", explain(error) if str(error) else f"this does not hold: {line}", details)
 
 
-def _main(seat: Seat) -> None:
+def _main(assignment: RankAssignment) -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
-    cards, members = seat.equipment.cards, seat.cluster.members
-    card = next(card for card in cards if card.id == members[seat.rank].device)
+    cards, members = assignment.resources.cards, assignment.cluster.members
+    card = next(card for card in cards if card.id == members[assignment.rank].device)
     bind_near(card.bus_id)
-    device = make_devices(seat.equipment.backend, cards)[card.id]
+    device = make_devices(assignment.resources.backend, cards)[card.id]
 
     import pytest
     import torch
@@ -63,31 +63,31 @@ def _main(seat: Seat) -> None:
 
     torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
     device._open()
-    job = Board.of(seat.cluster).within(seat.job)
-    job.within("places").post(seat.rank, place_of(members[seat.rank].node, card))
-    job.announce(Event(seat.rank, "ready"))
+    job = RankStore.of(assignment.cluster).within(assignment.job)
+    job.within("places").post(assignment.rank, place_of(members[assignment.rank].node, card))
+    job.announce(Event(assignment.rank, "ready"))
     places = [Place(*each) for each in job.within("places").read_all(len(members))]
-    CURRENT.tables, loaded = seat.equipment.tables, dict[str, ModuleType]()
+    CURRENT.tables, loaded = assignment.resources.tables, dict[str, ModuleType]()
     for number in itertools.count():
         if not (order := job.read(f"order/{number}", Order)).function:
             break
         CURRENT.level, CURRENT.seed = order.level, order.seed
         torch.manual_seed(CURRENT.seed_for(order.check_id))
-        rank = Rank(seat.rank, members, device, [card.id for card in cards], job, number, places)
+        rank = Rank(assignment.rank, members, device, [card.id for card in cards], job, number, places)
         try:
-            function = getattr(_load(seat, order.module, loaded), order.function)
+            function = getattr(_load(assignment, order.module, loaded), order.function)
             if order.joins and not dist.is_initialized():
                 if reason := rank.why_refused([range(rank.world)]):
                     pytest.skip(reason)
                 rank.step("joining the process group")
-                store = dist.PrefixStore(job.key("group"), Board.of(seat.cluster).store)
-                dist.init_process_group(device._collectives, store=store, rank=seat.rank, world_size=len(members))
+                store = dist.PrefixStore(job.key("group"), RankStore.of(assignment.cluster).store)
+                dist.init_process_group(device._collectives, store=store, rank=assignment.rank, world_size=len(members))
             rank.step("its start")
             value = function(rank=rank, **order.arguments)
             rank._conclude()
-            event = Event(seat.rank, "passed", value=value if order.module == PROBES else None)
+            event = Event(assignment.rank, "passed", value=value if order.module == PROBES else None)
         except (Exception, pytest.skip.Exception, pytest.fail.Exception) as error:
-            event = _ending(seat.rank, error)
+            event = _ending(assignment.rank, error)
         job.announce(rank._with_findings(event))
     if dist.is_initialized():
         destroy_parallel_state()
@@ -95,4 +95,4 @@ def _main(seat: Seat) -> None:
 
 
 if __name__ == "__main__":
-    _main(msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=Seat))
+    _main(msgspec.json.decode(Path(sys.argv[1]).read_bytes(), type=RankAssignment))

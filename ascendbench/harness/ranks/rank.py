@@ -18,7 +18,7 @@ from ascendbench.harness.checks.notes import Notes
 from ascendbench.harness.checks.timing import Timing
 from ascendbench.harness.config.settings import LEVEL_LIMITS
 from ascendbench.harness.ranks.pairing import rounds_of_pairs
-from ascendbench.harness.ranks.store import Board, Event
+from ascendbench.harness.ranks.store import Event, RankStore
 from ascendbench.harness.ranks.topology import Place, why_no_group
 from ascendbench.results.model import Member
 
@@ -35,7 +35,7 @@ class Rank:
         members: Sequence[Member],
         device: Device,
         visible: list[int],
-        job: Board,
+        job: RankStore,
         order: int,
         places: Sequence[Place],
     ) -> None:
@@ -52,9 +52,9 @@ class Rank:
 
     def gather(self, value: Any) -> list[Any]:
         """Every rank's value, as JSON and without a collective."""
-        board = next(self._gathers)
-        board.post(self.index, value)
-        return board.read_all(self.world)
+        store = next(self._gathers)
+        store.post(self.index, value)
+        return store.read_all(self.world)
 
     @contextlib.contextmanager
     def checking(self) -> Iterator[None]:

@@ -61,20 +61,20 @@ def loopback_store() -> Any:
     return TCPStore(address, port, is_master=True, wait_for_workers=False, **options)
 
 
-class Board:
+class RankStore:
     def __init__(self, store: Any, prefix: str) -> None:
         self.store, self._prefix = store, prefix
 
     @classmethod
-    def of(cls, cluster: Cluster) -> "Board":
+    def of(cls, cluster: Cluster) -> "RankStore":
         from torch.distributed import TCPStore
 
         store = TCPStore(cluster.address, cluster.port, timeout=_CONNECT)
         store.set_timeout(_FOR_EVER)
         return cls(store, cluster.prefix)
 
-    def within(self, name: object) -> "Board":
-        return Board(self.store, self.key(name))
+    def within(self, name: object) -> "RankStore":
+        return RankStore(self.store, self.key(name))
 
     def key(self, name: object) -> str:
         return f"{self._prefix}/{name}"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from ascendbench.errors import StackError
-from ascendbench.harness.ranks.store import Board, Cluster
+from ascendbench.harness.ranks.store import Cluster, RankStore
 from ascendbench.results.model import Member
 from ascendbench.runtime.inventory import Card
 
@@ -37,27 +37,27 @@ class _Offer(msgspec.Struct):
     problem: str
 
 
-class Meeting:
+class Rendezvous:
     def __init__(self, node: Node) -> None:
         from torch.distributed import TCPStore
 
         self._node, self._place = node, (os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
         serves = node.number == 0 and os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True"
         self._prefix = f"ascendbench-{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
-        self.board = Board(TCPStore(*self._place, is_master=serves, wait_for_workers=False), self._prefix)
+        self.store = RankStore(TCPStore(*self._place, is_master=serves, wait_for_workers=False), self._prefix)
 
     def offer(self, cards: Sequence[Card], emulated: bool, stack: dict[str, str | None], problem: str = "") -> None:
-        self.board.post(f"host/{self._node.number}", _Offer(platform.node(), list(cards), emulated, stack, problem))
+        self.store.post(f"host/{self._node.number}", _Offer(platform.node(), list(cards), emulated, stack, problem))
 
-    def convene(self, seconds: float) -> Cluster:
+    def join(self, seconds: float) -> Cluster:
         """On the first host, after its own offer."""
         limit, offers = time.monotonic() + seconds, []
         for number in range(self._node.hosts):
-            while not self.board.has(f"host/{number}"):
+            while not self.store.has(f"host/{number}"):
                 if time.monotonic() > limit:
                     raise StackError(f"Host {number} of torchrun has not come within {seconds:g} s.", _FIX)
                 time.sleep(0.05)
-            offers.append(offer := self.board.read(f"host/{number}", _Offer))
+            offers.append(offer := self.store.read(f"host/{number}", _Offer))
             if offer.problem or offer.emulated != offers[0].emulated:
                 problem = offer.problem or "Only one of it and the first host is emulated."
                 raise StackError(f"Host {number} ({offer.host}) cannot take part. {problem}", _FIX)
@@ -69,5 +69,5 @@ class Meeting:
         for member in members:
             theirs = offers[member.node].stack
             member.stack = {name: version for name, version in theirs.items() if version != offers[0].stack.get(name)}
-        self.board.post("cluster", cluster := Cluster(*self._place, self._prefix, members))
+        self.store.post("cluster", cluster := Cluster(*self._place, self._prefix, members))
         return cluster

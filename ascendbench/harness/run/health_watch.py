@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from ascendbench.harness.workers.protocol import Done
-from ascendbench.harness.workers.recorder import Ledger
+from ascendbench.harness.workers.recorder import Recorder
 from ascendbench.health import watch
 from ascendbench.health.findings import HOT, Finding, denials, describe_heat, judge_reading
 from ascendbench.health.readings import Reading
@@ -19,17 +19,17 @@ from ascendbench.results.model import MISSING, Check, Device
 _READING_SECONDS = 30.0
 
 
-def _record(ledger: Ledger, name: str, findings: list[Finding], device: int) -> None:
+def _record(recorder: Recorder, name: str, findings: list[Finding], device: int) -> None:
     check = Check(id=f"health/watch::{name}", suite="health", devices=[device], outcome="failed", blames=[device])
     check.message, check.next_step = " ".join(each.message for each in findings), findings[0].fix
-    ledger.record(check.label, Done(check))
+    recorder.record(check.label, Done(check))
 
 
-def record_missing(ledger: Ledger, ids: list[int]) -> None:
+def record_missing(recorder: Recorder, ids: list[int]) -> None:
     missing = [Device(id=id, name=MISSING) for id in ids]
-    ledger.update(devices=sorted([*ledger.header.devices, *missing], key=lambda device: device.id))
+    recorder.update(devices=sorted([*recorder.header.devices, *missing], key=lambda device: device.id))
     for id in ids:
-        _record(ledger, "presence", judge_reading(Reading(id=id, health="Missing")), id)
+        _record(recorder, "presence", judge_reading(Reading(id=id, health="Missing")), id)
 
 
 def _conditions(watched: watch.Watched, is_slow: bool) -> Iterator[str]:
@@ -41,24 +41,24 @@ def _conditions(watched: watch.Watched, is_slow: bool) -> Iterator[str]:
     return (f"Slow, and {text}" if is_slow else text[0].upper() + text[1:] for text in found)
 
 
-def _conclude(ledger: Ledger, log: watch.Log) -> None:
-    ours = [log.devices[each.id] for each in ledger.header.devices if each.id in log.devices]
+def _conclude(recorder: Recorder, log: watch.Log) -> None:
+    ours = [log.devices[each.id] for each in recorder.header.devices if each.id in log.devices]
     for problem in filter(None, [log.problem, *map(str, denials([each.first for each in ours]))]):
-        ledger.note(f"Health: {problem}")
+        recorder.note(f"Health: {problem}")
     for watched in ours:
         id, before = watched.first.id, {each.message for each in judge_reading(watched.first)}
         since = [each for reading in (watched.last, watched.hottest) for each in judge_reading(reading)]
         if new := list(
             {each.name: each for each in since if each.severity == "error" and each.message not in before}.values()
         ):
-            _record(ledger, "after_the_run", new, id)
-        metrics = (metric for check in ledger.results.values() if check.devices == [id] for metric in check.metrics)
+            _record(recorder, "after_the_run", new, id)
+        metrics = (metric for check in recorder.results.values() if check.devices == [id] for metric in check.metrics)
         conditions = list(_conditions(watched, any(metric.verdict == "fail" for metric in metrics)))
-        ledger.update_device(id, conditions=conditions, telemetry=watched.series)
+        recorder.update_device(id, conditions=conditions, telemetry=watched.series)
 
 
 @contextlib.contextmanager
-def watching(ledger: Ledger, environment: Mapping[str, str], scratch: Path) -> Iterator[None]:
+def watching(recorder: Recorder, environment: Mapping[str, str], scratch: Path) -> Iterator[None]:
     """In a process of its own, since a sick driver can hang whoever asks it."""
     file = scratch / "watch.json"
     with Child(watch.__name__, [str(file)], environment, scratch / "watch.log", fresh=True) as child:
@@ -68,6 +68,6 @@ def watching(ledger: Ledger, environment: Mapping[str, str], scratch: Path) -> I
             pass
         child.signal(signal.SIGTERM)
         if not child.wait(_READING_SECONDS) or child.status:
-            ledger.note(f"Health: the process that reads the cards {child.ending}, so the last reading is missing.")
+            recorder.note(f"Health: the process that reads the cards {child.ending}, so the last reading is missing.")
     if file.exists():
-        _conclude(ledger, msgspec.json.decode(file.read_bytes(), type=watch.Log))
+        _conclude(recorder, msgspec.json.decode(file.read_bytes(), type=watch.Log))

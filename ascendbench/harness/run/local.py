@@ -19,17 +19,17 @@ from ascendbench import __version__
 from ascendbench.emulator.machine import VARIABLE
 from ascendbench.errors import InputError, StackError
 from ascendbench.harness.config.settings import Settings
-from ascendbench.harness.machine.discovery import survey
+from ascendbench.harness.machine.discovery import discover
 from ascendbench.harness.machine.leases import Leases
 from ascendbench.harness.machine.targets import Target, target_environment
 from ascendbench.harness.ranks.store import Cluster
-from ascendbench.harness.ranks.torchrun import Meeting, torchrun_node
+from ascendbench.harness.ranks.torchrun import Rendezvous, torchrun_node
 from ascendbench.harness.run.health_watch import record_missing, watching
-from ascendbench.harness.run.remeasure import require_rules_to_match, review
+from ascendbench.harness.run.remeasure import judge_and_remeasure, require_rules_to_match
 from ascendbench.harness.workers.dispatch import START_SECONDS
-from ascendbench.harness.workers.factory import Dispatch, workshop
+from ascendbench.harness.workers.factory import Dispatch, worker_factory
 from ascendbench.harness.workers.protocol import Assignment, Collected, Done, Planned
-from ascendbench.harness.workers.recorder import Ledger, Obstacle
+from ascendbench.harness.workers.recorder import NotRunReason, Recorder
 from ascendbench.health.environment import examine_environment, judge_visible_devices, version_of
 from ascendbench.health.watch import RUN_VARIABLE
 from ascendbench.results.model import Check, Device, Host, Report, counted, name_devices
@@ -45,7 +45,7 @@ _SCRATCH = ".ascendbench-scratch"
 class Observer(Protocol):
     def note(self, text: str) -> None: ...
 
-    def surveyed(self, header: Report) -> None: ...
+    def discovered(self, header: Report) -> None: ...
 
     def result(self, nodeid: str, done: Done, total: int) -> None: ...
 
@@ -77,12 +77,12 @@ def first_header(settings: Settings, target: Target) -> Report:
     )
 
 
-def obstacle_for(card: Card, leased: bool, settings: Settings) -> Obstacle | None:
+def why_not_run(card: Card, leased: bool, settings: Settings) -> NotRunReason | None:
     if not leased:
-        return Obstacle(f"Another ascendbench run holds device {card.id}.", "Run later, or raise --lock-wait.")
+        return NotRunReason(f"Another ascendbench run holds device {card.id}.", "Run later, or raise --lock-wait.")
     if card.processes and not settings.allow_busy:
         message = f"Device {card.id} is in use by process {', '.join(map(str, card.processes))}."
-        return Obstacle(message, "Stop that process, or pass --allow-busy and accept figures that it disturbs.")
+        return NotRunReason(message, "Stop that process, or pass --allow-busy and accept figures that it disturbs.")
     return None
 
 
@@ -142,11 +142,11 @@ class Run:
         if history:
             history.require_writable()
         node = torchrun_node()
-        self._meeting = Meeting(node) if node and node.hosts > 1 else None
+        self._rendezvous = Rendezvous(node) if node and node.hosts > 1 else None
         with _interruptible() as disarm, Journal(out) as journal:
             for export in OF_EVERY_RUN:  # an earlier run's would pass for this one's if this one is killed
                 (out / export.file).unlink(missing_ok=True)
-            self._ledger = Ledger(journal, first_header(self._settings, self._target), self._on_result)
+            self._recorder = Recorder(journal, first_header(self._settings, self._target), self._on_result)
             try:
                 with self._scratch_folder(out) as self._scratch:
                     complete = self._run_checks()
@@ -155,35 +155,35 @@ class Run:
                 complete = False
             except StackError as error:
                 disarm()
-                self._ledger.record_setup_error("stack", error.cause, error.fix)
-                complete = self._ledger.plan is None
+                self._recorder.record_setup_error("stack", error.cause, error.fix)
+                complete = self._recorder.plan is None
             except InputError:
                 journal.path.unlink()
                 raise
-            self._ledger.update(complete=complete)
+            self._recorder.update(complete=complete)
             report = load_report(journal.path)
             write_all(report, out)
             journal.path.unlink()
         if history and report.complete:
             history.add(report)
-        if self._meeting:
-            self._meeting.board.post("verdict", report.verdict)
+        if self._rendezvous:
+            self._rendezvous.store.post("verdict", report.verdict)
         return report
 
     def collect(self) -> list[str]:
         """The checks that `execute` would run, found without leasing or opening a device."""
         with tempfile.TemporaryDirectory() as folder, Journal(Path(folder)) as journal:
             self._scratch = Path(folder)
-            self._ledger = Ledger(journal, first_header(self._settings, self._target), lambda *_: None)
-            cards, inventory = self._survey()
+            self._recorder = Recorder(journal, first_header(self._settings, self._target), lambda *_: None)
+            cards, inventory = self._discover()
             for card in cards:
-                self._ledger.withdraw(card.id, Obstacle("", ""))
-            with self._workshop(cards, inventory, {}) as dispatch:
-                dispatch(self._ledger, lambda: self._ledger.plan is not None, self._choose, ())
+                self._recorder.withdraw(card.id, NotRunReason("", ""))
+            with self._worker_factory(cards, inventory, {}) as dispatch:
+                dispatch(self._recorder, lambda: self._recorder.plan is not None, self._choose, ())
             for check in load_report(journal.path).checks:
                 if check.outcome == "error":
                     raise InputError(f"{check.id}: {check.message}")
-            return [planned.check.label for planned in self._ledger.plan or []]
+            return [planned.check.label for planned in self._recorder.plan or []]
 
     @contextlib.contextmanager
     def _scratch_folder(self, out: Path) -> Iterator[Path]:
@@ -197,81 +197,83 @@ class Run:
             shutil.rmtree(folder, ignore_errors=True)
 
     def _on_result(self, nodeid: str, done: Done) -> None:
-        self._observer.result(nodeid, done, len(self._ledger.plan or []))
+        self._observer.result(nodeid, done, len(self._recorder.plan or []))
 
-    def _survey(self) -> tuple[list[Card], Inventory]:
+    def _discover(self) -> tuple[list[Card], Inventory]:
         self._environment = target_environment(self._target, self._settings, self._scratch)
-        self._environment[RUN_VARIABLE] = self._ledger.header.id
-        inventory = survey(self._target.backend, self._environment, self._scratch)
+        self._environment[RUN_VARIABLE] = self._recorder.header.id
+        inventory = discover(self._target.backend, self._environment, self._scratch)
         wanted = self._settings.devices
         cards = [card for card in inventory.cards if wanted is None or card.id in wanted]
         facts = ("id", "name", "serial", "index", "physical_id", "bus_id")
-        self._ledger.update(
+        self._recorder.update(
             target="emulator" if inventory.emulated else self._target.name,
             emulated=inventory.emulated,
             emulator=self._environment.get(VARIABLE) if inventory.emulated else None,
-            stack={**self._ledger.header.stack, **inventory.versions},
+            stack={**self._recorder.header.stack, **inventory.versions},
             devices=[Device(**{fact: getattr(card, fact) for fact in facts}) for card in cards],
         )
         return cards, inventory
 
     def _run_checks(self) -> bool:
         try:
-            cards, inventory = self._survey()
+            cards, inventory = self._discover()
         finally:
             self._examine()
-        self._observer.surveyed(self._ledger.header)
+        self._observer.discovered(self._recorder.header)
         is_ascend = self._target.backend == "npu"
         for finding in judge_visible_devices(os.environ.get(VISIBLE_DEVICES) if is_ascend else None, None):
-            self._ledger.record_setup_error("visible_devices", finding.message, finding.fix)
+            self._recorder.record_setup_error("visible_devices", finding.message, finding.fix)
         self._check_count([card.id for card in inventory.cards])
         if not cards:
             return True
-        with Leases(Path(self._settings.lock_dir), self._ledger.header.target) as leases:
+        with Leases(Path(self._settings.lock_dir), self._recorder.header.target) as leases:
             waited = leases.acquire(cards, self._settings.lock_wait, self._on_wait)
             if waited or any(card.processes for card in cards):  # the processes seen may have been another run's
-                cards, inventory = self._survey()
+                cards, inventory = self._discover()
             for card in cards:
-                if obstacle := obstacle_for(card, card.id in leases.held, self._settings):
-                    self._ledger.withdraw(card.id, obstacle)
+                if reason := why_not_run(card, card.id in leases.held, self._settings):
+                    self._recorder.withdraw(card.id, reason)
                     leases.release(card.id)
-            if self._meeting:
-                self._meeting.offer(cards, inventory.emulated, self._ledger.header.stack)
-                self._cluster = self._meeting.convene(self._settings.lock_wait + START_SECONDS)
-                self._ledger.update(ranks=self._cluster.members)
-            record_missing(self._ledger, [id for id in inventory.missing if id in (self._settings.devices or [id])])
-            watch = watching(self._ledger, self._environment, self._scratch)
+            if self._rendezvous:
+                self._rendezvous.offer(cards, inventory.emulated, self._recorder.header.stack)
+                self._cluster = self._rendezvous.join(self._settings.lock_wait + START_SECONDS)
+                self._recorder.update(ranks=self._cluster.members)
+            record_missing(self._recorder, [id for id in inventory.missing if id in (self._settings.devices or [id])])
+            watch = watching(self._recorder, self._environment, self._scratch)
             with (
                 watch if is_ascend else contextlib.nullcontext(),
-                self._workshop(cards, inventory, leases.held) as dispatch,
+                self._worker_factory(cards, inventory, leases.held) as dispatch,
             ):
-                complete = dispatch(self._ledger, self._observer.should_stop, self._choose, [card.id for card in cards])
+                complete = dispatch(
+                    self._recorder, self._observer.should_stop, self._choose, [card.id for card in cards]
+                )
                 again = functools.partial(self._measure_again, dispatch) if complete else None
-                review(self._settings, self._ledger, again, self._observer.note)
+                judge_and_remeasure(self._settings, self._recorder, again, self._observer.note)
             return complete
 
     def _examine(self) -> None:
         """What `doctor` would say of the environment. Only the checks show whether it matters."""
         if self._target.backend == "npu" and self._environment:
-            for finding in examine_environment(self._environment, None, self._ledger.header.emulated):
-                self._ledger.note(f"Environment: {finding}")
+            for finding in examine_environment(self._environment, None, self._recorder.header.emulated):
+                self._recorder.note(f"Environment: {finding}")
 
     def _choose(self, collected: Collected) -> list[Planned]:
-        require_rules_to_match(self._settings, self._ledger.header, collected.ids)
+        require_rules_to_match(self._settings, self._recorder.header, collected.ids)
         return collected.plan
 
     def _measure_again(self, dispatch: Dispatch, nodeids: Collection[str]) -> dict[str, Check]:
         with Journal(self._scratch) as journal:
-            ledger = Ledger(journal, self._ledger.header, lambda *_: None)
-            ledger.obstacles.update(self._ledger.obstacles)
-            alone = {ids[0] for key in nodeids if len(ids := self._ledger.results[key].devices) == 1}
+            recorder = Recorder(journal, self._recorder.header, lambda *_: None)
+            recorder.withdrawn.update(self._recorder.withdrawn)
+            alone = {ids[0] for key in nodeids if len(ids := self._recorder.results[key].devices) == 1}
             dispatch(
-                ledger, lambda: False, lambda found: [each for each in found.plan if each.nodeid in nodeids], alone
+                recorder, lambda: False, lambda found: [each for each in found.plan if each.nodeid in nodeids], alone
             )
-        for key, check in ledger.results.items():
+        for key, check in recorder.results.items():
             if check.suite == "setup":
-                self._ledger.record(key, Done(check))
-        return ledger.results
+                self._recorder.record(key, Done(check))
+        return recorder.results
 
     def _on_wait(self, ids: list[int]) -> None:
         self._observer.note(f"Another run holds {name_devices(ids)}; waiting up to {self._settings.lock_wait:g} s.")
@@ -280,11 +282,11 @@ class Run:
         found = f"{counted(len(visible), 'device')} visible: {', '.join(map(str, visible))}."
         fix = "Compare with `npu-smi info`, and check ASCEND_RT_VISIBLE_DEVICES and the container's device list."
         if self._settings.expect_devices not in (None, len(visible)):
-            self._ledger.record_setup_error("device_count", f"Expected {self._settings.expect_devices}; {found}", fix)
+            self._recorder.record_setup_error("device_count", f"Expected {self._settings.expect_devices}; {found}", fix)
         if missing := sorted(set(self._settings.devices or ()) - set(visible)):
-            self._ledger.record_setup_error("named_devices", f"Cannot find {name_devices(missing)}; {found}", fix)
+            self._recorder.record_setup_error("named_devices", f"Cannot find {name_devices(missing)}; {found}", fix)
 
-    def _workshop(
+    def _worker_factory(
         self, cards: list[Card], inventory: Inventory, leases: dict[int, list[int]]
     ) -> contextlib.AbstractContextManager[Dispatch]:
         assignment = Assignment(
@@ -296,4 +298,4 @@ class Run:
             "",
             self._cluster,
         )
-        return workshop(assignment, self._target, inventory, self._environment, leases, self._scratch)
+        return worker_factory(assignment, self._target, inventory, self._environment, leases, self._scratch)

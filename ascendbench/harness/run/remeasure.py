@@ -10,7 +10,7 @@ from ascendbench.errors import InputError
 from ascendbench.harness.config.options import LEVELS, TARGETS
 from ascendbench.harness.config.settings import Settings
 from ascendbench.harness.config.suites import suite_names
-from ascendbench.harness.workers.recorder import Ledger
+from ascendbench.harness.workers.recorder import Recorder
 from ascendbench.results.model import FAILURES, Check, Report, counted
 from ascendbench.results.speed.decision import MOST_REPEATS
 from ascendbench.results.speed.judge import Criteria, judge_metrics, to_measure_again, unmatched
@@ -40,15 +40,15 @@ def require_rules_to_match(settings: Settings, header: Report, ids: Sequence[str
                 raise InputError(f"{settings.config}: a {kind}'s {key}, {getattr(rule, key)!r}, matches nothing")
 
 
-def _criteria(settings: Settings, ledger: Ledger) -> Criteria:
+def _criteria(settings: Settings, recorder: Recorder) -> Criteria:
     past = None
     if settings.history:
         history = History(Path(settings.history))
-        past = history.past_of(ledger.header)
+        past = history.past_of(recorder.header)
         good = sum(run.passed for run in past.runs)
-        ledger.note(f"History: {counted(good, 'comparable run')} passed." if good else "History: no baseline yet.")
+        recorder.note(f"History: {counted(good, 'comparable run')} passed." if good else "History: no baseline yet.")
         for problem in history.problems:
-            ledger.note(f"History: passed over, since {problem}")
+            recorder.note(f"History: passed over, since {problem}")
     return Criteria(settings.tables.limit, settings.tables.tolerance, past)
 
 
@@ -75,16 +75,18 @@ def _with_repeat(check: Check, again: Check | None, round: int) -> Check:
     return replace(check, metrics=metrics)
 
 
-def review(settings: Settings, ledger: Ledger, measure_again: MeasureAgain | None, say: Callable[[str], None]) -> None:
-    criteria, raw = _criteria(settings, ledger), dict(ledger.results)
-    for number, problem in enumerate(unmatched(replace(ledger.header, checks=list(raw.values())), criteria), 1):
-        ledger.record_setup_error(f"rule_{number}", problem, f"Mend the pattern in {settings.config}.")
+def judge_and_remeasure(
+    settings: Settings, recorder: Recorder, measure_again: MeasureAgain | None, say: Callable[[str], None]
+) -> None:
+    criteria, raw = _criteria(settings, recorder), dict(recorder.results)
+    for number, problem in enumerate(unmatched(replace(recorder.header, checks=list(raw.values())), criteria), 1):
+        recorder.record_setup_error(f"rule_{number}", problem, f"Mend the pattern in {settings.config}.")
     chosen: set[str] | None = None
     for round in range(MOST_REPEATS + 1):
-        judged = judge_metrics(replace(ledger.header, checks=list(raw.values())), criteria)
-        ledger.revise({key: new for key, new in zip(raw, judged, strict=True) if new != ledger.results[key]})
-        suspects = to_measure_again(replace(ledger.header, checks=judged))
-        chosen = _affordable(suspects, _SHARE_OF_THE_RUN * ledger.header.duration) if chosen is None else chosen
+        judged = judge_metrics(replace(recorder.header, checks=list(raw.values())), criteria)
+        recorder.revise({key: new for key, new in zip(raw, judged, strict=True) if new != recorder.results[key]})
+        suspects = to_measure_again(replace(recorder.header, checks=judged))
+        chosen = _affordable(suspects, _SHARE_OF_THE_RUN * recorder.header.duration) if chosen is None else chosen
         wanted = {check.label for id in chosen for check in suspects.get(id, [])}
         if not wanted or not measure_again or round == MOST_REPEATS:
             return

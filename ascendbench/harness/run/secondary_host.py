@@ -10,24 +10,24 @@ from pathlib import Path
 from ascendbench.errors import StackError
 from ascendbench.harness.config.settings import Settings
 from ascendbench.harness.config.suites import suite_and_module
-from ascendbench.harness.machine.discovery import survey
+from ascendbench.harness.machine.discovery import discover
 from ascendbench.harness.machine.leases import Leases
 from ascendbench.harness.machine.targets import choose_target, restrict, target_environment
-from ascendbench.harness.ranks.launcher import Equipment, Host
+from ascendbench.harness.ranks.launcher import Launcher, RankResources
 from ascendbench.harness.ranks.store import Cluster
-from ascendbench.harness.ranks.torchrun import Meeting, Node
-from ascendbench.harness.run.local import first_header, obstacle_for
+from ascendbench.harness.ranks.torchrun import Node, Rendezvous
+from ascendbench.harness.run.local import first_header, why_not_run
 from ascendbench.results.model import name_devices
 
 _TICK_SECONDS = 0.02
 
 
 def _prepare(
-    meeting: Meeting, settings: Settings, paths: Sequence[str], stack: contextlib.ExitStack, scratch: Path
-) -> tuple[Equipment, dict[str, str], list[int]]:
+    rendezvous: Rendezvous, settings: Settings, paths: Sequence[str], stack: contextlib.ExitStack, scratch: Path
+) -> tuple[RankResources, dict[str, str], list[int]]:
     target = choose_target(settings)
     environment = target_environment(target, settings, scratch)
-    inventory = survey(target.backend, environment, scratch)
+    inventory = discover(target.backend, environment, scratch)
     cards = [card for card in inventory.cards if settings.devices is None or card.id in settings.devices]
     if settings.expect_devices not in (None, len(inventory.cards)) or len(cards) < len(settings.devices or [None]):
         raise StackError(f"It has the devices {[card.id for card in inventory.cards]}.", "Compare with `npu-smi info`.")
@@ -36,37 +36,37 @@ def _prepare(
     leases = stack.enter_context(Leases(Path(settings.lock_dir), "emulator" if inventory.emulated else target.name))
     leases.acquire(cards, settings.lock_wait, lambda _: None)
     for card in cards:
-        if obstacle := obstacle_for(card, card.id in leases.held, settings):
-            raise StackError(*obstacle)
-    meeting.offer(cards, inventory.emulated, {**first_header(settings, target).stack, **inventory.versions})
+        if reason := why_not_run(card, card.id in leases.held, settings):
+            raise StackError(*reason)
+    rendezvous.offer(cards, inventory.emulated, {**first_header(settings, target).stack, **inventory.versions})
     given = [Path(path.partition("::")[0]).absolute() for path in paths]
     found = (file for path in given for file in (path.rglob("*.py") if path.is_dir() else [path]))
-    equipment = Equipment(target.backend, cards, {suite_and_module(f)[1]: str(f) for f in found}, settings.tables)
-    return equipment, restrict(environment, target, cards), [each for held in leases.held.values() for each in held]
+    resources = RankResources(target.backend, cards, {suite_and_module(f)[1]: str(f) for f in found}, settings.tables)
+    return resources, restrict(environment, target, cards), [each for held in leases.held.values() for each in held]
 
 
 def lend_ranks(node: Node, settings: Settings, paths: Sequence[str]) -> int:
     """The exit status, which is that of the first host."""
     from torch.distributed import DistError
 
-    meeting, host = Meeting(node), None
+    rendezvous, host = Rendezvous(node), None
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ascendbench-")))
         try:
-            equipment, environment, leases = _prepare(meeting, settings, paths, stack, scratch)
+            resources, environment, leases = _prepare(rendezvous, settings, paths, stack, scratch)
         except StackError as error:
             print(f"ascendbench run: {error}", file=sys.stderr)
-            meeting.offer([], False, {}, str(error))
+            rendezvous.offer([], False, {}, str(error))
         try:
-            while not meeting.board.has("verdict"):
-                if host is None and meeting.board.has("cluster"):
-                    cluster = meeting.board.read("cluster", Cluster)
-                    host = Host(cluster, node.number, equipment, environment, scratch, leases)
+            while not rendezvous.store.has("verdict"):
+                if host is None and rendezvous.store.has("cluster"):
+                    cluster = rendezvous.store.read("cluster", Cluster)
+                    host = Launcher(cluster, node.number, resources, environment, scratch, leases)
                     stack.callback(host.close)
                 if host:
-                    host.tend()
+                    host.poll()
                 time.sleep(_TICK_SECONDS)
-            verdict = meeting.board.read("verdict", str)
+            verdict = rendezvous.store.read("verdict", str)
         except DistError:
             verdict = "ended"
     print(f"The run has {verdict if verdict == 'ended' else verdict + 'ed'}. Its report is on the first host.")

@@ -15,7 +15,7 @@ from ascendbench.harness.machine.targets import Target, restrict
 from ascendbench.harness.workers.dispatch import START_SECONDS, Dispatcher
 from ascendbench.harness.workers.protocol import Assignment, Collected, Planned
 from ascendbench.harness.workers.queues import Worker
-from ascendbench.harness.workers.recorder import Ledger
+from ascendbench.harness.workers.recorder import Recorder
 from ascendbench.processes.fork_server import fork_server
 from ascendbench.processes.forks import SERVER
 from ascendbench.runtime.inventory import Card, Inventory
@@ -23,12 +23,12 @@ from ascendbench.runtime.inventory import Card, Inventory
 _PRELOADED = ("torch", "pytest", "hypothesis")
 _PRELOADED_FOR_NPU = ("torch_npu", "torch._dynamo")  # the emulator's first operator would import the second
 
-Dispatch = Callable[[Ledger, Callable[[], bool], Callable[[Collected], list[Planned]], Collection[int]], bool]
+Dispatch = Callable[[Recorder, Callable[[], bool], Callable[[Collected], list[Planned]], Collection[int]], bool]
 """With the arguments of a `Dispatcher` that differ from one to the next. False if it was stopped."""
 
 
 @contextlib.contextmanager
-def workshop(
+def worker_factory(
     assignment: Assignment,
     target: Target,
     inventory: Inventory,
@@ -56,14 +56,14 @@ def workshop(
         return Worker(own, restrict(variables, target, visible), [each for card in visible for each in leases[card.id]])
 
     def dispatch(
-        ledger: Ledger,
+        recorder: Recorder,
         should_stop: Callable[[], bool],
         choose: Callable[[Collected], list[Planned]],
         alone: Collection[int],
     ) -> bool:
         on_host_cores = inventory.emulated and not inventory.modelled_clock
         return Dispatcher(
-            ledger, cards, spawn, settings.check_deadline, on_host_cores, should_stop, choose, alone
+            recorder, cards, spawn, settings.check_deadline, on_host_cores, should_stop, choose, alone
         ).run()
 
     with contextlib.ExitStack() as stack:

@@ -79,7 +79,7 @@ class Done(msgspec.Struct, tag=True):
     """Every sample in seconds, by metric, for pytest-benchmark."""
     output: str = ""
     device_fault: bool = False
-    spoilt: bool = False
+    must_restart: bool = False
     """This process must run no more checks."""
 
 
@@ -109,6 +109,6 @@ def receive_order(connection: Connection) -> ToWorker:
     return order
 
 
-def receive_news(connection: Connection) -> FromWorker:
-    news: FromWorker = msgspec.json.decode(connection.recv_bytes(), type=FromWorker)
-    return news
+def receive_reply(connection: Connection) -> FromWorker:
+    reply: FromWorker = msgspec.json.decode(connection.recv_bytes(), type=FromWorker)
+    return reply

@@ -48,7 +48,7 @@ class Worker:
         alive = self._child.status is None
         try:
             if self.connection.poll():
-                return protocol.receive_news(self.connection)
+                return protocol.receive_reply(self.connection)
             if alive:
                 return None
         except (EOFError, OSError):
@@ -68,12 +68,12 @@ class Worker:
         self.connection.close()
 
 
-class Lane:
+class WorkerQueue:
     """Its checks all use the same devices, or some of them, and run one after another."""
 
     def __init__(self, cards: Sequence[Card]) -> None:
         self.cards = list(cards)
-        self.queue: deque[Planned] = deque()
+        self.checks: deque[Planned] = deque()
         self.finished = 0
         self.worker: Worker | None = None
         self.state = State.ABSENT
@@ -92,7 +92,7 @@ class Lane:
 
     @property
     def done(self) -> bool:
-        return self.state is State.ABSENT and not self.queue and not self.needs_worker
+        return self.state is State.ABSENT and not self.checks and not self.needs_worker
 
     def close(self) -> None:
         if self.worker:

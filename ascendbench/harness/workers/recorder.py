@@ -15,19 +15,19 @@ _NOT_STARTED = "The run ended before they started."
 _CUT_SHORT = "The run ended while this was running."
 
 
-class Obstacle(NamedTuple):
+class NotRunReason(NamedTuple):
     message: str
     next_step: str
 
 
-class Ledger:
+class Recorder:
     """Everything is journalled at once, in the form that it should have if the run is killed next."""
 
     def __init__(self, journal: Journal, header: Report, on_result: Callable[[str, Done], None]) -> None:
         self.header = header
         self.plan: list[Planned] | None = None
         self.results: dict[str, Check] = {}
-        self.obstacles: dict[int, Obstacle] = {}
+        self.withdrawn: dict[int, NotRunReason] = {}
         self._journal = journal
         self._on_result = on_result
         self._began = time.monotonic()
@@ -47,13 +47,13 @@ class Ledger:
 
         self.update(devices=list(map(changed, self.header.devices)))
 
-    def withdraw(self, device: int, obstacle: Obstacle, at_fault: bool = False) -> None:
+    def withdraw(self, device: int, reason: NotRunReason, at_fault: bool = False) -> None:
         """No further check will use the device."""
-        self.obstacles[device] = obstacle
-        self.update_device(device, note=obstacle.message, **({"verdict": "fail"} if at_fault else {}))
+        self.withdrawn[device] = reason
+        self.update_device(device, note=reason.message, **({"verdict": "fail"} if at_fault else {}))
 
-    def obstacle_for(self, devices: Iterable[int]) -> Obstacle | None:
-        return next((self.obstacles[device] for device in devices if device in self.obstacles), None)
+    def why_not_run(self, devices: Iterable[int]) -> NotRunReason | None:
+        return next((self.withdrawn[device] for device in devices if device in self.withdrawn), None)
 
     def adopt(self, plan: Sequence[Planned]) -> None:
         self.plan = list(plan)
@@ -78,8 +78,8 @@ class Ledger:
     def note(self, text: str) -> None:
         self.update(notes=[*self.header.notes, text])
 
-    def record_not_run(self, planned: Planned, obstacle: Obstacle) -> None:
-        self.record(planned.nodeid, Done(replace(planned.check, outcome="not_run", **obstacle._asdict())))
+    def record_not_run(self, planned: Planned, reason: NotRunReason) -> None:
+        self.record(planned.nodeid, Done(replace(planned.check, outcome="not_run", **reason._asdict())))
 
     def record_setup_error(
         self, name: str, message: str, next_step: str, devices: Sequence[int] = (), **fields: Any

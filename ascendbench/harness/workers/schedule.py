@@ -7,17 +7,17 @@ from ascendbench.results.verdicts import sole_common_device
 
 
 class Head(NamedTuple):
-    """The check that a lane is running, or would run next."""
+    """The check that a queue is running, or would run next."""
 
     position: int
-    """How many checks the lane has finished."""
+    """How many checks the queue has finished."""
     exclusive: bool
     state: str
     """`idle`, `running`, or `busy` with starting or stopping a process."""
 
 
 def startable(heads: Sequence[Head]) -> list[int]:
-    """Indices into `heads`. Lanes run side by side up to an exclusive check, and then take turns at it, which keeps
+    """Indices into `heads`. Queues run side by side up to an exclusive check, and then take turns at it, which keeps
     their measurements of the same thing close in time."""
     if any(head.exclusive and head.state == "running" for head in heads):
         return []

@@ -9,15 +9,15 @@ from ascendbench.harness.workers.schedule import Head, Incidents, startable
 
 
 @given(st.lists(st.lists(st.booleans(), max_size=6), min_size=1, max_size=4), st.randoms())
-def test_everything_runs_and_an_exclusive_check_runs_alone(lanes, random):
-    done, running = [0] * len(lanes), set()
-    while active := [index for index, lane in enumerate(lanes) if done[index] < len(lane)]:
-        heads = [Head(done[i], lanes[i][done[i]], "running" if i in running else "idle") for i in active]
+def test_everything_runs_and_an_exclusive_check_runs_alone(queues, random):
+    done, running = [0] * len(queues), set()
+    while active := [index for index, queue in enumerate(queues) if done[index] < len(queue)]:
+        heads = [Head(done[i], queues[i][done[i]], "running" if i in running else "idle") for i in active]
         started = {active[index] for index in startable(heads)}
         assert not started & running
         running |= started
         assert running
-        assert len(running) == 1 or not any(lanes[i][done[i]] for i in running)
+        assert len(running) == 1 or not any(queues[i][done[i]] for i in running)
         finished = random.choice(sorted(running))
         running.remove(finished)
         done[finished] += 1
