@@ -1,8 +1,6 @@
 """Users' own programs under `ascendbench emulate`."""
 
-import os
 import signal
-from pathlib import Path
 
 import pytest
 from product import ASCENDBENCH, command, emulated, write
@@ -82,28 +80,3 @@ def test_torch_npu_on_a_310p():
         "True",
         "True",
     ]
-
-
-def may_read_timer_slack():
-    try:
-        return bool(Path(f"/proc/{os.getppid()}/timerslack_ns").read_text())
-    except OSError:
-        return False
-
-
-@pytest.mark.skipif(not may_read_timer_slack(), reason="reading another thread's timer slack needs CAP_SYS_NICE")
-@pytest.mark.parametrize("uses_the_signal", [False, True])
-def test_torch_npus_poller_is_slowed_unless_the_program_uses_the_signal(uses_the_signal):
-    code = f"""
-    import os, pathlib, signal, time, torch
-    caught = []
-    if {uses_the_signal}:
-        signal.signal(signal.SIGURG, lambda *_: caught.append(1))
-    assert (torch.ones(4).npu() * 2).sum().item() == 8
-    time.sleep(0.5)
-    for thread in (pathlib.Path("/proc", number) for number in os.listdir("/proc/self/task")):
-        if (thread / "timerslack_ns").read_text().strip() == "10000000":
-            print((thread / "comm").read_text().strip())
-    assert not caught
-    """
-    assert emulated(code) == ("" if uses_the_signal else "release_thread\n")

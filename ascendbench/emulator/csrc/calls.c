@@ -40,7 +40,6 @@ static int planned;
 
 Status call_begin(Counter *counter) {
     if (depth > 1) return ACL_SUCCESS;
-    relax_pollers();
     if (!counter->calls++) {
         counter->next = counters;
         counters = counter;

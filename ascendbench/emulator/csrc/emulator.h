@@ -216,9 +216,6 @@ void announce_progress(void);
 void pause_streams(void);
 void resume_streams(void);
 
-/* pollers.c */
-void relax_pollers(void);
-
 /* shared.c: counted references */
 void *shared_new(size_t size, void (*finish)(void *));
 void *shared_hold(void *data);
