@@ -13,7 +13,7 @@ from ascendbench.errors import StackError
 
 _HERE = Path(__file__).parent
 _INGREDIENTS = (
-    "csrc/*",
+    "csrc/**/*.[ch]",
     "sample/*.*",
     "compiler.py",
     "layout.py",

@@ -43,7 +43,7 @@ def lay_out(home: Path, cann: str, scratch: Path) -> None:
     (home / "bin/atc").write_text(_ATC)
     (home / "bin/atc").chmod(0o755)
 
-    sources = sorted(_HERE.glob("csrc/*.c"))
+    sources = sorted(_HERE.glob("csrc/**/*.c"))
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda source: run_compiler("-c", "-fvisibility=hidden", source, folder=scratch), sources))
     names = _function_names(sources, cann)

@@ -103,7 +103,7 @@ def test_the_emulators_prototypes():
     """Against our table, which the first test holds to the headers. What a pointer points at is compared where it is a
     number."""
     compared = 0
-    for source in CSRC.glob("*.[ch]"):
+    for source in CSRC.rglob("*.[ch]"):
         for result, name, listed in re.findall(r"(?m)^API ([^(]*?)(\w+)\(([^)]*)\)", source.read_text()):
             if theirs := prototypes().get(name):
                 parameters = [each.strip() for each in listed.split(",") if each != "void"]

@@ -14,7 +14,7 @@ def symbols(library, *flags):
 
 
 def test_it_compiles_without_a_warning(tmp_path):
-    sources = (ROOT / "ascendbench/emulator/csrc").glob("*.c")
+    sources = (ROOT / "ascendbench/emulator/csrc").rglob("*.c")
     done = command("cc", "-Wall", "-Wextra", "-Werror", "-O2", "-shared", "-fPIC", "-o", tmp_path / "x.so", *sources)
     assert done.returncode == 0, done.stderr
 

@@ -1,4 +1,4 @@
-"""The emulator's offline model: a true .om header and table, and then what csrc/models.h reads.
+"""The emulator's offline model: a true .om header and table, and then what csrc/models/models.h reads.
 
 It has no partition for a graph of CANN's own, so the vendor's loader refuses it.
 """

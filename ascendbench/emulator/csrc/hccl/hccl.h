@@ -1,7 +1,7 @@
 /* HCCL. A communicator is one anonymous file that all its ranks map, with a channel for each ordered pair of them. */
 #pragma once
 
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <stdatomic.h>
 

@@ -1,7 +1,7 @@
 /* Arithmetic takes its turn on a stream here and is done by torch's CPU kernels (operators.py).
  * torch_npu calls the two aclnn copies straight from C++, so they have to exist as C functions.
  */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <math.h>
 #include <stdlib.h>

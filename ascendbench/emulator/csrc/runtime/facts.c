@@ -1,5 +1,5 @@
 /* What the machine says about itself, and options that it only has to remember. */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "emulator.h"
+#include "../emulator.h"
 
 typedef struct {
     void *data;

@@ -1,5 +1,5 @@
 /* The profiler's switch and reports. Arguments are checked and calls are counted, but no profile is made. */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Contexts, and each thread's current one. A device is open in a process for as long as it has a context there. */
-#include "emulator.h"
+#include "../emulator.h"
 
 static __thread Context *current; /* may be dead by now */
 

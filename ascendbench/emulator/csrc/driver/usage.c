@@ -3,7 +3,7 @@
  * A process locks a range of the device's file: it starts at a place given by the pid, and is one byte longer than the
  * memory in use. The kernel drops the lock when the process ends, however it does.
  */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -4,7 +4,7 @@
  *
  * Any result but 0 is an exception of the core.
  */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <dlfcn.h>
 #include <elf.h>

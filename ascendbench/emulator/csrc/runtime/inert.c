@@ -1,7 +1,7 @@
 /* Functions that torch_npu links or needs at start-up, and that have no effect here.
  * None reads its arguments, so one signature serves for all on x86-64 and aarch64.
  */
-#include "emulator.h"
+#include "../emulator.h"
 
 #define ACCEPTED(name) API intptr_t name(void) { return ACL_SUCCESS; }
 #define OPAQUE(name) API void *name(void) { static char nothing; return &nothing; }

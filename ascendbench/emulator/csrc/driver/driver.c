@@ -1,7 +1,7 @@
 /* The driver's libraries: a device count, and both families of DCMI's functions. A machine answers to one family.
  * Each emulated card has one chip. Card ids differ from logic ids, as they may on hardware.
  */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <stdio.h>
 #include <string.h>

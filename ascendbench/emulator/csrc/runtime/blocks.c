@@ -1,5 +1,5 @@
 /* The table of device and pinned memory. Both are host mappings, told apart by this table. */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <search.h>
 #include <stdlib.h>

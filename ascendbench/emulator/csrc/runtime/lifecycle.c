@@ -1,5 +1,5 @@
 /* Starting and ending ACL. */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Offline models. container.py writes what these structs read. */
 #pragma once
 
-#include "descriptors.h"
+#include "../runtime/descriptors.h"
 
 typedef struct {
     int64_t rank, dims[MAX_RANK]; /* a rank of ACL_UNKNOWN_RANK has no dims */

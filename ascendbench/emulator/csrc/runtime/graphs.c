@@ -1,5 +1,5 @@
 /* Capturing one stream's work and replaying it with a single launch. */
-#include "emulator.h"
+#include "../emulator.h"
 
 API Status aclmdlRICaptureBegin(Stream *stream, int32_t mode) {
     CANN_CALL;

@@ -1,5 +1,5 @@
 /* libruntime.so: the layer below ACL, which pyasc uses and the simulator stands in for. */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -3,7 +3,7 @@
  * At its first export a block moves into an anonymous file. Each export has a second one, with its terms, which the key
  * names. Importers reach both through the exporter's /proc entry, so a key dies with its process and nothing is left.
  */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <fcntl.h>
 #include <stdio.h>

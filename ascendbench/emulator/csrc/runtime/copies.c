@@ -1,5 +1,5 @@
 /* Copies and fills, and what they cost on the modelled clock. */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Events. Waiting means "for the latest record", except for one kind: an event from aclrtCreateEventWithFlag with
  * ACL_EVENT_SYNC is a latch, which a stream can wait on before it is recorded and which stays set until it is reset.
  */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <math.h>
 

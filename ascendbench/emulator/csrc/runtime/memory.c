@@ -1,5 +1,5 @@
 /* Allocating and freeing. A device's memory is finite, and shared with the other processes that use it. */
-#include "emulator.h"
+#include "../emulator.h"
 
 #define HUGE_PAGE (2 << 20)
 #define LEAST_ALIGNMENT 64

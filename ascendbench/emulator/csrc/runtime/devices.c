@@ -1,5 +1,5 @@
 /* Which devices a process sees, and which of them may reach each other. */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <ctype.h>
 #include <stdlib.h>

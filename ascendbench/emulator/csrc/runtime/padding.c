@@ -1,5 +1,5 @@
 /* The one padding that torch_npu asks for from C++: zeros after a row, before an all-gather. */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <stdlib.h>
 #include <string.h>

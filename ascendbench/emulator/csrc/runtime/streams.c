@@ -1,5 +1,5 @@
 /* Streams: making them, and waiting for them. */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <math.h>
 

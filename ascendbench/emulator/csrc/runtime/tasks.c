@@ -3,7 +3,7 @@
  * On the modelled clock the host and each stream keep their own time. Launching work advances the host's. A task starts
  * when it has been launched and its stream is free, and synchronising moves the host up to the stream.
  */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <math.h>
 #include <signal.h>

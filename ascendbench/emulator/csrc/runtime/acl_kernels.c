@@ -1,5 +1,5 @@
 /* ACL's three ways of loading and launching a kernel. rt.c has the fourth. */
-#include "emulator.h"
+#include "../emulator.h"
 
 #include <fcntl.h>
 #include <string.h>
