@@ -18,7 +18,7 @@ from typing import Any
 import msgspec
 import torch
 
-from ascendbench.processes.janitor import removals, remove_at_exit, remove_now
+from ascendbench.processes.cleanup import pending_removals, remove_at_exit, remove_now
 
 _SHARED_FOLDER = Path("/dev/shm")
 _COUNTERS_START = 64
@@ -136,8 +136,8 @@ def export_storage(storage: torch.UntypedStorage) -> Handle:
             raise ValueError("host memory can be exported only if it is from shareable_storages")
         return found
     handle = DeviceHandle(*getattr(storage, f"_share_{storage.device.type}_")()[1:])
-    if (path := _counter_path(handle)) not in removals():
-        for old in removals():
+    if (path := _counter_path(handle)) not in pending_removals():
+        for old in pending_removals():
             if old.parent == _SHARED_FOLDER and not old.exists():
                 remove_now(old)
         remove_at_exit(path)  # torch would leave it behind if this process were killed

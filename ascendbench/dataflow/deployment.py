@@ -22,7 +22,7 @@ from ascendbench.dataflow.orders import Order, pickled
 from ascendbench.dataflow.statistics import Counters, new_table, open_table
 from ascendbench.dataflow.wiring import CALLER, Node, Plan
 from ascendbench.processes.child import Child
-from ascendbench.processes.janitor import remove_at_exit, remove_now
+from ascendbench.processes.cleanup import remove_at_exit, remove_now
 
 _LONGEST_FOLDER = 70  # a socket's whole path has at most 107 bytes
 _STOP_SECONDS = 1.0
