@@ -15,16 +15,22 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the command's options to its parser."""
     parser.usage = "%(prog)s [options] -- COMMAND..."
     for option in EMULATOR_OPTIONS:
         parser.add_argument(f"--{option.name}", **option.argparse_keywords())
 
 
 def run_emulated(machine: "Machine", command: list[str], variables: dict[str, str]) -> int:
+    """Runs `command` on a new emulated machine, with `variables` added to its environment.
+
+    Gives its exit status as a shell would. Raises InputError if it succeeded and a planted failure never happened.
+    """
     import subprocess
     import tempfile
 
     from ascendbench.emulator.environment import emulator_environment
+    from ascendbench.emulator.failing_calls import describe_unfired
 
     with tempfile.TemporaryDirectory(prefix="ascendbench-") as state:
         try:
@@ -36,10 +42,16 @@ def run_emulated(machine: "Machine", command: list[str], variables: dict[str, st
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # the terminal sends Ctrl-C to the child as well
         signal.signal(signal.SIGTERM, lambda number, _: child.send_signal(number))
         status = child.wait()
+        unfired = describe_unfired(machine.failing_calls, Path(state))
+    if unfired and status == 0:
+        raise InputError(unfired)
+    if unfired:  # the command's own failure is kept, and must not be taken for the planted one
+        print(unfired, file=sys.stderr)
     return status if status >= 0 else 128 - status
 
 
 def execute(options: argparse.Namespace, command: list[str]) -> int:
+    """Runs the command on the machine that the options describe, and gives its exit status."""
     from ascendbench.harness.config.settings import resolve_settings
     from ascendbench.results.model import EMULATED_NOTICE
 

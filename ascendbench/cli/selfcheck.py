@@ -24,6 +24,11 @@ CAUGHT_BY = {
     "stale-share": "sharing",
     "corrupt-collective": "mesh",
     "leak": "runtime",
+    "bad-clock": "runtime",
+    "throttle": "burn",
+    "no-communicator": "mesh",
+    "alarm": "health",
+    "mute-driver": "health",
     **dict.fromkeys(("ecc", "overheat", "missing"), "health"),
     **dict.fromkeys(("lost", "hang", "crash"), "transfer"),
 }

@@ -16,6 +16,7 @@ _INGREDIENTS = (
     "csrc/**/*.[ch]",
     "sample/*.*",
     "compiler.py",
+    "exports.py",
     "layout.py",
     "machine.py",
     "startup.py",

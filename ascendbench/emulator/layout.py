@@ -2,7 +2,6 @@
 
 import array
 import platform
-import re
 import shutil
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ from ascendbench.cann.install import Install, is_before_8_2
 from ascendbench.cann.prototypes import prototypes
 from ascendbench.cann.socs import SOCS
 from ascendbench.emulator.compiler import link, run_compiler
+from ascendbench.emulator.exports import c_sources, exported_names
 from ascendbench.emulator.machine import Machine
 
 SAMPLE_CONFIG = "samples/kernels.toml"
@@ -43,10 +43,10 @@ def lay_out(home: Path, cann: str, scratch: Path) -> None:
     (home / "bin/atc").write_text(_ATC)
     (home / "bin/atc").chmod(0o755)
 
-    sources = sorted(_HERE.glob("csrc/**/*.c"))
+    sources = c_sources()
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda source: run_compiler("-c", "-fvisibility=hidden", source, folder=scratch), sources))
-    names = _function_names(sources, cann)
+    names = _function_names(cann)
     core = home / "lib64" / ("libacl_rt.so" if is_9 else "libascendcl.so")
     _link_emulator(core, names, scratch)
     _link_filters(core, [*_FILTERS, *(["libacl_mdl.so", "libhcomm.so"] if is_9 else [])], names, scratch)
@@ -54,9 +54,8 @@ def lay_out(home: Path, cann: str, scratch: Path) -> None:
     _add_sample(home)
 
 
-def _function_names(sources: Iterable[Path], cann: str) -> list[str]:
-    pattern = r"(?m)^API [^(]*?(\w+)\(|(?<!define )\b(?:ACCEPTED|OPAQUE|REFUSED)\((\w+)\)"
-    names = {"".join(found) for source in sources for found in re.findall(pattern, source.read_text())}
+def _function_names(cann: str) -> list[str]:
+    names = set(exported_names())
     if is_before_8_2(cann):
         names -= {name for name, prototype in prototypes().items() if not prototype.in_8_1} | {*_NEWER_THAN_8_1}
     return sorted(names - {_SIMULATOR_ONLY})

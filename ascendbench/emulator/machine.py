@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ascendbench.cann.install import is_before_8_2
-from ascendbench.cann.prototypes import prototypes
 from ascendbench.cann.socs import SOCS, family_of
 from ascendbench.dtypes.table import dtype_of
+from ascendbench.emulator.failing_calls import MAX_FAILING_CALLS, parse_failing_call
 from ascendbench.errors import InputError
 
 VARIABLE = "ASCENDBENCH_EMULATOR"
@@ -57,7 +57,13 @@ FAULT_AMOUNTS = {
     "lost": 20.0,
     "hang": 20.0,
     "crash": 20.0,
+    "alarm": 5.0,
+    "mute-driver": 1.0,
+    "bad-clock": 2.0,
+    "throttle": 3.0,
+    "no-communicator": 1.0,
 }
+_NEED_THE_MODELLED_CLOCK = ("slow-copy", "slow-link", "slow-compute", "throttle")
 
 
 class Fault(NamedTuple):
@@ -84,15 +90,6 @@ def parse_fault(text: str) -> Fault:
     if kind not in FAULT_AMOUNTS:
         raise InputError(f"there is no fault {kind!r}; choose from {', '.join(FAULT_AMOUNTS)}")
     return Fault(kind, int(device), FAULT_AMOUNTS[kind] if amount is None else _number(amount, f"{kind}'s amount", 1))
-
-
-def parse_failing_call(text: str) -> tuple[str, int]:
-    name, equals, nth = (part.strip() for part in text.partition("="))
-    if name not in prototypes() or (equals and not (nth.isdecimal() and 0 < int(nth) < 2**53)):
-        raise InputError(
-            f"the call to fail, {text!r}, is not one of CANN's functions with a count, as in aclrtMalloc=3"
-        )
-    return name, int(nth or 1)
 
 
 def parse_clock(text: str) -> dict[str, float] | None:
@@ -137,8 +134,10 @@ class Machine:
         for fault in map(parse_fault, self.faults):
             if fault.device >= self.devices:
                 raise InputError(f"{fault.kind}@{fault.device}: the emulator has devices 0 to {self.devices - 1}")
-            if fault.kind.startswith("slow") and not self.rates:
+            if fault.kind in _NEED_THE_MODELLED_CLOCK and not self.rates:
                 raise InputError(f"{fault.kind} needs the modelled clock, and the real one was asked for")
+        if len(self.failing_calls) > MAX_FAILING_CALLS:
+            raise InputError(f"at most {MAX_FAILING_CALLS} calls can be made to fail, not {len(self.failing_calls)}")
         self.encode()  # refuses a bad clock or call now
 
     @property
@@ -177,9 +176,10 @@ class Machine:
             "modelled": int(self.rates is not None),
             **(self.rates or DEFAULT_RATES),
             **{f"{fault.kind}@{fault.device}": fault.amount for fault in map(parse_fault, self.faults)},
-            **{f"fail:{name}": nth for name, nth in map(parse_failing_call, self.failing_calls)},
         }
-        return " ".join(f"{key}={value}" for key, value in settings.items())
+        words = [f"{key}={value}" for key, value in settings.items()]
+        words += [f"fail:{parse_failing_call(call)}" for call in self.failing_calls]  # a function may come twice
+        return " ".join(words)
 
 
 def current_settings() -> dict[str, str]:

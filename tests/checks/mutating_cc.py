@@ -9,7 +9,7 @@ MUTANTS = {
     "data": [
         # The probe copies 256 bytes, and has to pass.
         ("copies.c", "if (from) maybe_corrupt(stream->device, to, count)", "if (count != 256) *(char *)to += 1"),
-        ("events.c", "(end->latest->seconds - start->latest->seconds) * 1e3", "0"),
+        ("events.c", "end->latest->seconds - start->latest->seconds", "0"),
         ("facts.c", "machine.l2_bytes};", "0};"),
     ],
     "control": [

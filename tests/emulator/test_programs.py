@@ -1,6 +1,7 @@
 """Users' own programs under `ascendbench emulate`."""
 
 import signal
+import sys
 
 import pytest
 from product import ASCENDBENCH, command, emulated, write
@@ -38,7 +39,18 @@ def test_a_signal_is_passed_on_as_a_shell_would():
 
 def test_failing_a_call_from_the_command_line():
     code = "import acl; print(*(acl.rt.set_device(0) for _ in range(3)))"
-    assert emulated(code, "--emulator-fail=aclrtSetDevice=2") == "0 507000 0\n"
+    assert emulated(code, "--emulator-fail=aclrtSetDevice=1", "--emulator-fail=aclrtSetDevice=3") == "507000 0 507000\n"
+
+
+@pytest.mark.parametrize(("own_status", "status"), [(0, 2), (7, 7)])
+def test_a_planted_failure_that_never_happens_is_an_error(own_status, status):
+    planted = [
+        f"--emulator-fail={call}" for call in ("aclrtSetDevice", "aclrtSetDevice=2", "HcclCommInitRootInfoConfig")
+    ]
+    code = f"import acl; acl.rt.set_device(0); raise SystemExit({own_status})"
+    done = command(*ASCENDBENCH, "emulate", *planted, "--", sys.executable, "-c", code)
+    assert done.returncode == status
+    assert "--emulator-fail aclrtSetDevice=2, HcclCommInitRootInfoConfig=1 never happened" in done.stderr
 
 
 @pytest.mark.emulated

@@ -1,6 +1,7 @@
 /* The lock, and the record of calls: counting them, and failing the ones that were asked to fail. */
 #include "emulator.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #define MAX_FAILURES 16
@@ -33,10 +34,17 @@ static const char *history[HISTORY];
 static uint64_t total;
 static struct {
     char function[64]; /* empty for any */
-    uint64_t left;
+    uint64_t nth, left;
     Status status;
 } failures[MAX_FAILURES];
 static int planned;
+
+/* failing_calls.py looks for this file, to tell the user of a failure that never happened. */
+static void record_failure(const char *function, uint64_t nth) {
+    char fact[80];
+    snprintf(fact, sizeof fact, "failed-%s", function);
+    state_create(fact, (int)nth);
+}
 
 Status call_begin(Counter *counter) {
     if (depth > 1) return ACL_SUCCESS;
@@ -49,6 +57,7 @@ Status call_begin(Counter *counter) {
     for (int i = planned - 1; i >= 0; i--) {
         if ((*failures[i].function && strcmp(failures[i].function, counter->name)) || --failures[i].left) continue;
         status = fail(failures[i].status, "this call of %s was asked to fail", counter->name);
+        record_failure(counter->name, failures[i].nth);
         failures[i] = failures[--planned];
     }
     return status;
@@ -57,7 +66,7 @@ Status call_begin(Counter *counter) {
 void plan_failure(const char *function, uint64_t nth, Status status) {
     if (planned == MAX_FAILURES || !nth) return;
     strncpy(failures[planned].function, function, sizeof failures->function - 1);
-    failures[planned].left = nth;
+    failures[planned].nth = failures[planned].left = nth;
     failures[planned++].status = status;
 }
 

@@ -58,6 +58,7 @@ typedef struct {
 extern Machine machine;
 double fault_amount(const char *kind, int device);
 bool state_path(char *path, size_t capacity, const char *what, int device);
+void state_create(const char *what, int device);
 void plan_failure(const char *function, uint64_t nth, Status status);
 
 /* errors.c */
@@ -148,6 +149,7 @@ typedef struct Device {
     size_t used;
     uint64_t peers; /* bit per id that this device may access */
     uint64_t tasks_run, large_copies, frees;
+    double load_began, load_ended; /* real time: of the work that has run without a rest */
     bool lost;
 } Device;
 
@@ -245,6 +247,8 @@ void maybe_corrupt(Device *device, void *data, size_t count);
 void maybe_swap_chunks(Device *device, char *data, size_t count);
 bool leaks(Device *device);
 bool is_lost(int id);
+bool has_alarm(int id);
+double throttle_slowdown(const Device *device);
 double heat_slowdown(int id);
 void plant_memory_faults(Block *block, size_t place);
 void hold_stuck_bits(const Device *device);

@@ -1,17 +1,19 @@
 /* Planted faults. Nothing here happens unless machine.py named it. */
 #include "emulator.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #define LARGE_COPY (1 << 20)
 #define CHUNK 64
+#define REST_SECONDS 1.0 /* without work for so long, a throttled device is back at full speed */
 #define SOUND_BYTES (32 << 20) /* a runtime's own small allocations lie there */
 
 /* Where a fault strikes: the same for the same seed, and unknown to any check. */
@@ -27,6 +29,23 @@ bool is_lost(int id) {
     return state_path(path, sizeof path, "lost", id) && access(path, F_OK) == 0;
 }
 
+/* An alarm begins with the first task of any process on the device, and lasts the fault's amount of seconds. */
+bool has_alarm(int id) {
+    char path[PATH_MAX];
+    struct stat began;
+    struct timespec now;
+    if (!state_path(path, sizeof path, "alarm", id) || stat(path, &began)) return false;
+    clock_gettime(CLOCK_REALTIME, &now);
+    double seconds = (double)(now.tv_sec - began.st_mtim.tv_sec) + (double)(now.tv_nsec - began.st_mtim.tv_nsec) * 1e-9;
+    return seconds < fault_amount("alarm", id);
+}
+
+/* The load is timed in real seconds on either clock, as the length of a burn is. */
+double throttle_slowdown(const Device *device) {
+    double after = fault_amount("throttle", device->id);
+    return after && device->load_ended - device->load_began >= after ? 2 : 1;
+}
+
 Status check_alive(Device *device) {
     if (!device->lost && !device->contexts) device->lost = is_lost(device->id);
     return device->lost ? fail(ACL_ERROR_RT_LOST_HEARTBEAT, "device %d has lost its heartbeat", device->id) : ACL_SUCCESS;
@@ -39,7 +58,12 @@ static bool due(const char *kind, const Device *device) {
 
 /* Called with the lock held, before each copy or operator. */
 void before_work(Device *device) {
-    device->tasks_run++;
+    if (!device->tasks_run++ && fault_amount("alarm", device->id)) state_create("alarm", device->id);
+    if (fault_amount("throttle", device->id)) {
+        double now = real_seconds();
+        if (now - device->load_ended > REST_SECONDS) device->load_began = now;
+        device->load_ended = now;
+    }
     if (due("crash", device)) {
         fprintf(stderr, "emulator: device %d aborts the process\n", device->id);
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
@@ -50,9 +74,8 @@ void before_work(Device *device) {
         for (;;) pause();
     }
     if (due("lost", device) && !device->lost) {
-        char path[PATH_MAX];
         device->lost = true;
-        if (state_path(path, sizeof path, "lost", device->id)) close(open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+        state_create("lost", device->id);
     }
 }
 

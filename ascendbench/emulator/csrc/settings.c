@@ -4,11 +4,13 @@
 #include "emulator.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MAX_FAULTS 512
 #define FAIL_PREFIX "fail:"
@@ -79,4 +81,11 @@ double fault_amount(const char *kind, int device) {
 /* What the processes of one machine share is kept in files, one per fact and device. */
 bool state_path(char *path, size_t capacity, const char *what, int device) {
     return state_folder && (size_t)snprintf(path, capacity, "%s/%s-%d", state_folder, what, device) < capacity;
+}
+
+/* Creates the fact's file, unless it exists. So the file's time is when any process first stated the fact. */
+void state_create(const char *what, int device) {
+    char path[PATH_MAX];
+    int file = state_path(path, sizeof path, what, device) ? open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
+    if (file >= 0) close(file);
 }

@@ -102,7 +102,7 @@ def test_a_series_stays_small_and_keeps_its_shape():
 
 
 def test_selfcheck_knows_every_fault():
-    assert (set(CAUGHT_BY), len(CAUGHT_BY)) == (set(FAULT_AMOUNTS), 19)
+    assert (set(CAUGHT_BY), len(CAUGHT_BY)) == (set(FAULT_AMOUNTS), 24)
     done = command(*ASCENDBENCH, "selfcheck", "overheat", "--seed=3")
     assert re.search(
         r"overheat +[01] +caught +\d+ +health/cards::test_reading\[temperature]\ncontrol +- +passed", done.stdout
@@ -114,7 +114,7 @@ def test_selfcheck_knows_every_fault():
 def test_selfcheck():
     done = command(*ASCENDBENCH, "selfcheck", timeout=1800)
     print(done.stdout)
-    assert (done.returncode, "19 of 19" in done.stdout) == (0, True)
+    assert (done.returncode, "24 of 24" in done.stdout) == (0, True)
 
 
 @pytest.mark.acceptance

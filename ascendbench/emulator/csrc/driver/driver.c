@@ -7,6 +7,7 @@
 #include <string.h>
 
 enum { FIRST_CARD = 100, MAX_PROCESSES = 32, CRITICAL = 3, LOST_CODE = 0x40f84e00 };
+#define ALARM_CODE 0x80e01801U
 #define NO_SUCH_DEVICE UINT32_MAX
 
 static bool started;
@@ -119,13 +120,21 @@ static Status label(int id, dcmi_elabel_info *out) {
 
 static Status list_errors(int id, int *count, uint32_t *codes, uint32_t capacity) {
     if (!capacity) return DCMI_ERR_CODE_INVALID_PARAMETER;
-    *count = is_lost(id), *codes = LOST_CODE;
+    *count = is_lost(id) || has_alarm(id);
+    *codes = is_lost(id) ? LOST_CODE : ALARM_CODE;
+    return DCMI_OK;
+}
+
+static Status read_health(int id, uint32_t *out) {
+    if (fault_amount("mute-driver", id)) return DCMI_ERR_CODE_TIME_OUT;
+    *out = is_lost(id) || has_alarm(id) ? CRITICAL : 0;
     return DCMI_OK;
 }
 
 static Status count_ecc(int id, int32_t kind, dcmi_ecc_info *out) {
     if (machine.dcmi_container) return DCMI_ERR_CODE_NOT_SUPPORT_IN_CONTAINER;
     if (kind != (machine.ddr ? DCMI_DEVICE_TYPE_DDR : DCMI_DEVICE_TYPE_HBM)) return DCMI_ERR_CODE_NOT_SUPPORT;
+    if (fault_amount("mute-driver", id)) return DCMI_ERR_CODE_TIME_OUT;
     uint32_t errors = (uint32_t)fault_amount("ecc", id);
     *out = (dcmi_ecc_info){.enable_flag = 1, .double_bit_error_cnt = errors, .total_double_bit_error_cnt = errors};
     return DCMI_OK;
@@ -151,20 +160,20 @@ static Status read_clock(int id, int32_t kind, uint32_t *mhz) {
 #define GIVES(value) (*out = (value), DCMI_OK)
 #define TEMPERATURE GIVES(fault_amount("overheat", id) ? (int)fault_amount("overheat", id) : 40)
 #define POWER GIVES(used_mib(id) ? 1500 : 1000)
-#define HEALTH GIVES(is_lost(id) ? CRITICAL : 0)
 #define PROCESSES (*count = usage_list(id, out, MAX_PROCESSES), DCMI_OK)
 
 API Status dcmi_get_device_health(int card, int chip, uint32_t *out) {
     CANN_CALL;
     TRY(check_card(card, chip));
     int id = card - FIRST_CARD;
-    return fault_amount("missing", id) ? GIVES(NO_SUCH_DEVICE) : HEALTH;
+    return fault_amount("missing", id) ? GIVES(NO_SUCH_DEVICE) : read_health(id, out);
 }
 
 API Status dcmi_get_device_errorcode_string(int card, int chip, uint32_t code, uint8_t *out, int capacity) {
     BY_CARD;
-    if (capacity < 48 || code != LOST_CODE) return DCMI_ERR_CODE_INVALID_PARAMETER;
-    strcpy((char *)out, "the emulated device has lost its heartbeat");
+    if (capacity < 48 || (code != LOST_CODE && code != ALARM_CODE)) return DCMI_ERR_CODE_INVALID_PARAMETER;
+    strcpy((char *)out, code == LOST_CODE ? "the emulated device has lost its heartbeat"
+                                          : "the emulated device has raised an alarm");
     return DCMI_OK;
 }
 
@@ -227,7 +236,7 @@ API Status dcmi_get_device_frequency(int card, int chip, int32_t kind, uint32_t 
 
 API Status dcmiv2_get_device_health(int logic_id, uint32_t *out) {
     BY_LOGIC_ID(1);
-    return HEALTH;
+    return read_health(id, out);
 }
 
 API Status dcmiv2_get_device_chip_info(int logic_id, dcmi_chip_info *out) {

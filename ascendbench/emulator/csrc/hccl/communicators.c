@@ -125,6 +125,9 @@ API Status HcclCommInitRootInfo(uint32_t size, const HcclRootInfo *info, uint32_
     memcpy(&root, info->internal + ROOT_AT, sizeof root);
     REQUIRE_OR(HCCL_E_PARA, root.mark == MARK && rank < size && size <= MAX_DEVICES);
     if (device_current(&device)) return HCCL_E_RUNTIME;
+    /* As on hardware, nobody tells the other ranks: they wait for this one until HCCL_CONNECT_TIMEOUT. */
+    if (fault_amount("no-communicator", device->id))
+        return fail(HCCL_E_INTERNAL, "device %d cannot set up its end of the communicator", device->id);
     TRY(take_port(device));
     TRY(map_segment(root, size, &segment));
     Link *link = shared_new(sizeof *link, unmap);

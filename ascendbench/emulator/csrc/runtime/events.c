@@ -10,6 +10,8 @@ typedef struct {
     uint32_t flags;
     bool counted; /* against the device's limit */
     Mark *latest, *latch;
+    bool holding;                    /* a stream waits on the latch, and only the host can let it go */
+    double held_real, held_modelled; /* when that began, on each clock */
 } Event;
 
 static uint32_t wait_seconds; /* 0 for no limit */
@@ -92,10 +94,26 @@ static Status check_pair(const Event *event, Stream **stream) {
     return ACL_SUCCESS;
 }
 
+/* The modelled clock leaves out what the host does between calls. But a program that holds a stream for a second expects
+ * its events to show that second, so the host's modelled time catches up when it lets go.
+ */
+static void begin_hold(Event *event) {
+    if (!event->latch || event->holding || reached(event->latch) || !reached(event->latest)) return;
+    event->holding = true;
+    event->held_real = real_seconds();
+    event->held_modelled = host_clock;
+}
+
+static void end_hold(Event *event) {
+    if (event->holding) host_clock = fmax(host_clock, event->held_modelled + real_seconds() - event->held_real);
+    event->holding = false;
+}
+
 API Status aclrtRecordEvent(Event *event, Stream *stream) {
     CANN_CALL;
     TRY(check_pair(event, &stream));
     if (event->device != stream->device) return fail(ACL_ERROR_RT_STREAM_CONTEXT, "the event is another device's");
+    end_hold(event);
     Mark *mark = mark_new();
     Status status = enqueue(stream, (Task){.kind = EVENT_CHANGE, .run = run_record, .shared = {mark, event->latch}});
     shared_drop(status ? mark : event->latest);
@@ -107,6 +125,7 @@ API Status aclrtStreamWaitEvent(Stream *stream, Event *event) {
     CANN_CALL;
     TRY(check_pair(event, &stream));
     if (!(event->flags & ACL_EVENT_SYNC)) return fail(ACL_ERROR_RT_PARAM_INVALID, "the event lacks ACL_EVENT_SYNC");
+    begin_hold(event);
     Mark *mark = shared_hold(event->latch ? event->latch : event->latest);
     Status status = mark ? enqueue(stream, (Task){.kind = EVENT_WAIT, .run = run_wait, .shared = {mark}}) : ACL_SUCCESS;
     shared_drop(mark);
@@ -156,7 +175,8 @@ API Status aclrtEventElapsedTime(float *milliseconds, Event *start, Event *end) 
     if (!start->latest || !end->latest) return fail(ACL_ERROR_RT_INTERNAL_ERROR, "an event was never recorded");
     if (!(start->flags & end->flags & ACL_EVENT_TIME_LINE) || !start->latest->reached || !end->latest->reached)
         return fail(ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID, "an event has no timestamp");
-    *milliseconds = (float)((end->latest->seconds - start->latest->seconds) * 1e3);
+    double seconds = end->latest->seconds - start->latest->seconds;
+    *milliseconds = (float)(seconds * 1e3 / slowdown("bad-clock", end->device->id));
     return ACL_SUCCESS;
 }
 

@@ -1,7 +1,8 @@
 /* Running queued work: a thread per stream, and the modelled clock.
  *
  * On the modelled clock the host and each stream keep their own time. Launching work advances the host's. A task starts
- * when it has been launched and its stream is free, and synchronising moves the host up to the stream.
+ * when it has been launched and its stream is free, and synchronising moves the host up to the stream. While the host
+ * holds a stream on a latch, its time passes as real time does (events.c).
  */
 #include "../emulator.h"
 
@@ -86,7 +87,7 @@ static void run_task(Stream *stream, const Task *task) {
     if (is_work && context->failure) return;
     stream->clock = fmax(stream->clock, task->submitted);
     Status status = is_work ? do_work(stream, task) : task->run(stream, task);
-    stream->clock += task->cost;
+    stream->clock += task->cost * throttle_slowdown(stream->device);
     if (!status || stream->error) return;
     stream->error = status;
     snprintf(stream->reason, sizeof stream->reason, "%.199s", last_message());
