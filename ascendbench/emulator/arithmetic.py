@@ -15,7 +15,7 @@ _CONVOLUTIONS = ("convolution", "_convolution")
 
 
 def quantised_product(x1: torch.Tensor, x2: torch.Tensor, scale: torch.Tensor, **options: Any) -> torch.Tensor:
-    """npu_quant_matmul on int8, with an int32 result (which ignores the scale) or a float16 one."""
+    """Computes npu_quant_matmul on int8, with an int32 result (which ignores the scale) or a float16 one."""
     result = options.pop("output_dtype", None)
     result = {3: torch.int32, 5: torch.float16}.get(result, result)  # the schema carries a ScalarType's number
     plain = x1.dtype == x2.dtype == torch.int8 and scale.dtype == torch.float32
@@ -38,11 +38,15 @@ def _inexact_for_large_scalars(add: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def is_product(name: str) -> bool:
+    """Tells whether the operator runs on the cube units: a matrix product or a convolution."""
     return name in _PRODUCTS or name in _CONVOLUTIONS
 
 
 def host_kernel(name: str, operator: Callable[..., Any], cube_has_float32: bool) -> Callable[..., Any]:
-    """torch's CPU kernel. Its 16-bit products are very slow on most hosts, so they run in float32 and round once."""
+    """Gives the function that computes an operator on the host, which is mostly torch's CPU kernel.
+
+    torch's 16-bit products are very slow on most hosts, so they run in float32 and round once.
+    """
     if name == "npu_quant_matmul":
         return quantised_product
     if name in ("add", "add_"):
@@ -54,8 +58,9 @@ def host_kernel(name: str, operator: Callable[..., Any], cube_has_float32: bool)
         dtypes = {arg.dtype for arg in (*args, *kwargs.values()) if isinstance(arg, torch.Tensor)}
         if dtypes == {torch.float32} and not cube_has_float32:  # torch_npu lets CANN narrow the operands
             args = tuple(a.half().float() if isinstance(a, torch.Tensor) else a for a in args)
-        if len(dtypes) != 1 or (dtype := dtypes.pop()) not in _HALVES:
+        if len(dtypes) != 1 or dtypes.isdisjoint(_HALVES):
             return operator(*args, **kwargs)
+        (dtype,) = dtypes
         out = kwargs.pop("out", None)
         wide = getattr(torch.ops.aten, name)(*(a.float() if isinstance(a, torch.Tensor) else a for a in args), **kwargs)
         return wide.to(dtype) if out is None else out.resize_(wide.shape).copy_(wide)
@@ -70,7 +75,10 @@ def modelled_seconds(
     outputs: Sequence[torch.Tensor],
     settings: Mapping[str, str],
 ) -> float:
-    """Products are bound by their dtype's rate, and everything else by the bytes that it reads and writes."""
+    """Gives an operator's time on the modelled clock.
+
+    Products are bound by their dtype's rate, and everything else by the bytes that it reads and writes.
+    """
     if name in _PRODUCTS:
         operand = args[_PRODUCTS[name]]
         depth = operand.shape[-1]
@@ -83,13 +91,14 @@ def modelled_seconds(
     return float(2 * depth * outputs[0].numel() / (float(rate) * 1e12))
 
 
-class Flake:
-    """The fault `flaky-compute`."""
+class FlakyCompute:
+    """The fault `flaky-compute`, which strikes where the machine's seed says."""
 
     def __init__(self, settings: Mapping[str, str]) -> None:
         self._settings, self._random = settings, random.Random(settings["seed"])
 
     def maybe_disturb(self, result: torch.Tensor, device: int) -> None:
+        """Flips one bit of `result` now and then, if the device has the fault."""
         period = self._settings.get(f"flaky-compute@{device}")
         if period and self._random.random() < 1 / float(period):
             bits = result.view({1: torch.int8, 2: torch.int16, 4: torch.int32}.get(result.itemsize, torch.int64))

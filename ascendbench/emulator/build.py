@@ -12,7 +12,8 @@ from ascendbench.emulator.layout import lay_out
 from ascendbench.errors import StackError
 
 _HERE = Path(__file__).parent
-_INGREDIENTS = (
+# A change to any of these files gives a new install.
+_SOURCES = (
     "csrc/**/*.[ch]",
     "sample/*.*",
     "compiler.py",
@@ -26,9 +27,12 @@ _INGREDIENTS = (
 
 
 def build(cann: str) -> Path:
-    """The install for a CANN version. Several processes may ask at once: the first to finish supplies it."""
+    """Gives the install for a CANN version, and builds it if the cache lacks it.
+
+    Several processes may ask at once: the first to finish supplies it.
+    """
     digest = hashlib.sha256(f"{platform.machine()} {platform.libc_ver()} {os.environ.get('CC')}".encode())
-    for pattern in _INGREDIENTS:
+    for pattern in _SOURCES:
         for source in sorted(_HERE.glob(pattern)):
             digest.update(source.read_bytes())
     home = platformdirs.user_cache_path("ascendbench") / f"emulator-{cann}-{digest.hexdigest()[:16]}"

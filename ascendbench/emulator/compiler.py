@@ -12,11 +12,13 @@ _FLAGS = ("-std=gnu11", "-O2", "-fPIC", "-pthread")
 
 
 def compiler() -> list[str] | None:
+    """Gives the command of `$CC`, or else `cc`. Gives None if that program is not installed."""
     command = shlex.split(os.environ.get("CC") or "cc")
     return command if command and shutil.which(command[0]) else None
 
 
 def run_compiler(*arguments: str | Path, folder: Path | None = None) -> None:
+    """Runs the compiler in `folder`. Raises StackError if it is missing or fails."""
     command = compiler()
     if command is None:
         raise StackError(
@@ -33,4 +35,5 @@ def run_compiler(*arguments: str | Path, folder: Path | None = None) -> None:
 
 
 def link(library: Path, *inputs: str | Path) -> None:
+    """Builds the shared library `library` from sources, objects and flags."""
     run_compiler("-shared", f"-Wl,-soname,{library.name}", "-o", library, *inputs)

@@ -12,14 +12,14 @@ _THROUGH_INT32_ON_310P = {(torch.float32, torch.int64), (torch.float32, torch.ui
 
 
 class Core(NamedTuple):
-    """Where a task runs."""
+    """The device that runs a task, and whether its stream is in saturation mode."""
 
     device: int
     saturates: bool
 
 
 def saturate(tensor: torch.Tensor) -> None:
-    """In saturation mode an infinity becomes the largest finite value, and NaN becomes 0."""
+    """Applies saturation mode in place: an infinity becomes the largest finite value, and NaN becomes 0."""
     if tensor.dtype in _BITS:
         tensor.nan_to_num_(0)
 
@@ -34,6 +34,7 @@ def _to_integer(source: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 
 def convert(target: torch.Tensor, source: torch.Tensor, core: Core, settings: Mapping[str, str]) -> None:
+    """Casts `source` into `target` as the emulated SoC does, with the faults that its device has."""
     pair = (source.dtype, target.dtype)
     if source.dtype == target.dtype:
         target.copy_(source)

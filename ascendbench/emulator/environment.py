@@ -10,6 +10,7 @@ from ascendbench.emulator.machine import VARIABLE, Machine
 
 
 def install_variables(home: Path) -> dict[str, str]:
+    """Gives the variables by which programs find the CANN install in `home`."""
     return {"ASCEND_HOME_PATH": str(home), "ASCEND_TOOLKIT_HOME": str(home), "ASCEND_OPP_PATH": str(home / "opp")}
 
 
@@ -19,7 +20,10 @@ def _onnx_runtime() -> str:
 
 
 def emulator_environment(machine: Machine, state: Path) -> dict[str, str]:
-    """The variables to add. Processes that share the folder `state` share one machine."""
+    """Gives the variables that put a process on `machine`, and builds the emulator if need be.
+
+    Processes that share the folder `state` share one machine.
+    """
     home = build(machine.cann)
 
     def prepend(variable: str, folder: Path) -> str:

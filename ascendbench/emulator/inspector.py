@@ -11,7 +11,7 @@ from ascendbench.errors import StackError
 
 
 class Inspector:
-    """All that it tells is of this process."""
+    """Counts, lists and fails this process's calls of CANN. Raises StackError outside the emulator."""
 
     def __init__(self) -> None:
         cann = Cann()
@@ -26,16 +26,16 @@ class Inspector:
         return +Counter({name.decode(): count.value for name in names})
 
     def calls(self) -> Counter[str]:
-        """How often each of CANN's functions has been called."""
+        """Counts how often each of CANN's functions has been called."""
         return self._table("ascendbenchEmulatorCounter")
 
     def live_objects(self) -> Counter[str]:
-        """How many contexts, streams, allocations and so on exist."""
+        """Counts the contexts, streams, allocations and other objects that exist."""
         return self._table("ascendbenchEmulatorLive")
 
     @contextmanager
     def recording(self) -> Iterator[list[str]]:
-        """The list that it yields is filled at the end with the calls in between, in order: at most the last 65,536."""
+        """Yields a list that, once the block has ended, names its calls in order: at most the last 65,536."""
         name_of = self._library["ascendbenchEmulatorCall"]
         name_of.restype, name_of.argtypes = ctypes.c_char_p, [ctypes.c_uint64]
         first = self.calls().total()
@@ -47,7 +47,7 @@ class Inspector:
 
     @contextmanager
     def failing(self, function: str | None = None, nth: int = 1, status: int = 507000) -> Iterator[None]:
-        """Inside it, the n-th call of `function`, or of any function, does nothing and returns `status` or NULL."""
+        """Makes the block's n-th call of `function`, or of any function, do nothing and return `status` or NULL."""
         if nth < 1 or not status:
             raise ValueError(f"nth counts from 1 and status is not 0; got {nth} and {status}")
         plan = self._library["ascendbenchEmulatorFail"]

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import torch
 
 from ascendbench.cann.socs import family_of
-from ascendbench.emulator.arithmetic import Flake, host_kernel, is_product, modelled_seconds
+from ascendbench.emulator.arithmetic import FlakyCompute, host_kernel, is_product, modelled_seconds
 from ascendbench.emulator.conversions import Core, saturate
 from ascendbench.emulator.launcher import Launcher
 from ascendbench.emulator.memory_views import Span
+from ascendbench.emulator.torch_private import out_arguments
 
 # Their shapes or values depend on data or on the host's random state, so the host waits for them.
 _WAITING_TAGS = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output, torch.Tag.nondeterministic_seeded}
@@ -26,9 +27,9 @@ class _Layout(NamedTuple):
 
 class _Plan(NamedTuple):
     results: Any
-    """Shaped like the operator's result, with a _Layout for a new tensor and a position for one of the arguments."""
+    """The operator's result, with a _Layout for each new tensor and a position for each of the arguments."""
     shapes: tuple[torch.Size, ...]
-    """Of the tensor arguments afterwards: `out` tensors get resized."""
+    """The shapes of the tensor arguments after the call, which resizes `out` tensors."""
     seconds: float
 
 
@@ -51,7 +52,10 @@ def _tensors(value: Any) -> list[torch.Tensor]:
 
 
 def _describe(value: Any) -> Any:
-    """Hashable, and with its type, since 1, 1.0 and True are equal keys that promote differently."""
+    """Gives an argument as a key for the cache of plans.
+
+    A constant comes with its type, since 1, 1.0 and True are equal keys that promote differently.
+    """
     if isinstance(value, torch.Tensor):
         return _Layout(value.dtype, tuple(value.shape), value.stride())
     return _Constant(type(value), torch.device("meta") if isinstance(value, torch.device) else value)
@@ -62,13 +66,14 @@ class _Constant(NamedTuple):
     value: Any
 
 
-def _stand_in(value: _Layout | _Constant) -> Any:
+def _meta_tensor(value: _Layout | _Constant) -> Any:
     if isinstance(value, _Constant):
         return value.value
     return torch.empty_strided(value.shape, value.strides, dtype=value.dtype, device="meta")
 
 
 def _detach(value: Any) -> Any:
+    """Gives what queued work may keep of an argument: a copy of a host tensor, and only the place of a device's."""
     if isinstance(value, torch.Tensor):
         return value.detach().clone() if value.is_cpu else Span.of(value)
     return torch.device("cpu") if isinstance(value, torch.device) else value
@@ -79,21 +84,24 @@ def _on_host(value: Any) -> Any:
 
 
 class Kernel:
+    """The emulated kernel of one operator. torch's dispatcher calls it with the operator's arguments."""
+
     def __init__(self, operator: Any, launcher: Launcher, settings: Mapping[str, str]) -> None:
-        self._name: str = operator._opname
+        self._name: str = operator.overloadpacket.__name__
         family = family_of(settings["soc"])
         self._compute = host_kernel(self._name, operator, "float32" in family.products)
         self._lacks = {getattr(torch, name) for name in family.lacks}
         is_arithmetic = is_product(self._name) or torch.Tag.pointwise in operator.tags
         self._can_overflow = is_arithmetic and self._name not in _ONLY_SELECTS
         self._waits = not _WAITING_TAGS.isdisjoint(operator.tags)
-        self._schema = operator._schema
-        self._flake = Flake(settings) if is_product(self._name) else None
+        self._operator = operator
+        self._flaky_compute = FlakyCompute(settings) if is_product(self._name) else None
         self._launcher = launcher
         self._settings = settings
         self._plan = functools.lru_cache(256)(self._make_plan)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Allocates the results, queues the work that fills them, and gives them."""
         names, values = tuple(kwargs), (*args, *kwargs.values())
         tensors = _tensors(values)
         device = self._device_of(values, tensors)
@@ -121,8 +129,8 @@ class Kernel:
             for target, result in zip(targets, _leaves(computed), strict=True):
                 if core.saturates and self._can_overflow and result is not None:
                     saturate(result)
-                if self._flake and result is not None and result.numel():
-                    self._flake.maybe_disturb(result, core.device)
+                if self._flaky_compute and result is not None and result.numel():
+                    self._flaky_compute.maybe_disturb(result, core.device)
                 if target is not None and result is not None and result.numel():
                     target.view().copy_(result)
 
@@ -134,7 +142,8 @@ class Kernel:
         return self._compute(*values[:split], **dict(zip(names, values[split:], strict=True)))
 
     def _check_dtypes(self, dtypes: list[torch.dtype | None]) -> None:
-        if lacking := self._lacks.intersection(dtypes):
+        lacking = self._lacks.intersection(dtypes)
+        if lacking:
             raise RuntimeError(
                 f"{self._name} failed with 161002: EZ1001: {lacking.pop()} is not in the dtype support list of "
                 f"{self._settings['soc']}"
@@ -157,7 +166,7 @@ class Kernel:
 
     def _make_plan(self, names: tuple[str, ...], described: tuple[Any, ...]) -> _Plan | None:
         """Tries the operator on meta tensors. None if that fails: running it gives the result or the true error."""
-        values = _map(_stand_in, described)
+        values = _map(_meta_tensor, described)
         try:
             results = self._call(names, values)
         except Exception:
@@ -170,17 +179,14 @@ class Kernel:
         return _Plan(layouts, tuple(tensor.shape for tensor in tensors), self._seconds(names, values, results))
 
     def _run_now(self, device: torch.device, names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+        """Waits for the stream and computes at once, for an operator whose results cannot be planned."""
         torch.get_device_module("npu").current_stream(device).synchronize()
         views = _map(_on_host, _map(_detach, values))
-        outs = {argument.name for argument in self._schema.arguments if argument.is_out}
+        outs = out_arguments(self._operator)
         first = len(values) - len(names)
-        views = (  # a view cannot be resized, so `out` tensors are computed apart and copied in
-            *views[:first],
-            *(
-                _map(torch.clone, view) if name in outs else view
-                for name, view in zip(names, views[first:], strict=True)
-            ),
-        )
+        # A view cannot be resized, so `out` tensors are computed apart and copied in.
+        keywords = zip(names, views[first:], strict=True)
+        views = (*views[:first], *(_map(torch.clone, view) if name in outs else view for name, view in keywords))
         results = self._call(names, views)
         self._launcher.launch(device, lambda _: None, self._seconds(names, views, results))
         originals = {id(view): tensor for view, tensor in zip(_tensors(views), _tensors(values), strict=True)}

@@ -3,7 +3,6 @@
 import ctypes
 import gc
 import itertools
-import sys
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,6 +12,7 @@ import torch
 from ascendbench.cann import Cann, CannError
 from ascendbench.emulator.conversions import Core, convert
 from ascendbench.emulator.memory_views import CTensor
+from ascendbench.emulator.torch_private import drained_stream
 
 _Operator = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_uint64, ctypes.c_bool, ctypes.c_int32)
 _Conversion = ctypes.CFUNCTYPE(
@@ -21,9 +21,12 @@ _Conversion = ctypes.CFUNCTYPE(
 _Work = Callable[[Core], object]
 
 
-def _guarded(work: Callable[[], object]) -> int:
-    """Runs on a stream's thread. Collecting garbage there could free a tensor, and so wait for the allocator's lock,
-    whose holder may be waiting for this stream."""
+def _run_on_stream_thread(work: Callable[[], object]) -> int:
+    """Runs `work` with the garbage collector off, and gives 1 if it raised.
+
+    A collection here could free a tensor, and so wait for the allocator's lock, whose holder may be waiting for this
+    stream.
+    """
     collecting = gc.isenabled()
     gc.disable()
     try:
@@ -38,10 +41,11 @@ def _guarded(work: Callable[[], object]) -> int:
 
 
 class Launcher:
+    """Queues Python functions on emulated streams, whose threads call them back. A process has one."""
+
     def __init__(self, settings: Mapping[str, str]) -> None:
         self._settings = settings
         self._cann = Cann()
-        self._npu: Any = sys.modules["torch_npu"]._C
         self._tokens = itertools.count()
         self._queued: dict[int, _Work] = {}
         self._captured: dict[int, _Work] = {}  # kept, since a graph runs them again
@@ -53,19 +57,21 @@ class Launcher:
 
     def _run_operator(self, token: int, saturates: bool, device: int) -> int:
         work = self._captured.get(token) or self._queued.pop(token)
-        return _guarded(lambda: work(Core(device, saturates)))
+        return _run_on_stream_thread(lambda: work(Core(device, saturates)))
 
     def _run_conversion(self, to: Any, source: Any, saturates: bool, device: int) -> int:
         core = Core(device, saturates)
-        return _guarded(lambda: convert(to.contents.view(), source.contents.view(), core, self._settings))
+        return _run_on_stream_thread(lambda: convert(to.contents.view(), source.contents.view(), core, self._settings))
 
     def launch(self, device: torch.device, work: _Work, modelled_seconds: float) -> None:
-        with torch.get_device_module("npu").device(device):
-            # Asking for the raw stream drains torch_npu's task queue, which puts this work after all earlier work.
-            stream = self._npu._npu_getCurrentRawStream(device.index)
+        """Queues `work` on the device's current stream. It takes `modelled_seconds` on the modelled clock."""
+        npu = torch.get_device_module("npu")
+        with npu.device(device):
+            stream = drained_stream(device.index)  # so that this work comes after all earlier work
             token = next(self._tokens)
-            table = self._captured if self._npu._npu_isCurrentStreamCapturing() else self._queued
+            table = self._captured if npu.is_current_stream_capturing() else self._queued
             table[token] = work
-            if status := self._launch(stream, token, modelled_seconds):
+            status = self._launch(stream, token, modelled_seconds)
+            if status:
                 del table[token]
                 raise CannError("launching an operator", status, (self._cann.aclGetRecentErrMsg() or b"").decode())

@@ -32,6 +32,7 @@ _PYACL = "from ascendbench.emulator.pyacl import make_functions\n\nglobals().upd
 
 
 def lay_out(home: Path, cann: str, scratch: Path) -> None:
+    """Builds the install of version `cann` in the new folder `home`. Object files go to `scratch`."""
     is_9 = not cann.startswith("8.")
     version = "share/info/runtime/version.info" if is_9 else f"{platform.machine()}-linux/ascend_toolkit_install.info"
     for folder in ("bin", "lib64", "runtime", "compiler", "opp", "python/site-packages", Path(version).parent):
@@ -76,7 +77,7 @@ def _link_filters(core: Path, files: Iterable[str], names: Iterable[str], scratc
 
 
 def _add_simulators(home: Path, cann: str, names: Iterable[str], scratch: Path) -> None:
-    """Each is an emulator of its own, with one device and only libruntime's functions."""
+    """Adds each SoC's simulator: an emulator of its own, with one device and only libruntime's functions."""
     original = scratch / Install(home).simulator("").name
     _link_emulator(original, [*names, _SIMULATOR_ONLY], scratch)
     for soc in SOCS:

@@ -67,6 +67,8 @@ _NEED_THE_MODELLED_CLOCK = ("slow-copy", "slow-link", "slow-compute", "throttle"
 
 
 class Fault(NamedTuple):
+    """A planted fault. docs/emulator.md says what `amount` means for each kind."""
+
     kind: str
     device: int
     amount: float
@@ -83,6 +85,7 @@ def _number(text: str, what: str, least: float) -> float:
 
 
 def parse_fault(text: str) -> Fault:
+    """Reads `KIND@DEVICE[=AMOUNT]`. Raises InputError if the text is not a fault."""
     match = re.fullmatch(r"([\w-]+)@(\d+)(?:=(.*))?", text.strip().lower())
     if not match:
         raise InputError(f"the fault {text!r} is not KIND@DEVICE[=AMOUNT], such as crash@1 or slow-copy@0=2")
@@ -93,7 +96,7 @@ def parse_fault(text: str) -> Fault:
 
 
 def parse_clock(text: str) -> dict[str, float] | None:
-    """None for `real`; otherwise the modelled clock's rates, from `modelled` or a list such as `h2d=20,launch=5`."""
+    """Gives the modelled clock's rates for `modelled` or a list such as `h2d=20,launch=5`, and None for `real`."""
     text = text.strip().lower()
     if text == "real":
         return None
@@ -111,16 +114,18 @@ def parse_clock(text: str) -> dict[str, float] | None:
 
 @dataclass(frozen=True)
 class Machine:
+    """An emulated machine. Making one that cannot exist raises InputError."""
+
     devices: int = 2
     soc: str = "Ascend910B3"
     cann: str = "8.5.0"
     clock: str | None = None
-    """By default real, and modelled when there are faults."""
+    """By default the clock is real, and modelled when there are faults."""
     faults: tuple[str, ...] = ()
     failing_calls: tuple[str, ...] = ()
     dcmi: str = "v1"
     seed: int = 1
-    """Places the faults."""
+    """It decides where the faults strike."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.devices <= _MAX_DEVICES:
@@ -142,10 +147,11 @@ class Machine:
 
     @property
     def rates(self) -> dict[str, float] | None:
+        """The modelled clock's rates, or None on the real clock."""
         return parse_clock(self.clock or ("modelled" if self.faults else "real"))
 
     def encode(self) -> str:
-        """The value of `VARIABLE`, which settings.c and `current_settings` read."""
+        """Gives the value of `VARIABLE`, which settings.c and `current_settings` read."""
         soc, family = SOCS[self.soc], family_of(self.soc)
         settings = {
             "devices": self.devices,
@@ -183,5 +189,5 @@ class Machine:
 
 
 def current_settings() -> dict[str, str]:
-    """The machine that this process runs on."""
+    """Gives the settings of the machine that this process runs on, as `Machine.encode` wrote them."""
     return dict(word.split("=", 1) for word in os.environ[VARIABLE].split())

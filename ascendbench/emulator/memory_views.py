@@ -11,7 +11,7 @@ _MAX_RANK = 16
 
 
 class Span(NamedTuple):
-    """Where a tensor is. As on hardware, queued work holds only addresses and keeps no tensor alive."""
+    """The place of a tensor. As on hardware, queued work holds only addresses and keeps no tensor alive."""
 
     address: int
     dtype: torch.dtype
@@ -20,9 +20,11 @@ class Span(NamedTuple):
 
     @classmethod
     def of(cls, tensor: torch.Tensor) -> "Span":
+        """Gives the place of `tensor`."""
         return cls(tensor.data_ptr(), tensor.dtype, tuple(tensor.shape), tensor.stride())
 
     def view(self) -> torch.Tensor:
+        """Gives a CPU tensor over that memory, without a copy."""
         if 0 in self.shape:
             return torch.empty(self.shape, dtype=self.dtype, device="cpu")
         elements = 1 + sum((extent - 1) * stride for extent, stride in zip(self.shape, self.strides, strict=True))
@@ -31,7 +33,7 @@ class Span(NamedTuple):
 
 
 class CTensor(ctypes.Structure):
-    """`Tensor` of emulator.h."""
+    """The struct `Tensor` of emulator.h."""
 
     _fields_ = (
         ("data", ctypes.c_uint64),
@@ -42,5 +44,6 @@ class CTensor(ctypes.Structure):
     )
 
     def view(self) -> torch.Tensor:
+        """Gives a CPU tensor over the memory that the struct describes, without a copy."""
         shape, strides = tuple(self.shape[: self.rank]), tuple(self.strides[: self.rank])
         return Span(self.data, from_code("acl", self.dtype).torch, shape, strides).view()

@@ -12,6 +12,7 @@ import torch
 from ascendbench.emulator.kernel import Kernel
 from ascendbench.emulator.launcher import Launcher
 from ascendbench.emulator.machine import current_settings
+from ascendbench.emulator.torch_private import has_kernel, operators_with_kernel, require_private_names
 
 _UNTOUCHED = {
     *("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "resize_", "resize_as_", "set_"),
@@ -22,10 +23,6 @@ _HOST_KEYS = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonF
 _keep_alive: list[object] = []  # registrations end when their Library is collected
 
 
-def _has(name: str, key: str) -> bool:
-    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(name, key))
-
-
 def _operator(name: str) -> Any:
     namespace, _, rest = name.partition("::")
     packet, _, overload = rest.partition(".")
@@ -33,6 +30,8 @@ def _operator(name: str) -> Any:
 
 
 def install() -> None:
+    """Registers the emulated kernels in place of torch_npu's. Call it once, just after torch_npu is imported."""
+    require_private_names()
     settings = current_settings()
     launcher = Launcher(settings)
     library = torch.library.Library("aten", "IMPL")
@@ -47,14 +46,17 @@ def install() -> None:
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch warns that a kernel is being overridden
-        for name in torch._C._dispatch_get_registrations_for_dispatch_key("PrivateUse1"):
-            composite = _has(name, "CompositeImplicitAutograd")
-            if not name.startswith("aten::") or not (composite or any(_has(name, key) for key in _HOST_KEYS)):
+        for name in operators_with_kernel("PrivateUse1"):
+            composite = has_kernel(name, "CompositeImplicitAutograd")
+            if not name.startswith("aten::") or not (composite or any(has_kernel(name, key) for key in _HOST_KEYS)):
                 continue
             operator = _operator(name)
-            if operator._opname in _UNTOUCHED or operator.is_view or torch.Tag.inplace_view in operator.tags:
+            is_view = operator.is_view or torch.Tag.inplace_view in operator.tags
+            if operator.overloadpacket.__name__ in _UNTOUCHED or is_view:
                 continue
-            if composite and not _has(name, "CPU"):  # matmul, attention: built from other operators, as on the CPU
+            if composite and not has_kernel(
+                name, "CPU"
+            ):  # matmul, attention: built from other operators, as on the CPU
                 replace(name, "PrivateUse1", operator.decompose)
                 replace(name, "AutogradPrivateUse1", operator.decompose)
             else:

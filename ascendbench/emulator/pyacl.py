@@ -22,13 +22,13 @@ def _int(value: Any) -> int:
 class _Library:
     def __init__(self) -> None:
         cann = Cann()
-        self.c = functools.cache(cann.unchecked)
+        self.function = functools.cache(cann.unchecked)
         self.is_device_memory = cann.library("acl_rt").ascendbenchEmulatorIsDeviceMemory
         self.is_device_memory.argtypes = [c_void_p]
 
     def plain(self, name: str) -> Callable[..., Any]:
-        """Ints in; the C function's own result out."""
-        function = self.c(name)
+        """Wraps a C function that takes ints, and whose own result is returned."""
+        function = self.function(name)
 
         def call(*arguments: Any) -> Any:
             if len(arguments) != len(function.argtypes):  # type: ignore[attr-defined]
@@ -39,19 +39,23 @@ class _Library:
         return call
 
     def output_first(self, name: str, kind: Any) -> Callable[..., tuple[Any, int]]:
-        function = self.c(name)
+        """Wraps a C function whose first parameter is its output. The wrapper gives that value and the status."""
+        function = self.function(name)
 
         def call(*arguments: Any) -> tuple[Any, int]:
-            status = function(out := kind(), *map(_int, arguments))
+            out = kind()
+            status = function(out, *map(_int, arguments))
             return out.value or 0, status
 
         return call
 
     def output_last(self, name: str, kind: Any) -> Callable[..., tuple[Any, int]]:
-        function = self.c(name)
+        """Wraps a C function whose last parameter is its output. The wrapper gives that value and the status."""
+        function = self.function(name)
 
         def call(*arguments: Any) -> tuple[Any, int]:
-            status = function(*map(_int, arguments), out := kind())
+            out = kind()
+            status = function(*map(_int, arguments), out)
             return out.value or 0, status
 
         return call
@@ -59,20 +63,20 @@ class _Library:
 
 def _top(library: _Library) -> dict[str, Any]:
     def init(path: str = "") -> int:
-        return int(library.c("aclInit")(str.encode(path) or None))
+        return int(library.function("aclInit")(str.encode(path) or None))
 
     def get_recent_err_msg() -> str | None:
-        message = library.c("aclGetRecentErrMsg")()
+        message = library.function("aclGetRecentErrMsg")()
         return message.decode() if message else None
 
     def create_tensor_desc(dtype: int, dims: list[int], format: int) -> int:
         if not isinstance(dims, list):
             raise TypeError(f"args parse failed: {dims!r} is not a list")
         extents = (ctypes.c_int64 * len(dims))(*map(_int, dims))
-        return library.c("aclCreateTensorDesc")(_int(dtype), len(dims), extents, _int(format)) or 0
+        return library.function("aclCreateTensorDesc")(_int(dtype), len(dims), extents, _int(format)) or 0
 
     def destroy_tensor_desc(desc: int) -> None:
-        library.c("aclDestroyTensorDesc")(_int(desc))
+        library.function("aclDestroyTensorDesc")(_int(desc))
 
     return {
         **{each.__name__: each for each in (init, get_recent_err_msg, create_tensor_desc, destroy_tensor_desc)},
@@ -92,7 +96,8 @@ def _top(library: _Library) -> dict[str, Any]:
 
 def _rt(library: _Library) -> dict[str, Any]:
     def get_mem_info(attribute: int) -> tuple[int, int, int]:
-        status = library.c("aclrtGetMemInfo")(_int(attribute), free := c_uint64(), total := c_uint64())
+        free, total = c_uint64(), c_uint64()
+        status = library.function("aclrtGetMemInfo")(_int(attribute), free, total)
         return free.value, total.value, status
 
     return {
@@ -130,7 +135,7 @@ def _rt(library: _Library) -> dict[str, Any]:
 
 def _mdl(library: _Library) -> dict[str, Any]:
     def filled(name: str, struct: Any, *arguments: int) -> tuple[Any, int]:
-        return struct, library.c(name)(*map(_int, arguments), ctypes.byref(struct))
+        return struct, library.function(name)(*map(_int, arguments), ctypes.byref(struct))
 
     def dims_getter(name: str) -> Callable[[int, int], tuple[dict[str, Any], int]]:
         def get(desc: int, index: int) -> tuple[dict[str, Any], int]:
@@ -140,18 +145,20 @@ def _mdl(library: _Library) -> dict[str, Any]:
         return get
 
     def load_from_file(path: str) -> tuple[int, int]:
-        status = library.c("aclmdlLoadFromFile")(str.encode(path), id := c_uint32())
+        id = c_uint32()
+        status = library.function("aclmdlLoadFromFile")(str.encode(path), id)
         return id.value, status
 
     def get_input_index_by_name(desc: int, name: str) -> tuple[int, int]:
-        status = library.c("aclmdlGetInputIndexByName")(_int(desc), str.encode(name), index := c_uint64())
+        index = c_uint64()
+        status = library.function("aclmdlGetInputIndexByName")(_int(desc), str.encode(name), index)
         return index.value, status
 
     def add_dataset_buffer(dataset: int, buffer: int) -> tuple[int, int]:
-        return dataset, library.c("aclmdlAddDatasetBuffer")(_int(dataset), _int(buffer))
+        return dataset, library.function("aclmdlAddDatasetBuffer")(_int(dataset), _int(buffer))
 
     def set_dataset_tensor_desc(dataset: int, desc: int, index: int) -> tuple[int, int]:
-        return dataset, library.c("aclmdlSetDatasetTensorDesc")(_int(dataset), _int(desc), _int(index))
+        return dataset, library.function("aclmdlSetDatasetTensorDesc")(_int(dataset), _int(desc), _int(index))
 
     def get_dynamic_batch(desc: int) -> tuple[dict[str, Any], int]:
         gears, status = filled("aclmdlGetDynamicBatch", structs.aclmdlBatch(), desc)
@@ -163,7 +170,7 @@ def _mdl(library: _Library) -> dict[str, Any]:
 
     def get_input_dynamic_dims(desc: int, index: int, count: int) -> tuple[list[dict[str, Any]], int]:
         gears = (structs.aclmdlIODims * _int(count))()
-        status = library.c("aclmdlGetInputDynamicDims")(_int(desc), _int(index), gears, count)
+        status = library.function("aclmdlGetInputDynamicDims")(_int(desc), _int(index), gears, count)
         return [dims_as_dict(gear) for gear in gears], status
 
     def set_input_dynamic_dims(id: int, dataset: int, index: int, dims: dict[str, Any]) -> int:
@@ -230,6 +237,7 @@ def _module(name: str, functions: dict[str, Any]) -> ModuleType:
 
 
 def make_functions() -> dict[str, Any]:
+    """Gives the contents of the module `acl`: its functions, and its submodules `rt`, `mdl` and `util`."""
     library = _Library()
     parts = {"rt": _rt(library), "mdl": _mdl(library), "util": _util(library)}
     return {**_top(library), **{name: _module(f"acl.{name}", part) for name, part in parts.items()}}

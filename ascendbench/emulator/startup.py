@@ -11,11 +11,14 @@ from types import ModuleType
 from typing import Any
 
 
-class AfterTorchNpu:
+class TorchNpuHook:
+    """An import hook that installs the emulated operators as soon as torch_npu has been imported."""
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        """Finds torch_npu as the other finders do, and wraps its loader. Gives None for any other module."""
         if name != "torch_npu":
             return None
-        others = (finder for finder in sys.meta_path if not isinstance(finder, AfterTorchNpu))
+        others = (finder for finder in sys.meta_path if not isinstance(finder, TorchNpuHook))
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if spec is not None and spec.loader is not None:
             load = spec.loader.exec_module
@@ -28,16 +31,17 @@ class AfterTorchNpu:
         return spec
 
 
-class LastResort:
+class AscendbenchFinder:
     """Supplies ascendbench to a Python that does not have it installed."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> importlib.machinery.ModuleSpec | None:
+        """Finds ascendbench where the emulator was started from. Gives None for any other module."""
         root = os.environ.get("ASCENDBENCH_EMULATOR_ROOT")
         return importlib.machinery.PathFinder.find_spec(name, [root]) if root and name == "ascendbench" else None
 
 
 def _run_shadowed() -> None:
-    """The `sitecustomize` that this one hides, such as a distribution's own."""
+    """Runs the `sitecustomize` that this one hides, such as a distribution's own."""
     here = os.path.dirname(__file__)
     if here in sys.path:
         spec = importlib.machinery.PathFinder.find_spec("sitecustomize", sys.path[sys.path.index(here) + 1 :])
@@ -46,6 +50,6 @@ def _run_shadowed() -> None:
 
 
 if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, AfterTorchNpu())
-    sys.meta_path.append(LastResort())
+    sys.meta_path.insert(0, TorchNpuHook())
+    sys.meta_path.append(AscendbenchFinder())
     _run_shadowed()

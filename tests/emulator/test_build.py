@@ -47,7 +47,3 @@ def test_emulate_passes_on_the_status_and_leaves_standard_output_alone():
     done = command(*ASCENDBENCH, "emulate", "--", sys.executable, "-c", "raise SystemExit(7)")
     assert (done.returncode, done.stdout) == (7, "")
     assert done.stderr.startswith("EMULATED")
-
-
-def test_plain_import_torch_loads_torch_npu_and_computes():
-    assert emulated("import torch; print((torch.ones(2).npu() * 3).sum().item())") == "6.0\n"

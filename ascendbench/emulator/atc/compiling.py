@@ -117,52 +117,67 @@ def _nbytes(port: graphs.Port, shapes: Sequence[Shape]) -> int:
     return max(math.prod(shape or ()) for shape in shapes) * port.dtype.itemsize
 
 
+def _input_ports(
+    inputs: Sequence[graphs.Port], ranges: Sequence[Ranges], cases: Sequence[Sequence[Shape]], flags: Flags
+) -> list[Port]:
+    """Describes the inputs. A model with gears has one more, through which the caller selects the gear."""
+    ports = []
+    for index, (port, limits) in enumerate(zip(inputs, ranges, strict=True)):
+        largest = tuple(max(most, 0) for _, most in limits)
+        size = _nbytes(port, [case[index] for case in cases] or [largest])
+        layout = flags.input_format if len(limits) == len(flags.input_format) else "ND"
+        ports.append(Port(port.name, port.dtype, _FORMATS[layout], size, _declared_shape(limits), limits))
+    if flags.gears:
+        count = 1 if flags.gear_kind == 1 else len(flags.gears[0])
+        ports.append(Port(GEAR_INPUT, dtype_of("int64"), _FORMATS["ND"], 8 * count, (count,)))
+    return ports
+
+
+def _output_ports(
+    model: onnx.ModelProto, outputs: Sequence[graphs.Port], results: Sequence[Sequence[Shape]]
+) -> list[Port]:
+    """Describes the outputs. As atc does, it puts the node that makes an output before the output's name."""
+    prefixes = {
+        name: f"{node.name or node.op_type}:{place}:"
+        for node in model.graph.node
+        for place, name in enumerate(node.output)
+    }
+    ports = []
+    for index, port in enumerate(outputs):
+        shapes = [result[index] for result in results]
+        if shapes:
+            shape = max(shapes, key=lambda shape: math.prod(shape or ()))
+        else:
+            shape = None if port.shape is None else (-1,) * len(port.shape)
+        size = _nbytes(port, [shape]) if shapes or shape == () else 0
+        ports.append(Port(prefixes.get(port.name, "") + port.name, port.dtype, _FORMATS["ND"], size, shape))
+    return ports
+
+
+def _declared_shape(limits: Ranges) -> tuple[int, ...]:
+    return tuple(least if least == most else -1 for least, most in limits)
+
+
 def compile_model(flags: Flags) -> None:
+    """Converts the ONNX file that the flags name, and writes the .om file. Raises Refusal where atc would fail."""
     model = graphs.load(Path(flags.model))
     inputs, outputs = graphs.inputs_of(model), graphs.outputs_of(model)
     _check_model(model, [*inputs, *outputs], flags.soc)
     ranges = _ranges_of_inputs(inputs, flags.input_shape)
-    declared = [tuple(least if least == most else -1 for least, most in each) for each in ranges]
+    declared = [_declared_shape(each) for each in ranges]
     by_data = any(node.op_type in _DATA_DEPENDENT for node in model.graph.node)
     is_dynamic = not flags.gears and (by_data or any(-1 in shape for shape in declared))
     cases = [_shapes_in_gear(ranges, flags, gear) for gear in flags.gears] or ([] if is_dynamic else [declared])
 
     graphs.widen_bfloat16(model)
     results = _output_shapes(model, inputs, cases)
-    layout = _FORMATS[flags.input_format]
-    ports = [
-        Port(
-            port.name,
-            port.dtype,
-            layout if len(shape) == len(flags.input_format) else _FORMATS["ND"],
-            size,
-            shape,
-            limits,
-        )
-        for index, (port, shape, limits) in enumerate(zip(inputs, declared, ranges, strict=True))
-        for size in [_nbytes(port, [case[index] for case in cases] or [tuple(max(most, 0) for _, most in limits)])]
-    ]
+    ports, output_ports = _input_ports(inputs, ranges, cases, flags), _output_ports(model, outputs, results)
+    gears = []
     if flags.gears:
-        count = 1 if flags.gear_kind == 1 else len(flags.gears[0])
-        ports.append(Port(GEAR_INPUT, dtype_of("int64"), _FORMATS["ND"], 8 * count, (count,)))
-    makers = {
-        name: f"{node.name or node.op_type}:{place}:"
-        for node in model.graph.node
-        for place, name in enumerate(node.output)
-    }
-    output_ports = []
-    for index, port in enumerate(outputs):
-        shapes = [result[index] for result in results]
-        shape = (
-            max(shapes, key=lambda shape: math.prod(shape or ())) if shapes else port.shape and (-1,) * len(port.shape)
-        )
-        size = _nbytes(port, shapes or [shape]) if shapes or shape == () else 0
-        output_ports.append(Port(makers.get(port.name, "") + port.name, port.dtype, _FORMATS["ND"], size, shape))
-    gears = (
-        [[*case, ports[-1].shape, *result] for case, result in zip(cases, results, strict=True)] if flags.gears else []
-    )
+        gears = [[*case, ports[-1].shape, *result] for case, result in zip(cases, results, strict=True)]
 
-    if narrow := flags.precision not in _KEEPS_FLOAT32:
+    narrow = flags.precision not in _KEEPS_FLOAT32
+    if narrow:
         _narrow_weights(model.graph)
     _wrap(model, inputs, outputs, narrow)
     data = pack(model.SerializeToString(), flags.soc, ports, output_ports, flags.gear_kind, gears, is_dynamic)

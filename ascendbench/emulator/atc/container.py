@@ -20,6 +20,8 @@ Shape = tuple[int, ...] | None
 
 
 class Port(NamedTuple):
+    """An input or output of an offline model. `size` is in bytes, for the largest gear."""
+
     name: str
     dtype: DType
     format: int
@@ -51,7 +53,7 @@ def pack(
     gears: Sequence[Sequence[Shape]],
     is_dynamic: bool,
 ) -> bytes:
-    """Each gear has a shape for every input and output."""
+    """Gives the bytes of the .om file for an ONNX graph. Each gear has a shape for every input and output."""
     interface = struct.pack("<32s5q", soc.encode(), gear_kind, len(gears), len(inputs), len(outputs), is_dynamic)
     interface += b"".join([*map(_port, [*inputs, *outputs]), *(_shape(shape) for gear in gears for shape in gear)])
     table = struct.pack("<I4xI4xQQI4xQQ", 2, _TASK_INFO, 0, len(interface), _WEIGHTS_DATA, len(interface), len(graph))

@@ -38,17 +38,19 @@ _MAX_GEARS = 100
 
 
 class Refusal(Exception):
-    """Its text starts with one of atc's codes."""
+    """atc refuses the flags or the model. The text starts with one of atc's codes."""
 
 
 class Flags(NamedTuple):
+    """What atc's command line asks for."""
+
     model: str
     output: str
     soc: str
     input_shape: str
     input_format: str
     gear_kind: int
-    """0 for none, or the flag's place among the three, from 1."""
+    """It is 0 without gears, 1 for batch sizes, 2 for image sizes and 3 for any dimensions."""
     gears: list[tuple[int, ...]]
     precision: str
 
@@ -78,6 +80,7 @@ def _gears(flag: str, text: str) -> list[tuple[int, ...]]:
 
 
 def parse_flags(words: Sequence[str]) -> Flags:
+    """Reads atc's command line. Raises Refusal for what the manual forbids."""
     values = _split(words)
     for name in _REQUIRED:
         if not values.get(name):
