@@ -16,6 +16,7 @@ def _gears(text: str) -> list[tuple[int, ...]]:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the command's options to its parser."""
     parser.usage = "%(prog)s MODEL.onnx [-o MODEL.om] [options] [-- ATC_ARGS]"
     parser.add_argument("model", type=Path, metavar="MODEL.onnx")
     parser.add_argument("-o", "--output", type=Path, metavar="MODEL.om", help="default: beside the ONNX")
@@ -34,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace, atc_arguments: list[str]) -> int:
+    """Converts the model, says where it was written, and returns the exit status."""
     if (status := rerun_if_emulated(options)) is not None:
         return status
     from ascendbench.emulator.atc.container import PLATFORM

@@ -22,6 +22,7 @@ def _number(least: int) -> Any:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the command's options to its parser."""
     parser.usage = "%(prog)s MODEL [options]"
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL", help="an .om file, or an .onnx file to be converted")
@@ -140,6 +141,7 @@ def _measure(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def execute(options: argparse.Namespace, extra: list[str]) -> int:
+    """Measures the model and prints the result. Returns 1 if an output is beyond its tolerance, and else 0."""
     if extra:
         raise InputError("infer takes nothing after --; pass arguments for atc to `ascendbench convert`")
     if (status := rerun_if_emulated(options)) is not None:

@@ -19,6 +19,7 @@ _SHOWN = 4
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the command's options to its parser."""
     parser.add_argument("--world", type=int, required=True, metavar="N", help="how many ranks there are")
     for name, help in _SIZES.items():
         parser.add_argument(f"--{name}", type=int, metavar="N", help=help)
@@ -31,10 +32,12 @@ def _shortened(items: list[str], separator: str) -> str:
 
 
 def execute(options: argparse.Namespace, _: list[str]) -> int:
+    """Prints the layout's groups, and returns the exit status."""
     from ascendbench.mesh import Layout
 
+    sizes = {name: getattr(options, name) for name in _SIZES if getattr(options, name) is not None}
     try:
-        layout = Layout(options.world, **{name: size for name in _SIZES if (size := vars(options)[name]) is not None})
+        layout = Layout(options.world, **sizes)
         crossing = [name for name in layout.names if layout.crosses_hosts(name, options.ranks_per_host)]
     except ValueError as error:
         raise InputError(str(error)) from None

@@ -1,4 +1,4 @@
-"""Which ranks form each group. A pure calculation."""
+"""Which ranks form each group of a parallel layout. It is a pure calculation, and needs no torch."""
 
 import math
 from typing import Any, NamedTuple
@@ -14,7 +14,10 @@ _ALIASES = {"fsdp": "dp_shard_cp", "hsdp": "dp_cp"}
 
 
 class Span(NamedTuple):
-    """A group's axes are neighbours, so its ranks are evenly spaced. Equal spans give equal groups."""
+    """The size of a group, and the distance between its ranks.
+
+    A group's axes are neighbours, so its ranks are evenly spaced. Two names with equal spans have the same groups.
+    """
 
     size: int
     stride: int
@@ -33,9 +36,15 @@ def _quotient(top: str, whole: int, bottom: str, part: int, why: str) -> int:
 
 
 class Layout:
-    """The same ranks twice, in row-major order: over the dense axes, and over the expert axes.
+    """How a world of ranks is divided among the kinds of parallelism.
 
-    By default `dp` and `edp` take the ranks that are left, and `fsdp` shards over all but `tp`.
+    The same ranks are laid out twice, in row-major order. `dense` holds the sizes of the axes dp_replicate, dp_shard,
+    ulysses, ring and tp. `expert` holds those of edp, efsdp and ep.
+
+    By default `dp` and `edp` take the ranks that are left, and `fsdp` shards over all ranks but those of `tp`. Sizes
+    that do not fit the world raise `ValueError`, and so does a name that is not in `names`.
+
+        Layout(8, tp=2).group_of("dp", rank=3)  # [1, 3, 5, 7]
     """
 
     def __init__(
@@ -57,7 +66,8 @@ class Layout:
         others = ring * ulysses * tp
         if dp is None:
             dp = _quotient("the world size", world, "ring x ulysses x tp", others, "dp takes the rest")
-        if (dp := _size("dp", dp)) * others != world:
+        dp = _size("dp", dp)
+        if dp * others != world:
             raise ValueError(
                 f"dp x ring x ulysses x tp must equal the world size, {world}, "
                 f"and is {dp} x {ring} x {ulysses} x {tp} = {dp * others}"
@@ -71,15 +81,11 @@ class Layout:
 
         self.dense = {"dp_replicate": replicas, "dp_shard": shard, "ulysses": ulysses, "ring": ring, "tp": tp}
         self.expert = {"edp": rest, "efsdp": efsdp, "ep": ep}
-        self._spans = {
-            **{axis: _span(shape, (axis,)) for shape in (self.dense, self.expert) for axis in shape},
-            **{name: _span(self.dense, axes) for name, axes in _MERGED.items()},
-        }
-        self._spans.update({alias: self._spans[name] for alias, name in _ALIASES.items()})
+        self._spans = spans_of(self)
 
     @property
     def names(self) -> list[str]:
-        """Of every axis and merged group."""
+        """The names of all axes and merged groups."""
         return list(self._spans)
 
     def _span_of(self, name: str) -> Span:
@@ -88,33 +94,39 @@ class Layout:
         return self._spans[name]
 
     def size(self, name: str) -> int:
+        """Returns how many ranks each group of that name has."""
         return self._span_of(name).size
 
     def group_of(self, name: str, rank: int) -> list[int]:
+        """Returns the ranks of the group of that name that holds `rank`."""
         if not 0 <= rank < self.world:
             raise ValueError(f"a world of {self.world} has no rank {rank}")
         size, stride = self._span_of(name)
-        first = rank - rank // stride % size * stride
+        place_in_group = rank // stride % size
+        first = rank - place_in_group * stride
         return list(range(first, first + size * stride, stride))
 
     def groups(self, name: str) -> list[list[int]]:
+        """Returns all groups of that name. Each rank of the world is in exactly one."""
         size, stride = self._span_of(name)
         firsts = (block + offset for block in range(0, self.world, size * stride) for offset in range(stride))
         return [list(range(first, first + size * stride, stride)) for first in firsts]
 
     def distinct(self) -> list[list[str]]:
-        """The names of groups of more than one rank, with those that have the same ranks together."""
+        """Returns the names whose groups have more than one rank. Names with the same groups share a list."""
         alike: dict[Span, list[str]] = {}
         for name, span in self._spans.items():
             alike.setdefault(span, []).append(name)
         return [names for span, names in alike.items() if span.size > 1]
 
     def crosses_hosts(self, name: str, ranks_per_host: int) -> bool:
+        """Returns whether any group of that name spans two hosts, if ranks fill the hosts in order."""
         per_host = _size("the ranks per host", ranks_per_host)
         return any(group[0] // per_host != group[-1] // per_host for group in self.groups(name))
 
     @property
     def warnings(self) -> list[str]:
+        """Sentences about choices that are valid, but are probably not what was meant."""
         if self.dense["tp"] > 1 and self.expert["ep"] > 1:
             return ["An ep group holds ranks of one tp group, and those see the same tokens."]
         return []
@@ -133,6 +145,16 @@ class Layout:
         return f"<Layout: {self}>"
 
 
+def spans_of(layout: Layout) -> dict[str, Span]:
+    """Returns the span of each axis, merged group and alias of a layout, by name."""
+    spans = {axis: _span(shape, (axis,)) for shape in (layout.dense, layout.expert) for axis in shape}
+    spans |= {name: _span(layout.dense, axes) for name, axes in _MERGED.items()}
+    return spans | {alias: spans[name] for alias, name in _ALIASES.items()}
+
+
 def _span(shape: dict[str, int], axes: tuple[str, ...]) -> Span:
     size = math.prod(shape[axis] for axis in axes)
-    return Span(size, math.prod(list(shape.values())[list(shape).index(axes[-1]) + 1 :]) if size > 1 else 1)
+    if size == 1:
+        return Span(1, 1)  # all groups of one rank are alike, whatever their axis
+    inner_axes = list(shape)[list(shape).index(axes[-1]) + 1 :]
+    return Span(size, stride=math.prod(shape[axis] for axis in inner_axes))

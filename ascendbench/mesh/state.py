@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ascendbench.mesh.layout import Layout, Span
+from ascendbench.mesh.layout import Layout, Span, spans_of
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
@@ -28,16 +28,23 @@ _current: list["ParallelState"] = []
 
 
 class ParallelState:
-    """Names that stand for the same ranks share one process group. In a single process groups and meshes are None."""
+    """The process groups and device meshes of a layout, as one rank sees them.
+
+    Get it from `init_parallel_state` or `get_parallel_state`. With a `device_type`, making one is collective: every
+    rank must do it. Without one it stands for a single process, and its groups and meshes are None.
+
+    A `name` is one of `layout.names`, and any other raises `RuntimeError`. Names that stand for the same ranks share
+    one process group. The usual names have short forms: `get_tp_group()` is `get_group("tp")`, and so on.
+    """
 
     def __init__(self, layout: Layout, device_type: str | None = None) -> None:
-        """Collective, if a `device_type` is given."""
         self.layout, self._device_type = layout, device_type
         self.data_parallel_size, self.fully_shard_parallel_size = layout.size("dp"), layout.size("fsdp")
         self.tensor_parallel_size, self.ring_attention_size = layout.size("tp"), layout.size("ring")
         self.ulysses_parallel_size, self.expert_parallel_size = layout.size("ulysses"), layout.size("ep")
         self.expert_fully_shard_parallel_size, self.expert_data_parallel_size = layout.size("efsdp"), layout.size("edp")
         self._rank, self._world_group = 0, None
+        self._spans = spans_of(layout)
         self._groups: dict[Span, Any] = {}
         self._meshes: dict[tuple[str, ...], DeviceMesh] = {}
         if device_type:
@@ -45,18 +52,17 @@ class ParallelState:
 
             self._rank, self._world_group = dist.get_rank(), dist.group.WORLD
             self._groups[Span(layout.world, 1)] = dist.group.WORLD
-            for name in layout.names:
-                if (span := layout._span_of(name)) not in self._groups:
+            for name, span in self._spans.items():
+                if span not in self._groups:
                     self._groups[span] = dist.new_subgroups_by_enumeration(layout.groups(name))[0]
 
     def _span(self, name: str) -> Span:
-        try:
-            return self.layout._span_of(name)
-        except ValueError as error:
-            raise RuntimeError(str(error)) from None
+        if name not in self._spans:
+            raise RuntimeError(f"there is no group {name!r}; choose from {', '.join(self._spans)}")
+        return self._spans[name]
 
     def _mesh(self, *names: str) -> "DeviceMesh | None":
-        """Over groups that together span the world, outermost first."""
+        """Returns a mesh over groups that together span the world, the outermost first."""
         if self._device_type and names not in self._meshes:
             import torch
             from torch.distributed.device_mesh import DeviceMesh
@@ -67,7 +73,10 @@ class ParallelState:
         return self._meshes.get(names)
 
     def _slice(self, names: Sequence[str]) -> "DeviceMesh | None":
-        """torch composes `fully_shard` with tensor parallelism only if their meshes have one parent."""
+        """Returns a mesh over some groups, as a slice of a mesh over the whole world.
+
+        torch composes `fully_shard` with tensor parallelism only if their meshes have the same parent.
+        """
         parents = [
             ("dp_replicate", "dp_shard_cp", "tp"),
             tuple(self.layout.dense),
@@ -80,31 +89,39 @@ class ParallelState:
 
     @property
     def device_mesh(self) -> "DeviceMesh | None":
+        """The mesh over the five dense axes."""
         return self._mesh(*self.layout.dense)
 
     @property
     def ep_fsdp_device_mesh(self) -> "DeviceMesh | None":
+        """The mesh over the three expert axes."""
         return self._mesh(*self.layout.expert)
 
     def get_group(self, name: str) -> "ProcessGroup | None":
+        """Returns this rank's process group of that name."""
         return self._groups.get(self._span(name))
 
     def get_group_size(self, name: str) -> int:
+        """Returns how many ranks a group of that name has."""
         return self._span(name).size
 
     def get_rank(self, name: str) -> int:
+        """Returns this rank's place within its group of that name."""
         size, stride = self._span(name)
         return self._rank // stride % size
 
     def is_group_enable(self, name: str) -> bool:
+        """Returns whether a group of that name has more than one rank."""
         return self._span(name).size > 1
 
     def get_device_mesh(self, name: str) -> "DeviceMesh | None":
-        """That of `fsdp` or `hsdp` is the one for `fully_shard`."""
-        self._span(name)
-        if name in ("fsdp", "hsdp"):
-            return self._slice(["dp_replicate", "dp_shard_cp"][not self.is_group_enable("dp_replicate") :])
-        return self._slice([name])
+        """Returns this rank's mesh of that name. Give `fully_shard` the mesh of `fsdp` or `hsdp`."""
+        self._span(name)  # refuses an unknown name
+        if name not in ("fsdp", "hsdp"):
+            return self._slice([name])
+        if self.is_group_enable("dp_replicate"):
+            return self._slice(["dp_replicate", "dp_shard_cp"])
+        return self._slice(["dp_shard_cp"])
 
     def __str__(self) -> str:
         groups = (f"{'/'.join(names)} {self.layout.group_of(names[0], self._rank)}" for names in self.layout.distinct())
@@ -115,6 +132,7 @@ class ParallelState:
         def __getattr__(self, name: str) -> Any: ...
 
 
+# Each of these names gets its own accessors, such as get_tp_group() and is_tp_enable().
 for _name in ("dp", "cp", "ulysses", "ring", "tp", "edp", "efsdp", "ep", "fsdp", "hsdp"):
     setattr(ParallelState, f"is_{_name}_enable", functools.partialmethod(ParallelState.is_group_enable, _name))
     for _what in ("group", "group_size", "rank", "device_mesh"):
@@ -123,10 +141,12 @@ for _name in ("dp", "cp", "ulysses", "ring", "tp", "edp", "efsdp", "ep", "fsdp",
 
 
 def _require_agreement(sizes: dict[str, Any], device_type: str) -> None:
+    """Raises on every rank unless all have the same sizes. Making groups from different sizes would hang."""
     import torch
     import torch.distributed as dist
 
-    digest = zlib.crc32(repr(sorted(sizes.items())).encode()) >> 1
+    digest = zlib.crc32(repr(sorted(sizes.items())).encode()) >> 1  # 31 bits, so that it fits in an int32
+    # One reduction gives the largest digest and minus the smallest. Their sum is 0 only if all digests are equal.
     extremes = torch.tensor([digest, -digest], dtype=torch.int32).to(device_type)
     dist.all_reduce(extremes, dist.ReduceOp.MAX)
     if sum(extremes.tolist()):
@@ -146,7 +166,14 @@ def init_parallel_state(
     device_type: str | None = None,
     **misspelt: Any,
 ) -> ParallelState:
-    """Collective, over the default process group. Other sizes than the current state's replace that."""
+    """Makes the process groups of a layout, and returns the state that is now current.
+
+    Every rank must call it with the same sizes, after `torch.distributed.init_process_group`. The sizes and their
+    defaults are those of `Layout`. Sizes that do not fit the world raise `ValueError` on every rank. `device_type`
+    follows from the default group's backend unless it is given.
+
+    A second call with the same sizes returns the same state. One with other sizes destroys the old state's groups.
+    """
     given = locals()
     sizes = {short: given[name] for name, short in _SIZES.items()}
     import torch.distributed as dist
@@ -170,13 +197,16 @@ def init_parallel_state(
 
 
 def init_parallel_state_from_config(config: Any) -> ParallelState:
-    """Takes the sizes from a trainer's configuration, a mapping or an object, and ignores the rest of it."""
+    """Calls `init_parallel_state` with the sizes in a trainer's configuration.
+
+    `config` is a mapping or an object. Its other keys are ignored.
+    """
     found = {name: config.get(name) if isinstance(config, Mapping) else getattr(config, name, None) for name in _SIZES}
     return init_parallel_state(**{name: size for name, size in found.items() if size is not None})
 
 
 def is_parallel_state_initialized() -> bool:
-    """False again once the default process group has been destroyed."""
+    """Returns whether there is a current state. Destroying the default process group ends the state too."""
     if not _current:
         return False
     import torch.distributed as dist
@@ -185,7 +215,7 @@ def is_parallel_state_initialized() -> bool:
 
 
 def destroy_parallel_state() -> None:
-    """Destroys its groups, and leaves the default one."""
+    """Destroys the current state's process groups, if there is one. The default group stays."""
     if is_parallel_state_initialized():
         import torch.distributed as dist
 
@@ -202,4 +232,5 @@ def _single_process() -> ParallelState:
 
 
 def get_parallel_state() -> ParallelState:
+    """Returns the current state. Before `init_parallel_state`, it warns once and returns that of a single process."""
     return _current[0] if is_parallel_state_initialized() else _single_process()

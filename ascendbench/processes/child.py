@@ -1,4 +1,8 @@
-"""Child processes that never outlive their parent."""
+"""Child processes that never outlive their parent.
+
+A child starts in one of two ways. Usually it is a new interpreter. If the environment names a fork server, it is a fork
+of that server, which has done the slow imports already. Both kinds behave alike here.
+"""
 
 import contextlib
 import os
@@ -8,17 +12,18 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ascendbench.processes.forks import DESCRIPTORS, Fork, fork_from_server
+from ascendbench.processes.forks import DESCRIPTORS, fork_from_server
 
 _KILL_WAIT = 10.0  # a process that is stuck in the driver outlasts even SIGKILL
 MAX_LOG_BYTES = 16 << 10
 
-# Reads a pipe that only the parent holds, so it acts in the one case that the parent cannot handle: its own SIGKILL.
+# A parent that gets SIGKILL cannot end its children. So each child has a guard: a shell that reads a pipe which only
+# the parent holds. The pipe closes when the parent dies, and the guard then kills the child's process group.
 _GUARD = 'read -r nothing; kill -s KILL -- "-$0"'
 
 
 def read_log(path: Path, start: int = 0) -> str:
-    """From byte `start`, or the end of that if it is long."""
+    """Returns a log's text from byte `start`, but no more than its last `MAX_LOG_BYTES`."""
     with path.open("rb") as file:
         file.seek(max(start, path.stat().st_size - MAX_LOG_BYTES))
         return file.read().decode(errors="replace").strip()
@@ -27,8 +32,11 @@ def read_log(path: Path, start: int = 0) -> str:
 def _spawn(
     module: str, arguments: Sequence[str], environment: Mapping[str, str], output: Sequence[int], keep: Sequence[int]
 ) -> subprocess.Popen[bytes]:
-    # `-m` would put the working directory first on the path, where a user's file could shadow a library.
-    start = f"import runpy, sys; sys.path[:] = [*filter(None, sys.path), {str(Path(__file__).parents[2])!r}]; "
+    """Starts a new interpreter. `output` holds the descriptors for its standard output and standard error."""
+    # `-m` would put the working directory first on the path, where a user's file could shadow a library. So the empty
+    # entry that stands for that directory is dropped. Our own folder goes last, in case we are not installed.
+    package_folder = str(Path(__file__).parents[2])
+    start = f"import runpy, sys; sys.path[:] = [*filter(None, sys.path), {package_folder!r}]; "
     start += f"runpy.run_module({module!r}, run_name='__main__')"
     return subprocess.Popen(
         [sys.executable, "-u", "-c", start, *arguments],
@@ -42,10 +50,13 @@ def _spawn(
 
 
 class Child:
-    """`python -m MODULE`, in a session of its own so that Ctrl-C reaches only the parent.
+    """A process that runs `module` as `python -m` would. Closing it ends the process and all that it started.
 
-    Its output goes to `log`, or else where the parent's goes. It finds the descriptors `keep` through
-    `inherited_descriptors`. Unless it must be `fresh`, it comes from the environment's fork server if there is one.
+    It has a session of its own, so that Ctrl-C reaches only the parent. Its output goes to `log`, or else where the
+    parent's goes. It finds the file descriptors `keep` through `inherited_descriptors`.
+
+    Pass `fresh=True` if it must not come from the fork server, as when it has to set a variable before torch is
+    imported.
     """
 
     def __init__(
@@ -58,40 +69,51 @@ class Child:
         fresh: bool = False,
     ) -> None:
         with log.open("ab") if log else contextlib.nullcontext() as file:
-            order = module, arguments, environment, [file.fileno()] * 2 if file else [1, 2], keep
-            self._process: Fork | subprocess.Popen[bytes] = (not fresh and fork_from_server(*order)) or _spawn(*order)
+            output = [file.fileno(), file.fileno()] if file else [1, 2]
+            fork = None if fresh else fork_from_server(module, arguments, environment, output, keep)
+            self._process = fork or _spawn(module, arguments, environment, output, keep)
         self.pid = self._process.pid
-        guard, quiet = ["/bin/sh", "-c", _GUARD, str(self.pid)], subprocess.DEVNULL
-        self._guard = subprocess.Popen(guard, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True)
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD, str(self.pid)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
 
     @property
     def status(self) -> int | None:
-        """None while it runs; minus the number of a signal that ended it."""
+        """The exit status, or None while it runs. If a signal ended it, this is minus the signal's number."""
         return self._process.poll()
 
     @property
     def ending(self) -> str:
-        if (status := self.status) is not None and status < 0:
+        """Words that complete the sentence "The process ...", such as "exited with status 1"."""
+        status = self.status
+        if status is None:
+            return "is still running"
+        if status < 0:
             return f"was killed by signal {-status} ({signal.strsignal(-status)})"
-        return "is still running" if status is None else f"exited with status {status}"
+        return f"exited with status {status}"
 
     def signal(self, number: int) -> None:
+        """Sends a signal to the process, unless it has ended."""
         if self.status is None:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, number)
 
     def wait(self, seconds: float) -> bool:
-        """Whether it has ended."""
+        """Waits at most that long for the process to end, and returns whether it has."""
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(seconds)
         return self.status is not None
 
     def close(self) -> None:
-        """Ends it, and whatever it started."""
+        """Kills the process and whatever it started. Closing twice is harmless."""
         if self._guard.returncode is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.pid, signal.SIGKILL)
-            self._guard.kill()
+            self._guard.kill()  # before its pipe closes, or it could kill a new group that has the same number
             self._guard.communicate()
             self.wait(_KILL_WAIT)
 
@@ -103,4 +125,8 @@ class Child:
 
 
 def inherited_descriptors() -> list[int]:
+    """Returns, inside a child, the file descriptors that its parent gave as `keep`, in the same order.
+
+    Their numbers may differ from the parent's, since a fork receives them over a socket.
+    """
     return [int(number) for number in os.environ[DESCRIPTORS].split(",") if number]
