@@ -10,7 +10,8 @@ PRECISION_HELP = "origin (the default: as the graph has it), fp16, mixed_float16
 
 
 def _gears(text: str) -> list[tuple[int, ...]]:
-    if not re.fullmatch(r"\d+([,;]\d+)*;?", text := text.replace(" ", "")):
+    text = text.replace(" ", "")
+    if not re.fullmatch(r"\d+([,;]\d+)*;?", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not whole numbers, with commas and semicolons between them")
     return [tuple(map(int, gear.split(","))) for gear in text.rstrip(";").split(";")]
 

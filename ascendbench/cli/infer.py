@@ -49,6 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _index_of(device: int | None) -> int:
+    """Returns the index that a logic id has in this process."""
     visible = os.environ.get("ASCEND_RT_VISIBLE_DEVICES")
     if device is None or visible is None:
         return device or 0
@@ -58,27 +59,38 @@ def _index_of(device: int | None) -> int:
 
 
 def _saver(folder: Path | None, kind: str) -> Any:
+    """Returns a function that writes one sample's outputs into the folder, if there is a folder."""
     import numpy as np
 
     taken: set[str] = set()
 
     def save(name: str, outputs: list[Any]) -> None:
-        while name in taken:
+        if folder is None:
+            return
+        while name in taken:  # a.npy and a.bin are different samples
             name += "+"
         taken.add(name)
-        for index, output in enumerate(outputs if folder else []):
-            assert folder
+        for index, output in enumerate(outputs):
             path = folder / f"{name}_{index}.{kind}"
             try:
                 folder.mkdir(parents=True, exist_ok=True)
                 if kind == "txt":
                     path.write_text("".join(f"{value!r}\n" for value in output.ravel().tolist()))
+                elif kind == "npy":
+                    np.save(path, output)
                 else:
-                    np.save(path, output) if kind == "npy" else output.tofile(path)
+                    output.tofile(path)
             except OSError as error:
                 raise InputError(f"cannot write {path}: {error.strerror}") from error
 
     return save
+
+
+def _sources_in(value: str) -> list[str]:
+    """Splits a value of --input at its commas, unless it names a file that has commas in its name."""
+    if os.path.exists(value) or os.path.exists(value.rpartition("=")[2]):
+        return [value]
+    return value.split(",")
 
 
 def _measure(options: argparse.Namespace) -> dict[str, Any]:
@@ -87,6 +99,7 @@ def _measure(options: argparse.Namespace) -> dict[str, Any]:
     from ascendbench.dtypes import from_code
     from ascendbench.inference.accuracy import PRECISION_DTYPES
     from ascendbench.inference.profile import profile
+    from ascendbench.inference.session import loaded_model
     from ascendbench.inference.workload import Workload
     from ascendbench.results.model import EMULATED_NOTICE
 
@@ -94,11 +107,7 @@ def _measure(options: argparse.Namespace) -> dict[str, Any]:
         raise InputError(f"the precision is one of {', '.join(PRECISION_DTYPES)}, not {options.precision!r}")
     if options.tolerance is not None and not 0 <= options.tolerance < math.inf:
         raise InputError(f"the tolerance is a number of at least 0, not {options.tolerance}")
-    sources = [
-        part
-        for each in options.input
-        for part in ([each] if os.path.exists(each.rpartition("=")[2]) or os.path.exists(each) else each.split(","))
-    ]
+    sources = [source for value in options.input for source in _sources_in(value)]
     given = {
         "onnx": options.onnx,
         "input_shape": options.input_shape,
@@ -108,8 +117,9 @@ def _measure(options: argparse.Namespace) -> dict[str, Any]:
     workload = Workload(options.model, inputs=sources, **given)
     path, began = workload.offline_model(), time.perf_counter()
     with workload.open(path, _index_of(options.device), options.binding) as session:
-        loaded, runtime = time.perf_counter(), session._model.runtime
-        loop = options.loop or (1 if any(os.path.isdir(re.sub(r"^[^/]*=", "", source)) for source in sources) else 20)
+        loaded, runtime = time.perf_counter(), loaded_model(session).runtime
+        has_folder = any(os.path.isdir(re.sub(r"^[^/]*=", "", source)) for source in sources)  # without NAME=
+        loop = options.loop or (1 if has_folder else 20)
         found = profile(session, workload, loop, options.warmup, _saver(options.save, options.save_format))
         emulated, soc = runtime.emulated, runtime.facts(session.device_id).name
 
@@ -117,10 +127,10 @@ def _measure(options: argparse.Namespace) -> dict[str, Any]:
         return [{"name": node.name, "dtype": from_code("acl", node.dtype).name, "shape": node.shape} for node in nodes]
 
     limits = [limit if options.tolerance is None else options.tolerance for limit in found.tolerances]
-    accuracy = [
-        {"output": node.name, **error._asdict(), "tolerance": limit, "passed": error.relative <= limit}
-        for node, error, limit in zip(session.outputs, found.errors, limits, strict=False)
-    ]
+    accuracy = []
+    for index, error in enumerate(found.comparison.errors):
+        name, passed = session.outputs[index].name, found.comparison.is_within(index, limits[index])
+        accuracy.append({"output": name, **error._asdict(), "tolerance": limits[index], "passed": passed})
     return {
         "notice": EMULATED_NOTICE if emulated else None,
         "emulated": emulated,
@@ -162,4 +172,4 @@ def execute(options: argparse.Namespace, extra: list[str]) -> int:
         print(msgspec.json.format(msgspec.json.encode(result), indent=1).decode())
     else:
         print_inference(result)
-    return 0 if all(each["passed"] for each in result["accuracy"]) else 1
+    return 1 if any(each["passed"] is False for each in result["accuracy"]) else 0

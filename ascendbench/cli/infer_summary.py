@@ -10,6 +10,7 @@ from ascendbench.results.wording import figure
 
 
 def print_inference(result: dict[str, Any]) -> None:
+    """Prints the document that `--json` would give, as sentences and tables."""
     console = Console(highlight=False)
     if result["notice"]:
         say(console, result["notice"], "bold black on yellow")
@@ -29,7 +30,7 @@ def print_inference(result: dict[str, Any]) -> None:
     print_table(console, ("milliseconds", *result["latency_ms"]["execute"]), rows, numbers=True)
     print_table(
         console,
-        ("", "items a second"),
+        ("", "items per second"),
         [(name, figure(rate)) for name, rate in result["items_per_second"].items()],
         numbers=True,
     )
@@ -48,7 +49,10 @@ def print_inference(result: dict[str, Any]) -> None:
     print_table(
         console, ("against ONNX Runtime", "largest error", "relative", "tolerance", "cosine"), rows, numbers=True
     )
-    wrong = [each["output"] for each in result["accuracy"] if not each["passed"]]
+    empty = [each["output"] for each in result["accuracy"] if each["passed"] is None]
+    if empty:
+        say(console, f"\nNot checked, because it was empty on every sample: {', '.join(empty)}", "yellow")
+    wrong = [each["output"] for each in result["accuracy"] if each["passed"] is False]
     say(
         console,
         f"\nFAIL: beyond the tolerance: {', '.join(wrong)}" if wrong else "\nPASS",

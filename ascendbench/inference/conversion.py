@@ -1,4 +1,4 @@
-"""From ONNX to an offline model, by the install's `atc`."""
+"""Converting an ONNX model to an offline model, with CANN's `atc`."""
 
 import contextlib
 import fcntl
@@ -26,23 +26,24 @@ _LOG_LINES = 40
 
 
 class ConversionError(InputError):
-    """atc failed. `log` is all that it printed."""
+    """The converter failed. The message has the command and the end of its output, and `log` has all of it."""
 
     log = ""
 
 
 def find_atc() -> Path | None:
-    """The install's own comes first: one on PATH may be another CANN's."""
+    """Returns the atc of the CANN install in use, or None. PATH is not searched: it may lead to another CANN."""
     home = find_install().home
     return next((path for path in (home / "bin/atc", home / "compiler/bin/atc") if os.access(path, os.X_OK)), None)
 
 
 def has_atc() -> bool:
-    """CANN's packages for inference alone have none."""
+    """Returns whether this CANN install can convert models. CANN's packages for inference alone cannot."""
     return find_atc() is not None
 
 
 def detect_soc() -> str:
+    """Returns the name of this machine's SoC, or raises `InputError` if there is no device to ask."""
     try:
         with Runtime() as runtime:
             return runtime.facts().name
@@ -51,12 +52,16 @@ def detect_soc() -> str:
 
 
 def _all_shapes(path: Path, text: str) -> tuple[dict[str, Ranges], list[Path]]:
-    """In the graph's order, with the graph's own shape for an input that `text` leaves out; and the model's files."""
+    """Returns the shape of every input in the graph's order, and all files of the model.
+
+    An input that `text` leaves out gets the shape that the graph declares.
+    """
     from ascendbench.inference import graphs
 
     model, given = graphs.load(path, weights=False), parse_input_shapes(text)
     ports = graphs.inputs_of(model)
-    if unknown := given.keys() - {port.name for port in ports}:
+    unknown = given.keys() - {port.name for port in ports}
+    if unknown:
         raise InputError(f"{path} has no input {unknown.pop()}; it has {', '.join(port.name for port in ports)}")
     for port in ports:
         if port.shape is None and port.name not in given:
@@ -78,7 +83,7 @@ def _digest(files: Sequence[Path], words: Sequence[str]) -> str:
 
 
 def _run_atc(command: Sequence[str], result: Path, timeout: float) -> None:
-    """In a folder of its own, since it leaves files where it runs."""
+    """Runs atc and moves its model to `result`. It runs in a folder of its own, since it leaves files behind."""
     with (
         tempfile.TemporaryDirectory(dir=result.parent) as folder,
         Path(folder, "log").open("w+", errors="replace") as log,
@@ -103,14 +108,15 @@ def _run_atc(command: Sequence[str], result: Path, timeout: float) -> None:
         log.seek(0)
         text = log.read()
     tail = "\n".join(text.strip().splitlines()[-_LOG_LINES:])
-    ending += "" if made or process.returncode else ", and wrote no model"
+    if not made and not process.returncode:
+        ending += ", and wrote no model"
     failure = ConversionError(f"atc {ending}. It was run as\n  {shlex.join(command)}\n{tail}")
     failure.log = text
     raise failure
 
 
-def _trim(cache: Path, keep: Path) -> None:
-    """Drops the models that were used longest ago."""
+def _trim_cache(cache: Path, keep: Path) -> None:
+    """Removes the models that were used longest ago, until the cache is within `CACHE_BYTES`."""
     with contextlib.suppress(OSError):  # another process may be doing the same
         files = sorted(cache.glob("*.om"), key=lambda file: file.stat().st_mtime, reverse=True)
         for file, total in zip(files, itertools.accumulate(file.stat().st_size for file in files), strict=True):
@@ -118,7 +124,7 @@ def _trim(cache: Path, keep: Path) -> None:
                 file.unlink()
 
 
-def _copy_whole(source: Path, target: Path) -> None:
+def _copy_atomically(source: Path, target: Path) -> None:
     partial = target.with_name(f".{target.name}.{os.getpid()}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -146,7 +152,19 @@ def convert(
     cache: bool = True,
     timeout: float = 3600,
 ) -> Path:
-    """The offline model: at `output`, or else in the cache. docs/inference.md describes the arguments."""
+    """Converts an ONNX file, and returns the offline model's path: `output`, or else a file in the cache.
+
+    - `soc` is the chip to convert for. By default it is this machine's.
+    - `input_shape` is written as for atc: "ids:1,128;image:1~8,3,-1,-1". Other inputs keep the graph's shapes.
+    - `batch_sizes`, `image_sizes` or `dims` lists the gears, which are the only shapes that the model will then take.
+    - `input_format` is NCHW, NHWC or ND.
+    - `precision` is origin (as the graph has it), fp16, mixed_float16, mixed_bfloat16 or cube_fp16in_fp32out.
+    - `atc_arguments` are added to atc's command line.
+    - `cache=False` converts even if the same model was converted in the same way before.
+    - `timeout` is the number of seconds after which atc is stopped.
+
+    It raises `ConversionError` if atc fails, and a `ValueError` for a file or an argument that cannot be used.
+    """
     path = Path(model).absolute()
     if precision not in PRECISION_DTYPES:
         raise InputError(f"the precision is one of {', '.join(PRECISION_DTYPES)}, not {precision!r}")
@@ -169,10 +187,14 @@ def convert(
     options = {"framework": "5", "soc_version": soc or detect_soc(), "precision_mode_v2": precision, **gears}
     options |= {"input_shape": format_input_shapes(shapes), "input_format": input_format or ("ND" if dims else "")}
     command = [str(atc), *(f"--{name}={value}" for name, value in options.items() if value)]
-    for word in atc_arguments:  # a file that one names counts by its content, and must be found from another folder
+    for word in atc_arguments:
         flag, _, value = word.partition("=")
-        files += [Path(value).absolute()] if os.path.isfile(value) else []
-        command.append(f"{flag}={files[-1]}" if os.path.isfile(value) else word)
+        if os.path.isfile(value):
+            # The file's content is part of the cache's key. Its path must be absolute, since atc runs elsewhere.
+            files.append(Path(value).absolute())
+            command.append(f"{flag}={files[-1]}")
+        else:
+            command.append(word)
     key = _digest(files, [*command, install.version or ""])
     folder = platformdirs.user_cache_path("ascendbench") / "models"
     result = folder / f"{key}.om"
@@ -187,8 +209,8 @@ def convert(
         raise StackError(
             f"Models cannot be converted in {folder}: {error}.", "Set XDG_CACHE_HOME to a folder that you can write."
         ) from error
-    _trim(folder, keep=result)
+    _trim_cache(folder, keep=result)
     if output is None:
         return result
-    _copy_whole(result, Path(output))
+    _copy_atomically(result, Path(output))
     return Path(output)

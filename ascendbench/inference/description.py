@@ -14,45 +14,52 @@ from ascendbench.inference.shapes import Ranges, fits, format_extents, ranges_of
 ACL_DTYPE = {dtype.name: dtype.acl for dtype in DTYPES}
 GEAR_INPUT = "ascend_mbatch_shape_data"
 _ALL_INPUTS = -1
-_MOST_PERMUTED = 7
+_MOST_PERMUTED = 7  # inputs; the 5,040 orders of seven are still quick to try
 
 Shape = tuple[int, ...]
 
 
 class NodeType(NamedTuple):
+    """An input or an output of a loaded model. `dtype` is a code of `ACL_DTYPE`, and `data_format` an aclFormat."""
+
     name: str
     shape: list[int]
-    """-1 for an extent that varies; [-2] if the rank does."""
+    """It has -1 for an extent that varies. It is [-2] if the rank varies."""
     dtype: int
     size: int
-    """Bytes, at the largest shape; 0 if there is no largest."""
+    """The number of bytes at the largest shape, or 0 if there is no largest."""
     data_format: int
 
 
 class Gear(NamedTuple):
+    """How to select one of a model's fixed sets of shapes: the name of ACL's function, and its last arguments."""
+
     setter: str
     arguments: tuple[Any, ...]
 
 
 @dataclass(frozen=True)
 class Description:
+    """All that ACL tells about a loaded model."""
+
     inputs: list[NodeType]
     outputs: list[NodeType]
     input_dtypes: list[DType]
     output_dtypes: list[DType]
     ranges: list[Ranges | None]
-    """For each input. None allows any rank."""
+    """The extents that each input allows. None allows any rank."""
     gears: dict[tuple[Shape, ...], Gear]
-    """By the shapes of the inputs."""
+    """The key of a gear is the shapes of all inputs."""
     gear_input: tuple[int, NodeType] | None
-    """Its index among all the inputs. It is not in `inputs`."""
+    """The hidden input that selects a gear, and its index among all inputs. It is not in `inputs`."""
 
     @property
     def is_dynamic(self) -> bool:
-        """Whether shapes are told and read through tensor descriptors."""
+        """Whether shapes vary without gears. They are then set and read through tensor descriptors."""
         return not self.gears and any(extent < 0 for node in (*self.inputs, *self.outputs) for extent in node.shape)
 
     def check_shapes(self, shapes: tuple[Shape, ...]) -> Gear | None:
+        """Raises `ValueError` unless the model takes inputs of these shapes. Returns their gear, if it has gears."""
         for node, ranges, shape in zip(self.inputs, self.ranges, shapes, strict=True):
             if ranges is not None and not fits(shape, ranges):
                 raise ValueError(
@@ -92,12 +99,17 @@ def _read_nodes(calls: Calls, desc: int, side: str) -> list[NodeType]:
 
 
 def _filled(node: NodeType, values: Sequence[int]) -> Shape:
+    """Returns the node's shape with the values, in order, in place of its free extents."""
     rest = iter(values)
     return tuple(next(rest) if extent < 0 else extent for extent in node.shape)
 
 
 def _split(inputs: Sequence[NodeType], joined: Sequence[Sequence[int]]) -> list[tuple[Shape, ...]]:
-    """A gear of dims joins the inputs in the order of atc's --input_shape. That is not told, and is usually theirs."""
+    """Splits each gear of dims into one shape for each input.
+
+    Such a gear joins the shapes in the order of atc's --input_shape, which ACL does not tell. It is usually the order
+    of the inputs, so that is tried first.
+    """
     count = len(inputs)
     for order in itertools.permutations(range(count)) if count <= _MOST_PERMUTED else [tuple(range(count))]:
         starts = dict(zip(order, itertools.accumulate((len(inputs[i].shape) for i in order), initial=0), strict=False))
@@ -114,9 +126,11 @@ def _split(inputs: Sequence[NodeType], joined: Sequence[Sequence[int]]) -> list[
 
 
 def _read_gears(calls: Calls, desc: int, inputs: Sequence[NodeType]) -> dict[tuple[Shape, ...], Gear]:
-    if batches := calls.aclmdlGetDynamicBatch(desc)["batch"]:
+    batches = calls.aclmdlGetDynamicBatch(desc)["batch"]
+    if batches:
         return {tuple(_filled(node, [n]) for node in inputs): Gear("aclmdlSetDynamicBatchSize", (n,)) for n in batches}
-    if sizes := calls.aclmdlGetDynamicHW(desc, _ALL_INPUTS)["hw"]:
+    sizes = calls.aclmdlGetDynamicHW(desc, _ALL_INPUTS)["hw"]
+    if sizes:
         return {tuple(_filled(node, hw) for node in inputs): Gear("aclmdlSetDynamicHWSize", tuple(hw)) for hw in sizes}
     count = calls.aclmdlGetInputDynamicGearCount(desc, _ALL_INPUTS)
     joined = [list(gear["dims"]) for gear in calls.aclmdlGetInputDynamicDims(desc, _ALL_INPUTS, count)]
@@ -129,13 +143,14 @@ def _read_gears(calls: Calls, desc: int, inputs: Sequence[NodeType]) -> dict[tup
 def _read_ranges(calls: Calls, desc: int, index: int, node: NodeType, has_gears: bool) -> Ranges | None:
     if node.shape == [structs.ACL_UNKNOWN_RANK]:
         return None
-    told = calls.aclmdlGetInputDimsRange(desc, index)["range"] if -1 in node.shape and not has_gears else []
-    return (
-        tuple((least, most) for least, most in told) if len(told) == len(node.shape) else ranges_of(tuple(node.shape))
-    )
+    reported = calls.aclmdlGetInputDimsRange(desc, index)["range"] if -1 in node.shape and not has_gears else []
+    if len(reported) == len(node.shape):
+        return tuple((least, most) for least, most in reported)
+    return ranges_of(tuple(node.shape))
 
 
 def describe(calls: Calls, desc: int) -> Description:
+    """Reads the description of a loaded model from the handle of its aclmdlDesc."""
     everything, outputs = _read_nodes(calls, desc, "Input"), _read_nodes(calls, desc, "Output")
     gear_input = next(((index, node) for index, node in enumerate(everything) if node.name == GEAR_INPUT), None)
     inputs = [node for node in everything if node.name != GEAR_INPUT]

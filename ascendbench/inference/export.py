@@ -1,4 +1,4 @@
-"""From a torch module to ONNX that atc takes."""
+"""Exporting a torch module as ONNX that atc accepts."""
 
 import contextlib
 import inspect
@@ -20,7 +20,13 @@ def export_onnx(
     path: Path,
     variable: Mapping[str, Sequence[int]] | None = None,
 ) -> None:
-    """`variable` names each input's axes that may have other extents than its example's. It prints nothing."""
+    """Writes a module to `path` as ONNX, in an opset that atc accepts. It prints nothing.
+
+    `examples` holds a tensor for each input, by name, in the order of `forward`'s parameters. `variable` lists, for an
+    input's name, the axes that may have other extents than the example's:
+
+        export_onnx(module, {"images": torch.zeros(2, 3, 224, 224)}, path, variable={"images": [0]})
+    """
     import torch
 
     axes = {name: {axis: f"{name}_{axis}" for axis in listed} for name, listed in (variable or {}).items()}

@@ -20,16 +20,19 @@ _USUAL_EXTENT = 128
 
 
 class Spec(NamedTuple):
+    """What one input of a model must be."""
+
     name: str
     dtype: DType
     ranges: Ranges | None
-    """None if any rank will do."""
+    """It is None if any rank is allowed."""
 
     def allows(self, shape: Shape) -> bool:
+        """Returns whether the input may have this shape."""
         return self.ranges is None or fits(shape, self.ranges)
 
     def usual_shape(self) -> Shape:
-        """A batch of 1, and 128 along any other axis that varies, as far as the ranges allow."""
+        """Returns a shape with a batch of 1 and 128 along other free axes, as far as the ranges allow."""
         if self.ranges is None:
             raise InputError(f"the model does not say what shape its input {self.name} has; give the input's shape")
         wanted = [1, *[_USUAL_EXTENT] * len(self.ranges)]
@@ -39,16 +42,26 @@ class Spec(NamedTuple):
 
 
 def narrow(specs: Sequence[Spec], text: str) -> list[Spec]:
-    """With the shapes that `text` gives in atc's way."""
+    """Returns the specs with the shapes that `text` gives, which is written as atc's --input_shape."""
     given = parse_input_shapes(text)
-    if unknown := given.keys() - {spec.name for spec in specs}:
+    unknown = given.keys() - {spec.name for spec in specs}
+    if unknown:
         raise InputError(f"the model has no input {unknown.pop()}; it has {', '.join(spec.name for spec in specs)}")
     return [spec._replace(ranges=given.get(spec.name, spec.ranges)) for spec in specs]
 
 
+def _guess_limit(spec: Spec) -> int:
+    """Returns a limit for an integer input whose table is unknown, so low that any table has those rows."""
+    if spec.dtype.name == "uint8":
+        return 256  # these are taken for pixels
+    return 1 if "type" in spec.name.lower() else 2  # some models have only one token type
+
+
 def generate(specs: Sequence[Spec], shapes: Sequence[Shape], limits: Mapping[str, int], seed: int = 0) -> list[Array]:
-    """Floats are standard normal and masks all ones. Integers stay below their limit; one that has none gets values
-    that any table has a row for, except that uint8 is taken for pixels."""
+    """Makes up one array for each input.
+
+    Floats are standard normal, and masks are all ones. An integer input stays below its entry in `limits`.
+    """
     random, arrays = np.random.default_rng(seed), []
     values: Array
     for spec, shape in zip(specs, shapes, strict=True):
@@ -61,8 +74,7 @@ def generate(specs: Sequence[Spec], shapes: Sequence[Shape], limits: Mapping[str
         elif spec.dtype.kind in ("float", "complex"):
             values = random.standard_normal(shape, dtype=np.float32)
         else:
-            unknown = 256 if spec.dtype.name == "uint8" else 1 if "type" in spec.name.lower() else 2
-            values = random.integers(0, limits.get(spec.name, unknown), shape)
+            values = random.integers(0, limits.get(spec.name, _guess_limit(spec)), shape)
         same = values.dtype == spec.dtype.numpy
         arrays.append(np.asarray(values) if same else reference_cast(values, spec.dtype, saturate=True))
     return arrays
@@ -73,7 +85,7 @@ def _kind(path: Path) -> str:
 
 
 def _files(path: Path) -> list[Path]:
-    """A folder's, with 2 before 10."""
+    """Returns the file itself, or a folder's files in natural order, with 2 before 10."""
     if not path.is_dir():
         if not path.is_file():
             raise InputError(f"the input {path} is neither a file nor a folder")
@@ -91,7 +103,7 @@ def _files(path: Path) -> list[Path]:
 
 
 def _read_raw(path: Path, spec: Spec) -> Array:
-    """Its size may settle one extent."""
+    """Reads a file of raw bytes. Its size can decide one free extent, but no more."""
     if spec.ranges is None or sum(least != most for least, most in spec.ranges) > 1:
         raise InputError(f"{path} is raw bytes, and the shape of {spec.name} varies; give the input's shape")
     shape = [least if least == most else -1 for least, most in spec.ranges]
@@ -102,8 +114,21 @@ def _read_raw(path: Path, spec: Spec) -> Array:
         raise InputError(f"{path} has {path.stat().st_size:,} bytes, which is not {spec.name}: {wanted}") from None
 
 
+def _read_archive(path: Path, spec: Spec, alone: bool) -> Array:
+    """Reads the input's array from an .npz. If the file is for this input `alone`, its only array may have any name."""
+    with zipfile.ZipFile(path) as archive:
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        member = members.get(spec.name)
+        if member is None and alone and len(members) == 1:
+            (member,) = members.values()
+        if member is None or member.file_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} has no array {spec.name} within the limit of size; it has {', '.join(members)}")
+        with archive.open(member) as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+
+
 def _read(path: Path, spec: Spec, alone: bool) -> Array:
-    """`alone` is whether the file is for this input only."""
+    """Reads one input from a file of any kind. `alone` says whether the file is for this input only."""
     array: Array
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
@@ -111,17 +136,7 @@ def _read(path: Path, spec: Spec, alone: bool) -> Array:
         if _kind(path) == ".npy":
             array = np.lib.format.open_memmap(path, mode="r")
         elif _kind(path) == ".npz":
-            with zipfile.ZipFile(path) as archive:
-                members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-                member = members.get(spec.name) or (
-                    next(iter(members.values())) if alone and len(members) == 1 else None
-                )
-                if member is None or member.file_size > MAX_FILE_BYTES:
-                    raise InputError(
-                        f"{path} has no array {spec.name} within the limit of size; it has {', '.join(members)}"
-                    )
-                with archive.open(member) as file:
-                    array = np.lib.format.read_array(file, allow_pickle=False)
+            array = _read_archive(path, spec, alone)
         else:
             return _read_raw(path, spec)
     except InputError:
@@ -141,22 +156,30 @@ def _read(path: Path, spec: Spec, alone: bool) -> Array:
 
 
 class Sample(NamedTuple):
+    """The files that hold the inputs of one call."""
+
     files: list[Path]
-    """One for each input."""
+    """There is one file for each input."""
     specs: Sequence[Spec]
 
     @property
     def name(self) -> str:
+        """The first file's name, without its suffix."""
         return self.files[0].stem
 
     def read(self) -> list[Array]:
+        """Reads one array for each input. A wrong dtype raises `InputError`: nothing is cast."""
         return [
             _read(file, spec, self.files.count(file) == 1) for file, spec in zip(self.files, self.specs, strict=True)
         ]
 
 
 def find_samples(sources: Sequence[str], specs: Sequence[Spec]) -> list[Sample]:
-    """Each source is a file or a folder, in the inputs' order or as NAME=PATH. One of .npz may hold all inputs."""
+    """Lists the samples that the sources hold.
+
+    Each source is a file or a folder, given in the order of the inputs or as NAME=PATH. A single .npz file, or a folder
+    of them, may hold all inputs by name.
+    """
     names = [spec.name for spec in specs]
     named = {name: source[len(name) + 1 :] for source in sources for name in names if source.startswith(f"{name}=")}
     unnamed = iter([source for source in sources if not any(source.startswith(f"{name}=") for name in names)])

@@ -17,18 +17,24 @@ _KEEPS_VALUES = {"Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten
 
 
 class Port(NamedTuple):
+    """An input or an output of an ONNX graph."""
+
     name: str
     dtype: DType
     shape: tuple[int, ...] | None
-    """-1 for an extent that is not fixed; None if the rank is not."""
+    """It has -1 for a free axis. It is None if even the rank is free."""
 
     @property
     def is_static(self) -> bool:
+        """Whether every extent is fixed."""
         return self.shape is not None and -1 not in self.shape
 
 
 def load(path: Path, weights: bool = True) -> onnx.ModelProto:
-    """`weights` is about those that are kept in other files."""
+    """Reads an ONNX file, or raises `InputError` with the cause.
+
+    With `weights=False`, weights that are kept in other files are not read.
+    """
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"the model {path} is not a file")
@@ -54,6 +60,7 @@ def load(path: Path, weights: bool = True) -> onnx.ModelProto:
 
 
 def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    """Yields the graph, and every graph inside it, such as the branches of an If."""
     yield graph
     for node in graph.node:
         for attribute in node.attribute:
@@ -68,6 +75,7 @@ def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
 
 
 def weight_files(model: onnx.ModelProto, path: Path) -> list[Path]:
+    """Returns the other files that hold weights of the model at `path`."""
     names = {entry.value for tensor in _tensors(model) for entry in tensor.external_data if entry.key == "location"}
     return [path.parent / name for name in sorted(names)]
 
@@ -78,26 +86,29 @@ def _port(value: onnx.ValueInfoProto) -> Port:
         dtype = from_code("onnx", kind.elem_type)
     except DTypeError as error:
         raise InputError(f"the model's {value.name} is not a tensor of numbers: {error}") from error
-    extents = (max(dim.dim_value, -1) if dim.HasField("dim_value") else -1 for dim in kind.shape.dim)
+    # Exporters write a free axis as a name, as nothing, as -1 or as 0. The first two read as 0 here.
+    extents = (dim.dim_value if dim.dim_value > 0 else -1 for dim in kind.shape.dim)
     return Port(value.name, dtype, tuple(extents) if kind.HasField("shape") else None)
 
 
 def true_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
-    """Older files list their weights as inputs too."""
+    """Returns the inputs that a caller must give. Older files list their weights as inputs too."""
     weights = {tensor.name for tensor in model.graph.initializer}
     return [value for value in model.graph.input if value.name not in weights]
 
 
 def inputs_of(model: onnx.ModelProto) -> list[Port]:
+    """Describes the inputs that a caller must give."""
     return list(map(_port, true_inputs(model)))
 
 
 def outputs_of(model: onnx.ModelProto) -> list[Port]:
+    """Describes the model's outputs."""
     return list(map(_port, model.graph.output))
 
 
 def index_limits(model: onnx.ModelProto) -> dict[str, int]:
-    """For each input that picks rows of a table of weights, such as token ids: how many rows there are."""
+    """Finds each input that picks rows of a table of weights, as token ids do, and returns the number of rows."""
     tables = {tensor.name: tensor.dims for tensor in model.graph.initializer}
     origins = {value.name: value.name for value in true_inputs(model)}
     limits: dict[str, int] = {}
@@ -112,11 +123,12 @@ def index_limits(model: onnx.ModelProto) -> dict[str, int]:
 
 
 def on_host(dtype: DType) -> DType:
-    """ONNX Runtime has next to no CPU kernels for bfloat16."""
+    """Returns the dtype that the host computes `dtype` in. ONNX Runtime has almost no CPU kernels for bfloat16."""
     return dtype_of("float32") if dtype.name == "bfloat16" else dtype
 
 
 def widen_bfloat16(model: onnx.ModelProto) -> None:
+    """Changes the model in place, so that it uses float32 wherever it used bfloat16."""
     narrow, wide = onnx.TensorProto.BFLOAT16, onnx.TensorProto.FLOAT
     for tensor in _tensors(model):
         if tensor.data_type == narrow:
@@ -130,8 +142,39 @@ def widen_bfloat16(model: onnx.ModelProto) -> None:
                 attribute.i = wide
 
 
+def _free_zero_extents(model: onnx.ModelProto) -> bool:
+    """Makes each declared extent of 0 a free axis, and returns whether there was one.
+
+    ONNX Runtime would take the 0 literally, and refuse any input that holds data.
+    """
+    found = False
+    for graph in _graphs(model.graph):
+        for value in (*graph.input, *graph.output, *graph.value_info):
+            for dim in value.type.tensor_type.shape.dim:
+                if dim.HasField("dim_value") and dim.dim_value == 0:
+                    dim.ClearField("dim_value")
+                    found = True
+    return found
+
+
+def _source_for_runtime(model: onnx.ModelProto | Path) -> tuple[onnx.ModelProto, str | bytes]:
+    """Returns the model, and what ONNX Runtime is to load: a path, or the bytes of a changed model."""
+    if isinstance(model, Path):
+        path, model = model, load(model, weights=False)
+        if weight_files(model, path):
+            if not _free_zero_extents(model):
+                return model, str(path)  # with its weights it may be more than one message can hold
+            model = load(path)
+    _free_zero_extents(model)
+    widen_bfloat16(model)
+    return model, model.SerializeToString()
+
+
 class Reference:
-    """ONNX Runtime on the host. It changes the model that it is given."""
+    """Runs an ONNX model on the host, with ONNX Runtime. Call it with a list of inputs to get a list of outputs.
+
+    A `ModelProto` that it is given may be changed.
+    """
 
     def __init__(self, model: onnx.ModelProto | Path) -> None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -141,12 +184,7 @@ class Reference:
         options.log_severity_level = 4
         threads = os.environ.get("OMP_NUM_THREADS", "")
         options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
-        path, model = (model, load(model, weights=False)) if isinstance(model, Path) else (None, model)
-        if path and weight_files(model, path):  # together they may be more than one message can hold
-            source: str | bytes = str(path)
-        else:
-            widen_bfloat16(model)
-            source = model.SerializeToString()
+        model, source = _source_for_runtime(model)
         self._inputs = inputs_of(model)
         self._session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 

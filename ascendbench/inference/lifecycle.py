@@ -1,4 +1,4 @@
-"""`init_acl` and `release_acl`, for programs that call them. `AclInference` works without."""
+"""`init_acl` and `release_acl`, for programs that call them. `AclInference` also works without them."""
 
 import os
 import threading
@@ -13,7 +13,10 @@ _open: dict[int, tuple[Runtime, Device]] = {}
 
 
 def init_acl(device_id: int = 0, config_path: str | os.PathLike[str] | None = None) -> None:
-    """Starts ACL unless it is running, and makes the device the calling thread's."""
+    """Starts ACL unless it is running, and makes the device current in the calling thread.
+
+    `config_path` names the JSON file for aclInit. Calling it again for the same device is harmless.
+    """
     device_id = whole_number(device_id, "the device id")
     with _lock:
         if device_id not in _open or _open[device_id][0].closed:
@@ -24,7 +27,10 @@ def init_acl(device_id: int = 0, config_path: str | os.PathLike[str] | None = No
 
 
 def release_acl(device_id: int = 0) -> None:
-    """Lets go of the device. ACL is ended if it was started here, and no device, model or other library is left."""
+    """Releases a device that `init_acl` opened. Calling it twice is harmless.
+
+    ACL itself ends only if ascendbench started it, and no device, model or other library still uses it.
+    """
     with _lock:
         if opened := _open.pop(whole_number(device_id, "the device id"), None):
             opened[0].close()

@@ -15,7 +15,7 @@ from ascendbench.runtime.scope import closing_on_error
 
 
 class _Objects(Resource):
-    """ACL's objects of a model, released with its context current."""
+    """Owns a model's objects in ACL, and releases them with the model's context current."""
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -27,6 +27,8 @@ class _Objects(Resource):
 
 
 class Model:
+    """An offline model that is loaded on a device, with its description and datasets. Closing `runtime` unloads it."""
+
     def __init__(self, path: Path, device: int, binding: Literal["ctypes", "pyacl"]) -> None:
         platform = check_model_file(path)
         self.runtime = Runtime(binding)
@@ -48,11 +50,15 @@ class Model:
                 self.datasets = self.new_datasets()
 
     def new_datasets(self) -> Datasets:
+        """Makes another pair of datasets, which lasts as long as the model."""
         return Datasets(self.objects, self.context, self.id, self._desc, self.description)
 
     def entered(self) -> contextlib.AbstractContextManager[None]:
-        """Makes the context current. That is one call, unless the thread has to be given back to torch_npu, which
-        assumes that it stays where it was."""
+        """Makes the model's context current, for a `with` block.
+
+        torch_npu assumes that a thread's context never changes. So the old one is put back only if torch_npu has been
+        imported, which saves two calls otherwise.
+        """
         if "torch_npu" in sys.modules:
             return self.context.current()
         self.context.make_current()

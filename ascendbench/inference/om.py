@@ -1,4 +1,4 @@
-"""Looking at an offline model's file before CANN does, whose own message for a bad one names no cause."""
+"""Checking an offline model's file before CANN loads it, since CANN's own message for a bad file names no cause."""
 
 import struct
 from pathlib import Path
@@ -13,7 +13,7 @@ _ZIP = b"PK\x03\x04"  # the newer OM2
 
 
 def check_model_file(path: Path) -> str:
-    """The platform that its header names, which may be none."""
+    """Raises `InputError` unless the file is a whole offline model. Returns the platform in its header, or ""."""
     try:
         if path.exists() and not path.is_file():
             raise InputError(f"the model {path} is not a file")

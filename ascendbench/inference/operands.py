@@ -15,7 +15,11 @@ Array = np.ndarray[Any, Any]
 
 
 class DeviceArray:
-    """A shape and a dtype for the start of a device buffer. Closing it closes the buffer."""
+    """An array in device memory: a shape and a dtype for the start of a `DeviceBuffer`.
+
+    `AclInference` takes it as an input or an output, and returns it for `on_device=True`. It owns the buffer, so close
+    it or use it in a `with` block.
+    """
 
     def __init__(self, buffer: DeviceBuffer, shape: Sequence[int], dtype: Any) -> None:
         self.buffer, self.shape, self.dtype = buffer, tuple(shape), dtype_of(dtype).numpy
@@ -24,10 +28,13 @@ class DeviceArray:
             raise ValueError(f"{self.dtype} of shape {self.shape} does not fit in a buffer of {buffer.nbytes} bytes")
 
     def numpy(self) -> Array:
-        self.buffer.read_into(array := np.empty(self.shape, self.dtype))
+        """Copies the data to a new array on the host."""
+        array = np.empty(self.shape, self.dtype)
+        self.buffer.read_into(array)
         return array
 
     def close(self) -> None:
+        """Frees the buffer. Closing twice is harmless."""
         self.buffer.close()
 
     def __enter__(self) -> "DeviceArray":
@@ -38,22 +45,24 @@ class DeviceArray:
 
 
 class Operand(NamedTuple):
+    """The memory of one input or output, whatever kind of array the caller gave."""
+
     address: int
     nbytes: int
     capacity: int
     shape: Shape
     on_device: bool
     owner: Any
-    """Keeps the memory alive."""
+    """The array or tensor itself, which keeps the memory alive."""
 
 
 def _short_name(node: NodeType, names: Iterable[str]) -> str | None:
-    """CANN puts `node:index:` before an output's own name."""
+    """Finds the name that the graph gave an output. CANN puts `node:index:` before it."""
     return next((name for name in names if node.name.endswith(f":{name}")), None)
 
 
 def in_order(values: Any, nodes: Sequence[NodeType], what: str) -> Sequence[Any]:
-    """From one value, a sequence, or a mapping by name."""
+    """Returns one value for each node, from a single value, a sequence, or a mapping by name."""
     if isinstance(values, Mapping):
         keys = [node.name if node.name in values else _short_name(node, values) for node in nodes]
         if set(keys) != set(values):
@@ -75,6 +84,7 @@ def _check(
 
 
 def operand(value: Any, node: NodeType, dtype: DType, device: int, is_output: bool = False) -> Operand:
+    """Checks a caller's value against the model's input or output, and returns where its memory is."""
     torch = sys.modules.get("torch")
     subject = f"the {'output' if is_output else 'input'} {node.name}"
     if torch and isinstance(value, torch.Tensor):
@@ -99,4 +109,5 @@ def operand(value: Any, node: NodeType, dtype: DType, device: int, is_output: bo
 
 
 def host_operand(array: Array) -> Operand:
+    """Returns where the memory of a C-contiguous array is."""
     return Operand(array.ctypes.data, array.nbytes, array.nbytes, array.shape, False, array)

@@ -1,4 +1,4 @@
-"""Overlapping one item's execution with the copies of its neighbours: three streams, and a slot for each item."""
+"""Running one item of a model while the next is uploaded and the one before is downloaded."""
 
 import collections
 import contextlib
@@ -14,6 +14,8 @@ from ascendbench.runtime import Stream
 
 
 class _Slot:
+    """The datasets, pinned buffers and events of one item that is under way."""
+
     def __init__(self, model: Model) -> None:
         context = model.context
         self.datasets = model.new_datasets()
@@ -24,7 +26,10 @@ class _Slot:
 
 
 class Pipeline:
-    """Slots and streams are made at first use, and kept with the model."""
+    """Runs a model on three streams: one uploads, one executes and one downloads.
+
+    The streams and slots are made at first use, and last as long as the model.
+    """
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -33,7 +38,7 @@ class Pipeline:
         self._may_be_running = False
 
     def wait(self) -> None:
-        """A model must not run in two places at once."""
+        """Waits for the executions that are queued. Call it before a plain call: a model must not run twice at once."""
         if self._may_be_running:
             self._may_be_running = False
             self._streams[1].synchronize()
@@ -41,7 +46,10 @@ class Pipeline:
     def run(
         self, items: Iterable[Sequence[Operand]], depth: int, lock: contextlib.AbstractContextManager[object]
     ) -> Iterator[list[Array]]:
-        """The lock is never held while the caller has control."""
+        """Yields the outputs of each item in order, with at most `depth` items under way.
+
+        `lock` is held during calls to ACL, and never while the caller has control.
+        """
         under_way: collections.deque[_Slot] = collections.deque()
         try:
             for operands in items:
@@ -65,8 +73,9 @@ class Pipeline:
         while len(self._streams) < 3:
             self._streams.append(model.context.stream())
         upload, compute, download = self._streams
-        under_way.append(slot := self._free.pop() if self._free else _Slot(model))
-        slot.shapes = slot.datasets.select(shapes, gear) or ()
+        slot = self._free.pop() if self._free else _Slot(model)
+        under_way.append(slot)
+        slot.shapes = slot.datasets.set_shapes(shapes, gear) or ()
 
         for port, pinned, each in zip(slot.datasets.inputs, slot.inputs, operands, strict=True):
             assert port.memory

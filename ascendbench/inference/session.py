@@ -22,7 +22,7 @@ from ascendbench.runtime.scope import closing_on_error
 
 
 class Timing(NamedTuple):
-    """Milliseconds, on the host's monotonic clock."""
+    """How long the three steps of a call took, in milliseconds on the host's clock."""
 
     upload: float = 0.0
     execute: float = 0.0
@@ -30,7 +30,14 @@ class Timing(NamedTuple):
 
 
 class AclInference:
-    """Calls from several threads take turns. `device_id` is the device's index in the process."""
+    """An offline model (.om) that is loaded on a device. Call it with inputs to get a list of outputs.
+
+        with AclInference("model.om") as model:
+            (logits,) = model({"images": images})
+
+    `device_id` is the device's index in this process. `binding="pyacl"` calls CANN through its own Python module.
+    `inputs` and `outputs` describe the model. Calls from several threads take turns.
+    """
 
     def __init__(
         self, model_path: str | os.PathLike[str], device_id: int = 0, *, binding: Literal["ctypes", "pyacl"] = "ctypes"
@@ -44,29 +51,39 @@ class AclInference:
         self.inputs, self.outputs = self.get_inputs(), self.get_outputs()
         self.num_inputs, self.num_outputs = len(self.inputs), len(self.outputs)
         self.timing = Timing()
-        """Of the latest call."""
+        """The times of the latest call."""
 
     def get_inputs(self) -> list[NodeType]:
+        """Describes each input. The hidden input that selects a gear is left out."""
         return [node._replace(shape=list(node.shape)) for node in self._description.inputs]
 
     def get_outputs(self) -> list[NodeType]:
+        """Describes each output."""
         return [node._replace(shape=list(node.shape)) for node in self._description.outputs]
 
     def get_execute_time(self) -> float:
+        """Returns the milliseconds that the latest call spent in the model, without the copies."""
         return self.timing.execute
 
     @property
     def gears(self) -> list[tuple[Shape, ...]]:
-        """The shapes of the inputs in each gear."""
+        """The shapes of all inputs, for each gear. It is empty for a model without gears."""
         return list(self._description.gears)
 
     @property
     def context(self) -> Context:
-        """For device buffers that should last as long as the model."""
+        """The model's context. Allocate device buffers from it that should last as long as the model."""
         return self._model.context
 
     def __call__(self, inputs: Any, *, out: Any = None, on_device: bool = False) -> list[Any]:
-        """New NumPy arrays; or, with `on_device`, new `DeviceArray`s; or else `out`, filled."""
+        """Runs the model once, and returns a list of its outputs.
+
+        `inputs` is one value, a list, or a dict by name. Each is a NumPy array, a `DeviceArray` or a tensor, and their
+        shapes select the gear. A wrong count or shape raises `ValueError`, and a wrong dtype `TypeError`.
+
+        The outputs are new NumPy arrays. With `on_device=True` they are new `DeviceArray`s, which the caller closes.
+        With `out`, given like `inputs`, those arrays are filled and returned.
+        """
         if out is not None and on_device:
             raise ValueError("give out or on_device, not both")
         with self._lock:
@@ -80,7 +97,7 @@ class AclInference:
                     results = self._run(operands, gear, targets or None, on_device)
                 except BaseException:
                     with contextlib.suppress(Exception):
-                        self._model.datasets.reclaim()
+                        self._model.datasets.free_acl_memory()
                     raise
             return list(given) if given else results
 
@@ -95,6 +112,7 @@ class AclInference:
         return self._pipeline.run((self._operands(inputs) for inputs in batches), depth, self._lock)
 
     def release_resource(self) -> None:
+        """Unloads the model and frees all its memory. `close` is the same, and calling either twice is harmless."""
         with self._lock:
             self._model.runtime.close()
 
@@ -123,7 +141,7 @@ class AclInference:
         self, operands: Sequence[Operand], gear: Gear | None, targets: Sequence[Operand] | None, on_device: bool
     ) -> list[Any]:
         model, datasets, began = self._model, self._model.datasets, time.perf_counter()
-        shapes = datasets.select(tuple(each.shape for each in operands), gear)
+        shapes = datasets.set_shapes(tuple(each.shape for each in operands), gear)
         for port, each in zip(datasets.inputs, operands, strict=True):
             port.upload(each)
         with contextlib.ExitStack() as guards:
@@ -148,7 +166,7 @@ class AclInference:
                 kind = structs.ACL_MEMCPY_DEVICE_TO_DEVICE if target.on_device else structs.ACL_MEMCPY_DEVICE_TO_HOST
                 if nbytes and address != target.address:
                     model.calls.aclrtMemcpy(target.address, target.capacity, address, nbytes, kind)
-            datasets.reclaim()
+            datasets.free_acl_memory()
         self.timing = Timing(
             1e3 * (uploaded - began), 1e3 * (executed - uploaded), 1e3 * (time.perf_counter() - executed)
         )
@@ -172,3 +190,8 @@ class AclInference:
             stack.enter_context(closing_on_error(buffer))
             made.append(DeviceArray(buffer, shape, dtype))
         return self._targets(made)
+
+
+def loaded_model(session: AclInference) -> Model:
+    """Returns the model behind a session, for ascendbench's own commands. It is no part of the public interface."""
+    return session._model

@@ -19,6 +19,7 @@ def _extent(text: str, whole: str) -> tuple[int, int]:
 
 
 def parse_input_shapes(text: str) -> dict[str, Ranges]:
+    """Returns the ranges of each input that the text names, or raises `InputError`."""
     shapes = {}
     for item in filter(str.strip, text.split(";")):
         name, _, extents = (part.strip() for part in item.rpartition(":"))
@@ -29,6 +30,7 @@ def parse_input_shapes(text: str) -> dict[str, Ranges]:
 
 
 def format_extents(ranges: Ranges) -> str:
+    """Writes one input's ranges as atc does, such as `1~8,3,-1`."""
     return ",".join(
         "-1" if (least, most) == (0, -1) else str(least) if least == most else f"{least}~{most}"
         for least, most in ranges
@@ -36,13 +38,16 @@ def format_extents(ranges: Ranges) -> str:
 
 
 def format_input_shapes(shapes: Mapping[str, Ranges]) -> str:
+    """Writes the value of atc's --input_shape."""
     return ";".join(f"{name}:{format_extents(ranges)}" for name, ranges in shapes.items())
 
 
 def ranges_of(shape: tuple[int, ...]) -> Ranges:
+    """Returns the ranges that a declared shape allows. A negative extent allows any."""
     return tuple((0, -1) if extent < 0 else (extent, extent) for extent in shape)
 
 
 def fits(shape: tuple[int, ...], ranges: Ranges) -> bool:
+    """Returns whether a shape has the right rank, and each extent within its range."""
     pairs = zip(shape, ranges, strict=False)
     return len(shape) == len(ranges) and all(least <= n and (n <= most or most < 0) for n, (least, most) in pairs)

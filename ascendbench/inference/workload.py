@@ -12,17 +12,68 @@ from ascendbench.inference.accuracy import Error, error_of, tolerance_for
 from ascendbench.inference.conversion import convert
 from ascendbench.inference.description import Shape
 from ascendbench.inference.operands import Array
-from ascendbench.inference.session import AclInference
-from ascendbench.inference.shapes import format_input_shapes, ranges_of
+from ascendbench.inference.session import AclInference, loaded_model
+from ascendbench.inference.shapes import Ranges, fits, format_input_shapes, ranges_of
 from ascendbench.runtime.scope import closing_on_error
 
 
 def is_onnx(path: Path) -> bool:
+    """Returns whether the file's name says that it is ONNX."""
     return path.suffix.lower() == ".onnx"
 
 
+def _ranges_over(port: graphs.Port, shapes: Sequence[Shape]) -> Ranges:
+    """Returns the narrowest ranges that hold all of an input's shapes. Each must fit what the graph declares."""
+    declared = (-1,) * len(shapes[0]) if port.shape is None else port.shape
+    for shape in shapes:
+        if not fits(shape, ranges_of(declared)):
+            raise InputError(f"the input {port.name} has the shape {list(shape)}, and must be {list(declared)}")
+    return tuple((min(extents), max(extents)) for extents in zip(*shapes, strict=True))
+
+
+def items_in(inputs: Sequence[Array]) -> int:
+    """Counts the items of one call: the rows of the first input that holds data."""
+    return next((len(array) if array.ndim else 1 for array in inputs if array.size), 0)
+
+
+def _holds_data(inputs: Sequence[Array]) -> bool:
+    """A scalar beside empty tensors, such as a scale, is no data to work on."""
+    tensors = [array for array in inputs if array.ndim]
+    return not tensors or any(array.size for array in tensors)
+
+
+class Comparison:
+    """The worst error of each output over all samples, and which outputs ever held a value."""
+
+    def __init__(self, count: int) -> None:
+        self.has_values = [False] * count
+        self.errors: list[Error] = []
+        """It is empty without a reference."""
+
+    def add(self, outputs: Sequence[Array], errors: Sequence[Error]) -> None:
+        """Takes in the outputs of one sample, and their errors if there is a reference."""
+        self.has_values = [had or output.size > 0 for had, output in zip(self.has_values, outputs, strict=True)]
+        pairs = zip(errors, self.errors or errors, strict=True)
+        self.errors = [max(pair, key=lambda error: error.relative) for pair in pairs]
+
+    def is_within(self, index: int, tolerance: float) -> bool | None:
+        """Returns whether an output was right, or None if it and its reference were always empty."""
+        if not self.errors[index].relative <= tolerance:
+            return False
+        return True if self.has_values[index] else None
+
+    def require_values(self) -> None:
+        """Raises `InputError` if every output was rightly empty on every sample, since that shows nothing."""
+        if not any(self.has_values) and not any(error.relative for error in self.errors):
+            raise InputError("every output of the model is empty on these inputs; give inputs that yield a result")
+
+
 class Workload:
-    """`precision` is what an ONNX model is converted with. Of an offline model it only sets the tolerance."""
+    """A user's model, with its inputs and its reference. Call `offline_model`, then `open`, and then `samples`.
+
+    `onnx` is the reference for an offline model. `inputs` are files or folders, and without them inputs are made up. An
+    ONNX model is converted with `precision`. For an offline model, `precision` only sets the tolerance.
+    """
 
     def __init__(
         self,
@@ -40,9 +91,13 @@ class Workload:
         self._graph = graphs.load(self._onnx, weights=False) if self._onnx else None
         self._specs: list[feeds.Spec] = []
         self._gears: list[tuple[Shape, ...]] = []
+        self.reads_files = bool(inputs)
 
     def offline_model(self) -> Path:
-        """ONNX is converted for the shapes of its inputs, or for ranges where those differ from file to file."""
+        """Returns the file to load, after converting the model if it is ONNX.
+
+        It is converted for the shapes of its inputs, or for ranges where those differ from sample to sample.
+        """
         if not (self._graph and is_onnx(self._model)):
             return self._model
         ports = graphs.inputs_of(self._graph)
@@ -50,47 +105,45 @@ class Workload:
             feeds.Spec(port.name, port.dtype, None if port.shape is None else ranges_of(port.shape)) for port in ports
         ]
         self._specs = feeds.narrow(specs, self._input_shape)
-        shapes = {}
-        for port, seen in zip(
-            ports,
-            zip(*{tuple(each.shape for each in arrays) for _, arrays in self.samples()}, strict=True),
-            strict=True,
-        ):
-            fixed = [(axis, extent) for axis, extent in enumerate(port.shape or ()) if extent >= 0]
-            for shape in seen:
-                if len(shape) != len(seen[0] if port.shape is None else port.shape) or any(
-                    shape[axis] != n for axis, n in fixed
-                ):
-                    raise InputError(
-                        f"the input {port.name} has the shape {list(shape)}, and must be {list(port.shape or seen[0])}"
-                    )
-            shapes[port.name] = tuple((min(extents), max(extents)) for extents in zip(*seen, strict=True))
+        seen = {tuple(array.shape for array in arrays) for _, arrays in self.samples()}
+        shapes = {port.name: _ranges_over(port, [each[index] for each in seen]) for index, port in enumerate(ports)}
         return convert(self._model, input_shape=format_input_shapes(shapes), precision=self.precision)
 
     def open(self, path: Path, device: int, binding: Literal["ctypes", "pyacl"]) -> AclInference:
+        """Loads the offline model on the device with that index. The caller closes the session."""
         session = AclInference(path, device, binding=binding)
         if not is_onnx(self._model):
-            found = session._description
+            found = loaded_model(session).description
             specs = list(map(feeds.Spec, [node.name for node in found.inputs], found.input_dtypes, found.ranges))
-            with closing_on_error(session._model.runtime):
+            with closing_on_error(loaded_model(session).runtime):
                 self._specs, self._gears = feeds.narrow(specs, self._input_shape), session.gears
         return session
 
     def samples(self) -> Iterator[tuple[str, list[Array]]]:
-        """Each with a name. Made-up inputs have the first gear, or the usual shape, that `input_shape` allows."""
+        """Yields the name and the inputs of each sample. It ends with `InputError` if all of them were empty.
+
+        Made-up inputs have the first gear, or the usual shape, that `input_shape` allows.
+        """
+        has_data = False
+        for name, inputs in self._read_or_generate():
+            has_data = has_data or _holds_data(inputs)
+            yield name, inputs
+        if not has_data:
+            raise InputError("the inputs are empty, so nothing would be measured; give shapes without an extent of 0")
+
+    def _read_or_generate(self) -> Iterator[tuple[str, list[Array]]]:
         if self._sources:
             for sample in feeds.find_samples(self._sources, self._specs):
                 yield sample.name, sample.read()
             return
         allowed = (gear for gear in self._gears if all(map(feeds.Spec.allows, self._specs, gear)))
         shapes = next(allowed, None) or [spec.usual_shape() for spec in self._specs]
-        yield (
-            "generated",
-            feeds.generate(self._specs, shapes, graphs.index_limits(self._graph) if self._graph else {}, self._seed),
-        )
+        limits = graphs.index_limits(self._graph) if self._graph else {}
+        yield "generated", feeds.generate(self._specs, shapes, limits, self._seed)
 
     @property
     def has_reference(self) -> bool:
+        """Whether there is an ONNX model to compare the outputs with."""
         return self._onnx is not None
 
     @functools.cached_property
@@ -99,6 +152,7 @@ class Workload:
         return graphs.Reference(self._onnx)
 
     def errors(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[Error]:
+        """Compares each output with what ONNX Runtime computes from the same inputs."""
         try:
             expected = self._reference(inputs)
             return [error_of(*pair) for pair in zip(outputs, expected, strict=True)]
@@ -106,4 +160,5 @@ class Workload:
             raise InputError(f"{self._onnx} cannot serve as the reference on these inputs: {error}") from error
 
     def tolerance(self, output: Array) -> float:
+        """Returns the largest relative error that is allowed for this output."""
         return tolerance_for(self.precision, dtype_of(output.dtype).name)

@@ -31,6 +31,7 @@ CONVERSION_SECONDS = 3600
 
 
 def require_engine(engine: str, converts: bool = True) -> None:
+    """Skips the check if this CANN lacks the engine, or lacks atc while the check `converts` a model."""
     if engine == "pyacl" and not has_pyacl():
         pytest.skip("this CANN install has no pyACL")
     if engine in BINDINGS and converts and not has_atc():
@@ -39,6 +40,7 @@ def require_engine(engine: str, converts: bool = True) -> None:
 
 @functools.cache
 def offline_model(network: str, dtype: str) -> Path:
+    """Returns a built-in model as an offline model, with a gear for each of `BATCHES`."""
     with extra_time(CONVERSION_SECONDS), tempfile.TemporaryDirectory() as folder:
         path = Path(folder, f"{network}.onnx")
         export_onnx(module_of(network), {"x": NETWORKS[network].inputs(2)}, path, variable={"x": [0]})
@@ -47,6 +49,7 @@ def offline_model(network: str, dtype: str) -> Path:
 
 @contextlib.contextmanager
 def running(device: Device, engine: str, network: str, dtype: str) -> Iterator[Engine]:
+    """Loads a built-in model on the device, and yields a function that runs it once."""
     require(device, f"matmul:{dtype}")
     require_engine(engine)
     if engine in BINDINGS:
@@ -64,13 +67,14 @@ def running(device: Device, engine: str, network: str, dtype: str) -> Iterator[E
 
 @functools.cache
 def case(network: str, batch: int, seed: int = 0) -> tuple[Array, Array]:
-    """Inputs, and the outputs of the model in float64 on the host."""
+    """Returns seeded inputs, and the outputs that the model gives for them in float64 on the host."""
     x = NETWORKS[network].inputs(batch, seed)
     with extra_time(CONVERSION_SECONDS):
         return x.numpy(), copy.deepcopy(module_of(network)).double()(x.double() if x.is_floating_point() else x).numpy()
 
 
 def assert_accurate(result: Array, expected: Array, dtype: str) -> None:
+    """Fails unless the result is within the tolerance of a model that computes in `dtype`."""
     error, tolerance = error_of(result, expected), tolerance_for(PRECISION_MODES[dtype], result.dtype.name)
     assert error.relative <= tolerance, (
         f"the output is off by {error.relative:.2g} of its largest value, and {dtype} allows {tolerance:g} "

@@ -11,13 +11,15 @@ from ascendbench.testing import by_level
 
 
 def _convolution(inward: int, outward: int, size: int, stride: int = 1) -> nn.Module:
-    """With its batch norm folded in, as for inference, and scaled so that values keep their size."""
+    """Makes a convolution with its batch norm folded in, scaled so that values keep their size."""
     layer = nn.Conv2d(inward, outward, size, stride, padding=size // 2)
     nn.init.kaiming_normal_(layer.weight)
     return layer
 
 
 class Bottleneck(nn.Module):
+    """A residual block of ResNet-50."""
+
     def __init__(self, inward: int, width: int, stride: int) -> None:
         super().__init__()
         layers = [_convolution(inward, width, 1), nn.ReLU(), _convolution(width, width, 3, stride), nn.ReLU()]
@@ -25,10 +27,12 @@ class Bottleneck(nn.Module):
         self.shortcut = nn.Identity() if inward == 4 * width else _convolution(inward, 4 * width, 1, stride)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """Adds the branch to the shortcut. The branch is scaled down, so that float16 does not overflow."""
         return torch.relu(self.shortcut(x) + 0.2 * self.branch(x))
 
 
 def resnet(width: int, depths: tuple[int, ...]) -> nn.Module:
+    """Makes a ResNet with `depths[i]` blocks in stage i, and `width` channels in the first."""
     layers, inward = [_convolution(3, width, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1)], width
     for stage, depth in enumerate(depths):
         for block in range(depth):
@@ -38,6 +42,8 @@ def resnet(width: int, depths: tuple[int, ...]) -> nn.Module:
 
 
 class EncoderLayer(nn.Module):
+    """A layer of a BERT encoder, with heads of 64 channels."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.heads = width // 64
@@ -46,6 +52,7 @@ class EncoderLayer(nn.Module):
         self.first, self.second = nn.LayerNorm(width), nn.LayerNorm(width)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """Applies attention and then the feed-forward network to a (batch, tokens, width) tensor."""
         query, key, value = self.project(x).reshape(-1, x.shape[1], 3, self.heads, 64).permute(2, 0, 3, 1, 4).unbind()
         attended = (query @ key.transpose(-1, -2) / 8).softmax(-1) @ value
         x = self.first(x + self.merge(attended.transpose(1, 2).flatten(2)))
@@ -54,16 +61,20 @@ class EncoderLayer(nn.Module):
 
 
 def encoder(vocabulary: int, width: int, depth: int) -> nn.Module:
+    """Makes an embedding that is followed by `depth` encoder layers."""
     return nn.Sequential(nn.Embedding(vocabulary, width), *(EncoderLayer(width) for _ in range(depth)))
 
 
 class Network(NamedTuple):
+    """How to make a built-in model, and what one item of its input looks like."""
+
     make: Callable[[], nn.Module]
     item_shape: tuple[int, ...]
     vocabulary: int = 0
-    """For one that takes token ids."""
+    """The number of token ids, or 0 if the input is floats."""
 
     def inputs(self, batch: int, seed: int = 0) -> torch.Tensor:
+        """Makes a batch of seeded random inputs."""
         shape, random = (batch, *self.item_shape), torch.Generator().manual_seed(seed)
         if self.vocabulary:
             return torch.randint(self.vocabulary, shape, generator=random)
@@ -86,6 +97,7 @@ NETWORKS = {
 
 @functools.cache
 def module_of(name: str) -> nn.Module:
+    """Returns the built-in model of that name, with the same weights in every process. Do not change it."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         return NETWORKS[name].make().eval().requires_grad_(False)

@@ -3,22 +3,25 @@
 import gc
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 
 from ascendbench.runtime import Runtime
 from ascendbench.testing import Device, by_level
 
 from .engines import BATCHES, BINDINGS, ENGINES, assert_accurate, case, running
+from .leaks import HostMemory, judge_growth
 
 pytestmark = pytest.mark.parametrize("engine", ENGINES)
 CALLS = by_level(quick=1000, full=20_000)
-DEVICE_SLACK, HOST_SLACK = 1 << 20, 8 << 20
+NOISE = {"device": 1 << 20, "host": 8 << 20}  # the bytes by which memory may grow in any window of CALLS calls
 
 
 def free_on_device(device: Device, engine: str) -> int:
+    """Returns the free bytes of the device's own memory, or 0 if the reading would also count other programs."""
+    if device.busy or not device.supports("host_link"):
+        return 0
     if engine not in BINDINGS:
-        return 0 if device == "cpu" else device.memory()[0]
+        return device.memory()[0]
     with Runtime() as runtime:
         return runtime.device(device.process_index).memory()[0]
 
@@ -26,20 +29,27 @@ def free_on_device(device: Device, engine: str) -> int:
 def test_no_leak(device: Device, engine: str) -> None:
     """Memory that grows with each call points at CANN or torch_npu."""
     inputs, expected = case("linear", BATCHES[-1])
+    growths: dict[str, list[int]] = {"device": [], "host": []}
     with running(device, engine, "linear", "float16") as run:
 
-        def use_after(calls: int) -> tuple[int, int]:
+        def read_after(calls: int) -> tuple[int, HostMemory]:
             for _ in range(calls):
                 result = run(inputs)
             assert_accurate(result, expected, "float16")
             gc.collect(1)
-            return -free_on_device(device, engine), psutil.Process().memory_info().rss
+            return free_on_device(device, engine), HostMemory.read()
 
-        before, after = use_after(50), use_after(CALLS)
-
-    on_device, on_host = after[0] - before[0], after[1] - before[1]
-    assert on_device <= DEVICE_SLACK or device.busy, f"{CALLS} calls took {on_device >> 10} KiB of device memory"
-    assert on_host <= HOST_SLACK, f"{CALLS} calls took {on_host >> 10} KiB of host memory"
+        free, host = read_after(50)
+        # Without growth, one window decides. Further ones run only while memory goes on growing.
+        while any(judge_growth(growths[place], NOISE[place]) == "undecided" for place in growths):
+            free_before, host_before = free, host
+            free, host = read_after(CALLS)
+            growths["device"].append(free_before - free)
+            growths["host"].append(host.growth_since(host_before))
+            for place, grown in growths.items():
+                if judge_growth(grown, NOISE[place]) == "leak":
+                    amounts = ", ".join(f"{nbytes / 2**20:.1f}" for nbytes in grown)
+                    pytest.fail(f"{place} memory leaks: it grew by {amounts} MiB in windows of {CALLS:,} calls each")
 
 
 def test_concurrent_callers(device: Device, engine: str) -> None:

@@ -4,10 +4,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pytest
 
-from ascendbench.inference.workload import Workload, is_onnx
+from ascendbench.inference.workload import Comparison, Workload, is_onnx, items_in
 from ascendbench.testing import Device, Measure, Notes, assert_same_bytes, configured, extra_time
 
 from .engines import BINDINGS, CONVERSION_SECONDS, OFFLINE_ENGINES, require_engine
@@ -28,6 +27,7 @@ if configured().model:
             measure.record("load time", 1e3 * (time.perf_counter() - began), "ms", better="lower", method="host clock")
             if not workload.has_reference:
                 notes.warn(f"The accuracy of {model.name} is not checked: name its ONNX in a [[model]] table.")
+            comparison, timed = Comparison(session.num_outputs), None
             for name, inputs in workload.samples():
                 outputs = session(inputs)
                 with extra_time(CONVERSION_SECONDS):
@@ -36,9 +36,17 @@ if configured().model:
                     allowed = workload.tolerance(output) if model.tolerance is None else model.tolerance
                     off = f"{node.name} is off by {error.relative:.2g} of its largest value"
                     assert error.relative <= allowed, f"on {name}, {off}, and {allowed:g} is allowed"
+                comparison.add(outputs, errors)
+                if timed is None or any(output.size for output in outputs):
+                    timed = inputs, outputs
+            comparison.require_values()
+            for node, has_values in zip(session.outputs, comparison.has_values, strict=True):
+                if not has_values:
+                    notes.warn(f"{node.name} of {model.name} is not checked: it is empty on every sample.")
 
+            assert timed is not None
+            inputs, outputs = timed  # the last sample that gave a result
             latency = measure(lambda: session(inputs), clock="host")
-            items = np.shape(inputs[0])[:1] or (1,)
-            measure.record("rate", items[0] / latency.median, "items/s", better="higher", method=latency.method)
+            measure.record("rate", items_in(inputs) / latency.median, "items/s", better="higher", method=latency.method)
             for again, output in zip(session(inputs), outputs, strict=True):
                 assert_same_bytes(again.tobytes(), output.tobytes())
