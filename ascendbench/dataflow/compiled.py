@@ -1,4 +1,4 @@
-"""`optimize_level=2`: an offline model on an NPU, and `torch.export` elsewhere."""
+"""Compiling a node for `optimize_level=2`: to an offline model on an NPU, and with `torch.export` elsewhere."""
 
 import contextlib
 import io
@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from ascendbench.backends import ipc
-from ascendbench.dataflow.descriptors import TensorDesc
+from ascendbench.dataflow.descriptors import TensorDesc, check_fits
 from ascendbench.dtypes import dtype_of, from_code
 from ascendbench.inference import AclInference, DeviceArray, convert, export_onnx
 
@@ -19,6 +19,8 @@ _TRACED_EXTENT = 2  # torch takes an extent of 1 for a constant
 
 
 class _Method(torch.nn.Module):
+    """Wraps one method of an instance as a module, since the exporters take only modules."""
+
     def __init__(self, instance: Any, name: str) -> None:
         super().__init__()
         self.instance, self._name = instance, name
@@ -39,7 +41,7 @@ def _free_axes(desc: TensorDesc) -> list[int]:
 
 
 class _Offline:
-    """Its results last until its next call, by when they have been copied to the node's outputs."""
+    """Runs a module as an offline model. The next call overwrites its results, which the stage has copied by then."""
 
     def __init__(self, module: _Method, descs: Sequence[TensorDesc], device: torch.device, returns_tuple: bool) -> None:
         names = [f"input{index}" for index in range(len(descs))]
@@ -80,6 +82,7 @@ class _Offline:
 def compile_method(
     instance: Any, name: str, descs: Sequence[TensorDesc], device: torch.device, returns_tuple: bool
 ) -> Callable[..., Any]:
+    """Compiles a method for inputs that fit `descs`. The function that it returns refuses any other inputs."""
     module = _Method(instance, name).eval()
     if device.type == "npu":
         run: Callable[..., Any] = _Offline(module, descs, device, returns_tuple)
@@ -93,7 +96,7 @@ def compile_method(
 
     def checked(*inputs: torch.Tensor) -> Any:
         for place, (desc, value) in enumerate(zip(descs, inputs, strict=True)):
-            desc._check(value, f"input {place}")
+            check_fits(value, desc, f"input {place}")
         return run(*inputs)
 
     return checked

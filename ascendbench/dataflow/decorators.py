@@ -1,4 +1,4 @@
-"""`@pyflow`, `@npu_model` and `@method`. Each gives back what it was given, so that can still be called directly."""
+"""`@pyflow`, `@npu_model` and `@method`. Each returns what it was given, which can still be called directly."""
 
 import ast
 import functools
@@ -54,7 +54,10 @@ def _check(decorator: str, options: dict[str, Any], allowed: tuple[str, ...]) ->
 
 
 def _tuple_length(annotation: Any) -> int | None:
-    """Of a tuple of fixed length. Text is parsed and not evaluated, since its names may not exist at run time."""
+    """Returns the length of an annotation that is a tuple of fixed length, or else None.
+
+    An annotation that is text is parsed and not evaluated, since its names may not exist at run time.
+    """
     if not isinstance(annotation, str):
         items = typing.get_args(annotation)
         return len(items) if typing.get_origin(annotation) is tuple and items and ... not in items else None
@@ -72,7 +75,9 @@ def _tuple_length(annotation: Any) -> int | None:
 
 def _entry(name: str, function: Callable[..., Any], options: dict[str, Any], is_method: bool, on_device: bool) -> Entry:
     signature = inspect.signature(function)
-    parameters = list(signature.parameters.values())[is_method:]
+    parameters = list(signature.parameters.values())
+    if is_method:
+        parameters = parameters[1:]  # without self
     if (
         any(each.kind not in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD) for each in parameters)
         or not parameters
@@ -85,12 +90,12 @@ def _entry(name: str, function: Callable[..., Any], options: dict[str, Any], is_
         raise TypeError(f"{function.__qualname__} streams or chooses its outputs, which only @pyflow can")
     count = given or annotated or 1
     return Entry(
-        name,
-        len(parameters),
-        count,
-        count > 1 or bool(annotated),
-        "stream_input" in options,
-        options.get("choice_output"),
+        name=name,
+        inputs=len(parameters),
+        outputs=count,
+        returns_tuple=count > 1 or bool(annotated),
+        takes_queues="stream_input" in options,
+        choose=options.get("choice_output"),
     )
 
 
@@ -100,7 +105,12 @@ def _define(target: Any, decorator: str, options: dict[str, Any]) -> Any:
         raise TypeError(
             f"@{decorator} goes on a function or a class, and takes options by name; it was given {target!r}"
         )
-    options = _check(decorator, options, (*_COMMON, *(_STREAMING if not on_device else _COMPILING if is_class else ())))
+    allowed: tuple[str, ...] = _COMMON
+    if not on_device:
+        allowed += _STREAMING
+    elif is_class:
+        allowed += _COMPILING
+    options = _check(decorator, options, allowed)
     if is_class:
         members = dict(inspect.getmembers(target, inspect.isfunction))
         marked = {name: getattr(member, _MARK) for name, member in members.items() if hasattr(member, _MARK)}
@@ -110,9 +120,8 @@ def _define(target: Any, decorator: str, options: dict[str, Any]) -> Any:
         entries = [_entry(name, members[name], {**options, **own}, True, on_device) for name, own in marked.items()]
     else:
         entries = [_entry(target.__name__, target, options, False, on_device)]
-    if options.get("optimize_level") == 2 and [entry.inputs for entry in entries] != [
-        len(options.get("input_descs", ()))
-    ]:
+    is_described = len(entries) == 1 and entries[0].inputs == len(options.get("input_descs", ()))
+    if options.get("optimize_level") == 2 and not is_described:
         raise ValueError("optimize_level=2 needs one method, and input_descs with a TensorDesc for each of its inputs")
     maker = functools.partial(Node, Definition(target, on_device, entries, options))
     target.fnode = staticmethod(maker) if is_class else maker
@@ -127,17 +136,38 @@ def _decorator(name: str, target: Any, options: dict[str, Any]) -> Any:
 
 
 def pyflow(target: Any = None, /, **options: Any) -> Any:
-    """A node that takes and gives any Python values."""
+    """Makes a function or a class a node that takes and returns any values that can be pickled.
+
+    It adds `fnode`: `f.fnode()(a, b)` connects a function to its inputs, and `C.fnode(*arguments).method(a)` a class. A
+    generator gives one item for each value that it yields. Use it bare, or with these options:
+
+    - `num_returns` is the number of outputs. By default it is the length of a tuple in the annotation, or 1.
+    - `resources={"num_cpus": n}` sets the number of torch's threads.
+    - `env_hook_func` is called in the node's process before torch is imported.
+    - `visible_device_enable=True` lets the process see only its own device, as device 0.
+    - `stream_input="Queue"` gives the function a queue for each input, in place of a value.
+    - `choice_output` is a predicate. Outputs for which it is false are dropped.
+    """
     return _decorator("pyflow", target, options)
 
 
 def npu_model(target: Any = None, /, **options: Any) -> Any:
-    """A node that takes and gives tensors on its device."""
+    """Makes a function or a class a node that takes and returns tensors on its device.
+
+    Between such nodes on one device, tensors never leave it. It is connected as a `@pyflow` node is, and has the same
+    options except `stream_input` and `choice_output`. A `torch.nn.Module` is moved to the device.
+
+    A class with one method may be compiled when the graph starts. Give `optimize_level=2`, and `input_descs` with a
+    `TensorDesc` for each input.
+    """
     return _decorator("npu_model", target, options)
 
 
 def method(target: Any = None, /, **options: Any) -> Any:
-    """One of a class's entry points."""
+    """Marks a method as an entry point of a `@pyflow` or `@npu_model` class. Without any, `forward` is the only one.
+
+    It takes `num_returns`, `stream_input` and `choice_output`, which then hold for this method alone.
+    """
     options = _check("method", options, ("num_returns", *_STREAMING))
 
     def mark(function: Any) -> Any:

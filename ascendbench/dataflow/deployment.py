@@ -20,7 +20,7 @@ from ascendbench.dataflow.errors import BAD_ARGUMENT, INTERNAL, NODE_FAILED, NOT
 from ascendbench.dataflow.mailbox import Credit, Item, Mailbox, Message, Stop
 from ascendbench.dataflow.orders import Order, pickled
 from ascendbench.dataflow.statistics import Counters, new_table, open_table
-from ascendbench.dataflow.wiring import CALLER, Node, Plan
+from ascendbench.dataflow.wiring import CALLER, Edge, Plan, planned_nodes
 from ascendbench.processes.child import Child
 from ascendbench.processes.cleanup import remove_at_exit, remove_now
 
@@ -41,9 +41,12 @@ def _device(named: Any) -> torch.device:
 
 
 class Deployment:
+    """Starts a process for each node of a plan, and owns them, their folder of sockets and their statistics."""
+
     def __init__(self, plan: Plan, options: dict[str, Any]) -> None:
         self._plan, self._depth = plan, options["queue_depth"]
-        self._devices = [_device(options["device"] if node._device is None else node._device) for node in plan.nodes]
+        self._nodes = planned_nodes(plan)
+        self._devices = [_device(options["device"] if node.device is None else node.device) for node in self._nodes]
         self._workers: list[Child] = []
         self.closed = False
         with contextlib.ExitStack() as stack:
@@ -64,22 +67,26 @@ class Deployment:
             table = new_table(len(plan.nodes))
             stack.callback(os.close, table)
             self.counters = open_table(table)
-            channels = [self._start(number, node, table, stack) for number, node in enumerate(plan.nodes)]
+            channels = [self._start(number, table, stack) for number in range(len(plan.nodes))]
             self._await_starts(channels, options["start_timeout"])
             self._resources = stack.pop_all()
 
-    def _start(self, number: int, node: Node, table: int, stack: contextlib.ExitStack) -> Connection:
-        plan, definition, device = self._plan, node._definition, self._devices[number]
+    def _stays_on(self, edge: Edge, device: torch.device) -> bool:
+        """Returns whether both ends of the edge are `@npu_model` nodes on that device."""
+        return all(
+            end != CALLER and self._nodes[end].definition.on_device and self._devices[end] == device
+            for end in (edge.producer, edge.consumer)
+        )
+
+    def _start(self, number: int, table: int, stack: contextlib.ExitStack) -> Connection:
+        """Starts a node's process and sends its order. Returns the channel on which it will say that it is ready."""
+        plan, node, device = self._plan, self._nodes[number], self._devices[number]
+        definition = node.definition
         hook, alone = definition.options.get("env_hook_func"), definition.options.get("visible_device_enable")
-        resident = {
-            edge.number
-            for edge in plan.edges
-            if CALLER not in (ends := (edge.producer, edge.consumer))
-            and all(plan.nodes[end]._definition.on_device and self._devices[end] == device for end in ends)
-        }
-        owners = [definition.target, hook, *map(type, (*node._arguments, *node._keywords.values()))]
+        resident = {edge.number for edge in plan.edges if self._stays_on(edge, device)}
+        owners = [definition.target, hook, *map(type, (*node.arguments, *node.keywords.values()))]
         try:
-            code = pickled(hook, owners), pickled((definition, node._arguments, node._keywords), owners)
+            code = pickled(hook, owners), pickled((definition, node.arguments, node.keywords), owners)
         except Exception as error:
             raise DfException(
                 f"the node {plan.names[number]} cannot be sent to its process: {error}", BAD_ARGUMENT
@@ -92,15 +99,17 @@ class Deployment:
         stack.enter_context(ours)
         with theirs:
             environment = {**os.environ, **(ipc.only_visible(device) if alone else {})}
+            # A hook must run before torch is imported, and a fork server has imported it already.
             worker = Child(
                 "ascendbench.dataflow.worker", [], environment, keep=[theirs.fileno(), table], fresh=bool(hook)
             )
         self._workers.append(stack.enter_context(worker))
-        with contextlib.suppress(OSError):  # its death is told next
+        with contextlib.suppress(OSError):  # if it has died, _await_starts says how
             ours.send_bytes(pickle.dumps(order))
         return ours
 
     def _await_starts(self, channels: list[Connection], seconds: float) -> None:
+        """Waits until every node has answered. An empty answer means ready, and any other is a traceback."""
         deadline, starting = time.monotonic() + seconds, dict(enumerate(channels))
         while starting:
             ready = wait(list(starting.values()), max(0, deadline - time.monotonic()))
@@ -118,15 +127,17 @@ class Deployment:
 
     @property
     def process_ids(self) -> list[int]:
+        """The id of each node's process, in the plan's order."""
         return [worker.pid for worker in self._workers]
 
     def _deliver(self, message: Message, data: bytes) -> None:
         if isinstance(message, Item):
             self.receivers[message.edge].waiting.append((message, data))
         elif isinstance(message, Credit):
-            self.senders[message.edge].take(message)
+            self.senders[message.edge].add_credit(message)
 
     def check(self, patience: float = 0) -> None:
+        """Raises `DfException` if the graph is closed, or if a node's process ends within `patience` seconds."""
         if self.closed:
             raise DfException("the graph has been closed", NOT_INITIALISED)
         for name, worker in zip(self._plan.names, self._workers, strict=True):
@@ -138,7 +149,7 @@ class Deployment:
             self.mailbox.close()
 
     def close(self) -> None:
-        """A worker that is in the middle of a long call is killed."""
+        """Asks the nodes to stop, and kills any that is still in a call a second later. Closing twice is harmless."""
         with self.mailbox.lock:
             if self.closed:
                 return

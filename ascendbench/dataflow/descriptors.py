@@ -22,6 +22,7 @@ DT_UINT64 = dtype_of("uint64")
 
 
 def carried(dtype: Any) -> DType:
+    """Returns the dtype's entry in our table, or raises `ValueError` if a graph cannot carry it."""
     found = dtype_of(dtype)
     if found.kind == "complex" or found.name.startswith("float8"):
         raise ValueError(f"a graph cannot carry tensors of {found}")
@@ -29,7 +30,10 @@ def carried(dtype: Any) -> DType:
 
 
 class TensorDesc:
-    """A negative extent stands for any."""
+    """The dtype and the shape that a tensor must have, as in `TensorDesc(DT_FLOAT16, [-1, 64])`.
+
+    `dtype` is a `DT_` constant or a torch dtype. A negative extent allows any.
+    """
 
     def __init__(self, dtype: Any, shape: Sequence[int]) -> None:
         self.dtype = carried(dtype)
@@ -40,11 +44,11 @@ class TensorDesc:
     def __repr__(self) -> str:
         return f"TensorDesc({self.dtype}, {self.shape})"
 
-    def _check(self, value: Any, subject: str) -> None:
-        if not hasattr(value, "shape") or str(value.dtype).removeprefix("torch.") != self.dtype.name:
-            raise DfException(
-                f"{subject} is {getattr(value, 'dtype', type(value).__name__)}, not {self.dtype}", BAD_DTYPE
-            )
-        pairs = zip(value.shape, self.shape, strict=False)
-        if len(value.shape) != len(self.shape) or any(0 <= wanted != found for found, wanted in pairs):
-            raise DfException(f"{subject} has the shape {list(value.shape)}, not {self.shape}", BAD_SHAPE)
+
+def check_fits(value: Any, desc: TensorDesc, subject: str) -> None:
+    """Raises `DfException` unless the value has the described dtype and shape. `subject` names it in the message."""
+    if not hasattr(value, "shape") or str(value.dtype).removeprefix("torch.") != desc.dtype.name:
+        raise DfException(f"{subject} is {getattr(value, 'dtype', type(value).__name__)}, not {desc.dtype}", BAD_DTYPE)
+    pairs = zip(value.shape, desc.shape, strict=False)
+    if len(value.shape) != len(desc.shape) or any(wanted >= 0 and found != wanted for found, wanted in pairs):
+        raise DfException(f"{subject} has the shape {list(value.shape)}, not {desc.shape}", BAD_SHAPE)

@@ -10,6 +10,8 @@ NODE_FAILED = 564000
 
 
 class DfException(Exception):
+    """An error of a graph. `error_code` is the number that CANN's DataFlow gives it, and `message` says the cause."""
+
     def __init__(self, message: str = "", error_code: int = INTERNAL) -> None:
         super().__init__(message, error_code)
         self.message, self.error_code = message, error_code
@@ -19,16 +21,17 @@ class DfException(Exception):
 
 
 class DfAbortException(DfException):
-    """Raised in a node, it abandons the current item. That is no failure."""
+    """Raise this in a node to drop the current item. It does not count as a failure."""
 
 
 class Code(int):
-    """What `feed` and `fetch` return: 0, or an error's code with its `message`."""
+    """The status that `feed` and `fetch` return. It is 0, or an error's code with the cause in `message`."""
 
     message = ""
 
     @classmethod
     def of(cls, error: DfException) -> "Code":
+        """Returns the code of an error, with its message."""
         code = cls(error.error_code)
         code.message = error.message
         return code

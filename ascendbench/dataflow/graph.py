@@ -4,6 +4,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ascendbench.dataflow.descriptors import check_fits
 from ascendbench.dataflow.errors import BAD_ARGUMENT, BAD_DTYPE, INTERNAL, NOT_INITIALISED, TIMED_OUT, Code, DfException
 from ascendbench.dataflow.session import DEFAULTS, SESSION, checked_options
 from ascendbench.dataflow.statistics import NodeStatistics
@@ -20,7 +21,15 @@ def _seconds(milliseconds: Any) -> float | None:
 
 
 class FlowGraph:
-    """One thread may feed while another fetches. Time-outs are in milliseconds, and -1 is for ever."""
+    """The nodes that lead to `outputs`, each running in a process of its own.
+
+        with FlowGraph([node.fnode()(source)]) as graph:
+            graph.feed({source: value})
+            (result,), code = graph.fetch()
+
+    Call `init` first. `graph_options` replace its options for this graph. One thread may feed while another fetches.
+    Time-outs are in milliseconds, and -1 waits without limit.
+    """
 
     def __init__(
         self, outputs: Sequence[FlowOutput], graph_options: Mapping[str, Any] | None = None, name: str | None = None
@@ -32,7 +41,10 @@ class FlowGraph:
         self._starting = threading.Lock()
 
     def start(self) -> "FlowGraph":
-        """Starts the nodes' processes, or raises `DfException`. The first `feed` does so too, outside its time-out."""
+        """Starts the nodes' processes and returns the graph, or raises `DfException`.
+
+        Otherwise the first `feed` starts them, and its time-out does not cover that.
+        """
         self._running()
         return self
 
@@ -50,7 +62,11 @@ class FlowGraph:
             return self._deployment
 
     def feed(self, feed_dict: Mapping[FlowData, Any], timeout: float = -1, partial_inputs: bool = False) -> Code:
-        """Takes a copy of all the values, or of none. It waits while a queue that they go to is full."""
+        """Sends one value to each input. Returns 0, or an error's code with the cause in its `message`.
+
+        The values are copied, so they may be changed afterwards. Tensors must be on the host. Either all values are
+        sent or none is, and the call waits while a queue is full. With `partial_inputs`, inputs may be left out.
+        """
         try:
             seconds, values = _seconds(timeout), self._checked_inputs(feed_dict, partial_inputs)
             running = self._running()
@@ -83,18 +99,19 @@ class FlowGraph:
             if key.data_cls and not isinstance(value, key.data_cls):
                 raise DfException(f"{key} takes {key.data_cls.__name__}, not {type(value).__name__}", BAD_DTYPE)
             if key.schema:
-                key.schema._check(value, str(key))
+                check_fits(value, key.schema, str(key))
             if getattr(value, "is_cpu", True) is False:
                 raise DfException(f"{key} is on {value.device}; feed tensors on the host", BAD_ARGUMENT)
         return {inputs.index(key): value for key, value in given.items()}
 
     def fetch(self, indexes: Sequence[int] | None = None, timeout: float = -1) -> tuple[list[Any], Code]:
-        """The next value of each output, or of those listed.
+        """Returns `(values, code)`: the next value of each output, or of the outputs that `indexes` lists.
 
-        Where a node has failed the item, the value is its `DfException`, and the code is that one's. An item that all
-        of them have abandoned is passed over; one that only some have is None there.
+        If a node failed on the item, the value is its `DfException` and the code is that error's. An item that was
+        dropped on the way to every output is skipped. If it was dropped for only some, it is None there. After a
+        time-out or the death of a node, there are no values.
         """
-        from ascendbench.dataflow.edges import Signal
+        from ascendbench.dataflow.edges import NoValue
 
         try:
             seconds, places = _seconds(timeout), range(len(self._outputs)) if indexes is None else indexes
@@ -108,14 +125,14 @@ class FlowGraph:
             values = self._take([self._outputs[place] for place in places], seconds)
         except DfException as error:
             return [], Code.of(error)
-        failures = [value.error for value in values if isinstance(value, Signal) and value.is_failure]
-        values = [
-            (value.error if value.is_failure else None) if isinstance(value, Signal) else value for value in values
-        ]
+        failures = [value.error for value in values if isinstance(value, NoValue) and value.is_failure]
+        for place, value in enumerate(values):
+            if isinstance(value, NoValue):
+                values[place] = value.error if value.is_failure else None
         return values, Code.of(failures[0]) if failures else Code(0)
 
     def _take(self, edges: Sequence[int], seconds: float | None) -> list[Any]:
-        from ascendbench.dataflow.edges import Signal
+        from ascendbench.dataflow.edges import NoValue
 
         running = self._running()
         with running.mailbox.lock:
@@ -127,7 +144,7 @@ class FlowGraph:
                 while all(each.waiting and each.waiting[0][0].kind == "abandoned" for each in receivers):
                     for each in receivers:
                         each.take()
-                        each.settle()
+                        each.return_credit()
                 return not running.closed and all(each.waiting for each in receivers)
 
             if not running.mailbox.wait(has_an_item, seconds, running.check):
@@ -138,20 +155,21 @@ class FlowGraph:
                     values.append(receiver.take())
                 except Exception as error:
                     running.check(patience=1.0)  # its producer may be dying
-                    values.append(Signal(DfException(f"a result cannot be read here: {error!r}", INTERNAL)))
-                receiver.settle()
+                    values.append(NoValue(DfException(f"a result cannot be read here: {error!r}", INTERNAL)))
+                receiver.return_credit()
             return values
 
     def statistics(self) -> dict[str, NodeStatistics]:
-        """By each node's name, in the order of the flow."""
+        """Returns what each node has done so far, by its name, in the order of the flow."""
         counters = self._deployment.counters if self._deployment else []
         return {name: each.read() for name, each in zip(self._plan.names, counters, strict=False)}
 
     def process_ids(self) -> dict[str, int]:
+        """Returns the id of each node's process, by the node's name. It is empty before the start."""
         return dict(zip(self._plan.names, self._deployment.process_ids if self._deployment else [], strict=False))
 
     def close(self) -> None:
-        """Items that are under way are dropped."""
+        """Ends the nodes' processes, and drops the items that are under way. Closing twice is harmless."""
         SESSION.graphs.discard(self)
         if self._deployment:
             self._deployment.close()

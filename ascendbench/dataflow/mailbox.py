@@ -17,19 +17,22 @@ _READABLE, _MORE = int(zmq.POLLIN), int(zmq.SNDMORE)  # arithmetic on pyzmq's en
 
 
 class Item(msgspec.Struct, array_like=True, tag=True):
-    """Unless it names a buffer, a frame follows: a tensor's data, a pickle, or a failure's text."""
+    """One value on an edge.
+
+    Unless it names a buffer, a second frame follows. That holds a tensor's data, a pickle, or the text of a failure.
+    """
 
     edge: int
     kind: Literal["tensor", "object", "failure", "abandoned"]
     header: bytes = b""
     buffer: int | None = None
     handle: Handle | None = None
-    """Of that buffer, the first time."""
+    """The handle of that buffer. It is sent only with the buffer's first item."""
     code: int = 0
 
 
 class Credit(msgspec.Struct, array_like=True, tag=True):
-    """The consumer has room for so many more items, and has done with these buffers."""
+    """The consumer of an edge has room for that many more items, and no longer uses these buffers."""
 
     edge: int
     items: int
@@ -37,14 +40,18 @@ class Credit(msgspec.Struct, array_like=True, tag=True):
 
 
 class Stop(msgspec.Struct, array_like=True, tag=True):
-    pass
+    """The graph is closing, so the node is to exit."""
 
 
 Message = Item | Credit | Stop
 
 
 class Mailbox:
-    """One process's. Whichever thread waits also receives. Use it, and what it delivers to, under `lock`."""
+    """The sockets of one process of a graph. Each message that arrives is passed to `deliver`.
+
+    It has no thread of its own: whichever thread waits also receives. Hold `lock` while using it, and while using
+    anything that `deliver` changes.
+    """
 
     def __init__(self, folder: Path, number: int, deliver: Callable[[Message, bytes], None]) -> None:
         self.lock = threading.Condition()
@@ -63,6 +70,7 @@ class Mailbox:
         return f"ipc://{self._folder}/{number}"
 
     def send(self, to: int, message: Message, data: bytes | None = None) -> None:
+        """Sends a message to the node with that number, or to the caller. It never waits."""
         if to not in self._outboxes:
             self._outboxes[to] = self._context.socket(zmq.PUSH)
             self._outboxes[to].connect(self._address(to))
@@ -73,7 +81,10 @@ class Mailbox:
     def wait(
         self, done: Callable[[], object], seconds: float | None = None, check: Callable[[], None] = lambda: None
     ) -> bool:
-        """False on time-out. `check` is called when nothing has come for a moment, and may raise."""
+        """Receives messages until `done()` is true. Returns False if `seconds` pass first.
+
+        `check` is called whenever nothing has come for a moment. It may raise, as when a node has died.
+        """
         deadline = None if seconds is None else time.monotonic() + seconds
         while not done():
             left = _TICK_SECONDS if deadline is None else min(_TICK_SECONDS, deadline - time.monotonic())
@@ -88,7 +99,7 @@ class Mailbox:
         return True
 
     def receive(self, seconds: float = 0) -> bool:
-        """Delivers all that has come, or comes first within that time. False if nothing has."""
+        """Waits at most `seconds` for a message, and delivers all that have come. Returns whether there was any."""
         self._is_receiving = True
         self.lock.release()
         try:
@@ -107,5 +118,6 @@ class Mailbox:
         return bool(zmq.zmq_poll([(self._inbox, _READABLE)], milliseconds))
 
     def close(self, linger_ms: int = 0) -> None:
+        """Closes the sockets, once no other thread is receiving."""
         self.lock.wait_for(lambda: not self._is_receiving)
         self._context.destroy(linger_ms)

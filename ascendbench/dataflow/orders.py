@@ -10,6 +10,8 @@ from ascendbench.dataflow.wiring import Edge
 
 
 class Order(NamedTuple):
+    """All that a node's process needs to start: its place in the graph, its device and its code."""
+
     number: int
     name: str
     folder: str
@@ -19,13 +21,19 @@ class Order(NamedTuple):
     resident: set[int]
     """The edges whose tensors stay on the device."""
     path: list[str]
+    """The caller's `sys.path`."""
     hook: bytes
+    """The pickled `env_hook_func`."""
     code: bytes
-    """Unpickled after the hook has run, since that may import what the hook is to set up."""
+    """The pickled node. It is read only after the hook has run, since reading it may import torch."""
 
 
 def pickled(value: Any, owners: list[Any]) -> bytes:
-    """The modules of `owners` go by value if a new process could not import them, as with pytest's test modules."""
+    """Pickles a value for a node's process.
+
+    Functions and classes usually travel as their names. But if a new process could not import the module of one of the
+    `owners`, as with pytest's test modules, that module's code travels too.
+    """
     modules = {sys.modules.get(getattr(owner, "__module__", None) or "") for owner in owners}
     hidden = [
         module

@@ -22,7 +22,10 @@ SESSION = _Session()
 
 
 def checked_options(options: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Of CANN's own `ge.` options only the device is read."""
+    """Returns the options that are ours, or raises `DfException` for one that is unknown or wrong.
+
+    CANN's own options begin with `ge.`. Only `ge.exec.deviceId` is read, and the others are ignored.
+    """
     if not isinstance(options, Mapping | None):
         raise DfException(f"options are a dict, not {options!r}", BAD_ARGUMENT)
     ours = {key: value for key, value in (options or {}).items() if not str(key).startswith("ge.")}
@@ -38,11 +41,17 @@ def checked_options(options: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 def init(options: Mapping[str, Any] | None = None) -> None:
+    """Sets the options of all graphs. Call it before a graph starts.
+
+    - `device` is a name such as "npu:0", or an index. The default is the first NPU, or else a CUDA card or the host.
+    - `queue_depth` is how many items may wait on each edge (8).
+    - `start_timeout` is how many seconds the nodes may take to start (3,600).
+    """
     SESSION.options = checked_options(options)
 
 
 def finalize() -> None:
-    """Closes every graph."""
+    """Closes every graph. Call `init` again before starting another."""
     SESSION.options = None
     for graph in list(SESSION.graphs):
         graph.close()

@@ -1,4 +1,4 @@
-"""A node at work in its process."""
+"""The loop of a node's process: take the inputs, call the node, send the outputs."""
 
 import inspect
 import time
@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from ascendbench.backends import ipc
-from ascendbench.dataflow.edges import InputQueue, Parcel, Receiver, Sender, Signal
+from ascendbench.dataflow.edges import InputQueue, NoValue, Parcel, Receiver, Sender
 from ascendbench.dataflow.errors import NODE_FAILED, DfAbortException, DfException
 from ascendbench.dataflow.mailbox import Credit, Item, Mailbox, Message, Stop
 from ascendbench.dataflow.orders import Order
@@ -20,14 +20,16 @@ from ascendbench.dataflow.wiring import Definition, Entry
 from ascendbench.dtypes import to_tensor
 
 _NOTHING = object()
-"""An output that `choice_output` holds back."""
+"""This stands for an output that `choice_output` has dropped."""
 
 
 class Stopped(BaseException):
-    """It passes through a node's own `except Exception`."""
+    """The graph is closing. It is no `Exception`, so that a node's own `except Exception` does not catch it."""
 
 
 class Stage:
+    """A node inside its process. Call `construct`, and then `serve` with the mailbox's lock held."""
+
     def __init__(self, order: Order, counters: Counters) -> None:
         self._order, self._counters, self._device = order, counters, torch.device(order.device)
         self._senders: dict[int, Sender] = {}
@@ -35,22 +37,24 @@ class Stage:
         self.mailbox = Mailbox(Path(order.folder), order.number, self._deliver)
 
     def construct(self, definition: Definition, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        """Opens the node's device, connects its edges, and makes the instance if the node is a class."""
         order, target, options = self._order, definition.target, definition.options
-        self._home = self._device if definition.on_device else None
-        if self._home and self._home.type != "cpu":
-            torch.get_device_module(self._home.type).set_device(self._home)
-        if cores := options.get("resources", {}).get("num_cpus"):
+        self._node_device = self._device if definition.on_device else None  # None for a @pyflow node
+        if self._node_device and self._node_device.type != "cpu":
+            torch.get_device_module(self._node_device.type).set_device(self._node_device)
+        cores = options.get("resources", {}).get("num_cpus")
+        if cores:
             torch.set_num_threads(max(1, int(cores)))
         for edge in order.edges:
             device = self._device if edge.number in order.resident else None
             if edge.producer == order.number:
                 self._senders[edge.number] = Sender(edge, self.mailbox, order.depth, device, self._counters)
             elif edge.consumer == order.number:
-                self._receivers[edge.number] = Receiver(edge, self.mailbox, device, self._home, self._counters)
+                self._receivers[edge.number] = Receiver(edge, self.mailbox, device, self._node_device, self._counters)
 
         instance = target(*arguments, **keywords) if inspect.isclass(target) else None
-        if self._home and isinstance(instance, torch.nn.Module):
-            instance.to(self._home).eval()
+        if self._node_device and isinstance(instance, torch.nn.Module):
+            instance.to(self._node_device).eval()
         self._entries = [
             (entry, target if instance is None else getattr(instance, entry.name)) for entry in definition.entries
         ]
@@ -75,7 +79,7 @@ class Stage:
             self._receivers[message.edge].waiting.append((message, data))
             self._note_depth()
         elif isinstance(message, Credit):
-            self._senders[message.edge].take(message)
+            self._senders[message.edge].add_credit(message)
         elif isinstance(message, Stop):
             raise Stopped
 
@@ -90,15 +94,16 @@ class Stage:
         return enough(receiver.waiting for receiver in self._inputs[entry.name]) and self._has_room(entry)
 
     def serve(self) -> None:
+        """Runs each entry point whenever it has inputs and room for its outputs. It ends by raising `Stopped`."""
         while True:
-            if not self._home:  # a device node receives while its outputs are being copied
+            if not self._node_device:  # a device node receives while its outputs are being copied
                 self.mailbox.receive()
             self.mailbox.wait(lambda: any(self._can_run(entry) for entry, _ in self._entries))
             for entry, function in self._entries:
                 if self._can_run(entry):
                     self._run(entry, function)
                     for receiver in self._inputs[entry.name]:
-                        receiver.settle()
+                        receiver.return_credit()
                     self._note_depth()
 
     def _run(self, entry: Entry, function: Callable[..., Any]) -> None:
@@ -106,77 +111,81 @@ class Stage:
             for values in self._results(entry, function):
                 self._publish(entry, values)
         except Exception as error:
-            signal = self._signal_for(error)
+            no_value = self._no_value_for(error)
         else:
             return
-        if self._home:
-            ipc.synchronize(self._home)
-        self._publish(entry, [signal] * entry.outputs)
+        if self._node_device:
+            ipc.synchronize(self._node_device)
+        self._publish(entry, [no_value] * entry.outputs)
 
-    def _signal_for(self, error: Exception) -> Signal:
+    def _no_value_for(self, error: Exception) -> NoValue:
         if isinstance(error, DfAbortException):
-            return Signal(DfAbortException(error.message, error.error_code))
+            return NoValue(DfAbortException(error.message, error.error_code))
         self._counters.add("failures", 1)
         code = error.error_code if isinstance(error, DfException) and error.error_code else NODE_FAILED
-        return Signal(DfException(f"the node {self._order.name} failed:\n{traceback.format_exc()}", code))
+        return NoValue(DfException(f"the node {self._order.name} failed:\n{traceback.format_exc()}", code))
 
     def _take_inputs(self, entry: Entry) -> list[Any]:
-        """One from each input, even if one cannot be read, so that they stay in step."""
+        """Takes one value from each input. It goes on after one that cannot be read, so that the inputs stay in step."""
         values = []
         for receiver in self._inputs[entry.name]:
             try:
                 value = receiver.take()
-                if self._home and isinstance(value, np.ndarray):
-                    value = to_tensor(value).to(self._home)
-                if self._home and not isinstance(value, torch.Tensor | Signal):
+                if self._node_device and isinstance(value, np.ndarray):
+                    value = to_tensor(value).to(self._node_device)
+                if self._node_device and not isinstance(value, torch.Tensor | NoValue):
                     raise TypeError(f"an @npu_model takes tensors, and was given {type(value).__name__}")
             except Exception as error:
-                value = self._signal_for(error)
+                value = self._no_value_for(error)
             values.append(value)
         return values
 
     def _results(self, entry: Entry, function: Callable[..., Any]) -> Iterator[Sequence[Any]]:
+        """Calls the node once, and yields its outputs. A generator yields them once for each of its values."""
         if entry.takes_queues:
             inputs: list[Any] = [InputQueue(each, self.mailbox, self._order.depth) for each in self._inputs[entry.name]]
         else:
             inputs = self._take_inputs(entry)
-        if signals := [value for value in inputs if isinstance(value, Signal)]:
-            yield [max(signals, key=lambda signal: signal.is_failure)] * entry.outputs
+        missing = [value for value in inputs if isinstance(value, NoValue)]
+        if missing:  # the node is not called, and a failure takes precedence over a dropped item
+            yield [max(missing, key=lambda no_value: no_value.is_failure)] * entry.outputs
             return
         began = time.perf_counter()
-        with torch.set_grad_enabled(self._home is None):
+        with torch.set_grad_enabled(self._node_device is None):
             result = function(*inputs)
-        for each in result if inspect.isgenerator(result) and not self._home else [result]:
-            values = self._spread(entry, each)
+        for each in result if inspect.isgenerator(result) and not self._node_device else [result]:
+            values = self._split_outputs(entry, each)
             self._counters.add("seconds", time.perf_counter() - began)
             self._counters.add("items", 1)
             yield values
             began = time.perf_counter()
 
-    def _spread(self, entry: Entry, result: Any) -> Sequence[Any]:
+    def _split_outputs(self, entry: Entry, result: Any) -> Sequence[Any]:
+        """Checks what the node returned, waits for its device, and returns one value for each output."""
         if entry.returns_tuple and not (isinstance(result, tuple) and len(result) == entry.outputs):
             found = f"one of {len(result)}" if isinstance(result, tuple) else type(result).__name__
             raise TypeError(f"{entry.name} must return a tuple of {entry.outputs}, and not {found}")
         values = result if entry.returns_tuple else [result]
-        if self._home:
+        if self._node_device:
             for value in values:
-                if not isinstance(value, torch.Tensor) or value.device != self._home:
+                if not isinstance(value, torch.Tensor) or value.device != self._node_device:
                     found = f"one on {value.device}" if isinstance(value, torch.Tensor) else type(value).__name__
-                    raise TypeError(f"{entry.name} must return tensors on {self._home}, and not {found}")
-            ipc.synchronize(self._home)
+                    raise TypeError(f"{entry.name} must return tensors on {self._node_device}, and not {found}")
+            ipc.synchronize(self._node_device)
         return [value if entry.choose is None or entry.choose(value) else _NOTHING for value in values]
 
     def _publish(self, entry: Entry, values: Sequence[Any]) -> None:
-        """To all of its outputs, or to none."""
+        """Sends the values on all of the entry's edges, or on none if one of them cannot be packed."""
         self.mailbox.wait(lambda: self._has_room(entry))
         packed: list[tuple[Sender, Parcel]] = []
         try:
             for sender in self._outputs[entry.name]:
-                if (value := values[sender.edge.source[1]]) is not _NOTHING:
+                value = values[sender.edge.source[1]]
+                if value is not _NOTHING:
                     packed.append((sender, sender.pack(value)))
-            if self._home:
+            if self._node_device:
                 self.mailbox.receive()
-                ipc.synchronize(self._home)
+                ipc.synchronize(self._node_device)
         except Exception:
             for sender, parcel in packed:
                 sender.discard(parcel)

@@ -20,10 +20,11 @@ _FORMAT_ND = 2
 
 
 class MessageFormatError(ValueError):
-    pass
+    """Bytes are not a valid tensor message, or a tensor has too many dimensions for one."""
 
 
 def pack_header(dtype: DType, shape: Sequence[int]) -> bytes:
+    """Returns the 1024-byte header of a tensor with this dtype and shape."""
     if len(shape) > MAX_RANK:
         raise MessageFormatError(f"a tensor has {len(shape)} dimensions, and a message holds {MAX_RANK}")
     extents = [len(shape), *shape, *[0] * (MAX_RANK - len(shape))]
@@ -31,7 +32,7 @@ def pack_header(dtype: DType, shape: Sequence[int]) -> bytes:
 
 
 def unpack_header(header: Any) -> tuple[DType, tuple[int, ...], int]:
-    """The dtype, the shape and the bytes of data."""
+    """Returns a header's dtype, shape and number of data bytes, or raises `MessageFormatError`."""
     if len(header) != HEADER.size:
         raise MessageFormatError(f"a message's header has {len(header)} bytes, and not {HEADER.size}")
     _, _, code, rank, *rest = HEADER.unpack(header)
@@ -48,15 +49,25 @@ def unpack_header(header: Any) -> tuple[DType, tuple[int, ...], int]:
 
 
 def encode_tensor(tensor: "torch.Tensor") -> tuple[bytes, memoryview]:
-    """The header and the data. For a contiguous tensor on the host, the data is that tensor's own memory."""
+    """Returns a tensor as a message: the 1024-byte header, and the data in row-major order.
+
+    For a contiguous tensor on the host, the data is that tensor's own memory and not a copy.
+    """
     header = pack_header(carried(tensor.dtype), tensor.shape)
     return header, np.ascontiguousarray(to_array(tensor)).reshape(-1).view(np.uint8).data
 
 
 def decode_tensor(message: Any, data: Any = None) -> "torch.Tensor":
-    """From a header and its data, or from both in one buffer. It shares the data's memory only if that is writable."""
+    """Returns the host tensor that a message holds, or raises `MessageFormatError`.
+
+    Give the header and the data, or both joined in one buffer. The tensor shares the data's memory if that is writable,
+    and is a copy otherwise.
+    """
     header = memoryview(message).cast("B")
-    header, body = (header[: HEADER.size], header[HEADER.size :]) if data is None else (header, memoryview(data))
+    if data is None:
+        header, body = header[: HEADER.size], header[HEADER.size :]
+    else:
+        body = memoryview(data)
     dtype, shape, size = unpack_header(header)
     if body.nbytes != size:
         raise MessageFormatError(f"a message has {body.nbytes} bytes of data, and its header says {size}")

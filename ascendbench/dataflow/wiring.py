@@ -11,11 +11,11 @@ from ascendbench.dataflow.descriptors import TensorDesc
 from ascendbench.dataflow.errors import BAD_ARGUMENT, DfException
 
 CALLER = -1
-"""In place of a node's number: the process that feeds and fetches."""
+"""This stands in place of a node's number for the process that feeds and fetches."""
 
 
 class Entry(NamedTuple):
-    """A function, or one of a class's methods."""
+    """One entry point of a node: a function, or a method of a class."""
 
     name: str
     inputs: int
@@ -26,6 +26,8 @@ class Entry(NamedTuple):
 
 
 class Definition(NamedTuple):
+    """A decorated function or class, with its entry points and options."""
+
     target: Any
     on_device: bool
     entries: list[Entry]
@@ -33,7 +35,11 @@ class Definition(NamedTuple):
 
 
 class FlowData:
-    """An input of a graph. With a `schema`, what is fed must fit it; with a `data_cls`, be one of those."""
+    """An input of a graph. Connect it to nodes, and use it as a key in `FlowGraph.feed`.
+
+    With a `data_cls`, each value that is fed must be an instance of it. With a `schema`, each must be a tensor or an
+    array that fits it. `name` appears in error messages.
+    """
 
     def __init__(self, data_cls: type | None = None, schema: TensorDesc | None = None, name: str | None = None) -> None:
         if not isinstance(schema, TensorDesc | None) or not isinstance(data_cls, type | None):
@@ -45,6 +51,8 @@ class FlowData:
 
 
 class FlowOutput:
+    """One output of a node. Connect it to another node, or list it among a graph's outputs."""
+
     def __init__(self, node: "Node", entry: str, index: int) -> None:
         self.node, self.entry, self.index = node, entry, index
 
@@ -53,7 +61,10 @@ Source = FlowData | FlowOutput
 
 
 class Node:
-    """What `fnode(...)` gives. Calling it, or one of its class's methods on it, connects its inputs."""
+    """One use of a decorated function or class in a graph. `fnode(...)` makes it.
+
+    Call it, or one of its class's methods on it, with its inputs. That returns its output, or a tuple of them.
+    """
 
     def __init__(self, definition: Definition, /, *arguments: Any, **keywords: Any) -> None:
         if (arguments or keywords) and not inspect.isclass(definition.target):
@@ -64,11 +75,12 @@ class Node:
         self._device: Any = None
 
     def set_alias(self, name: str) -> "Node":
-        """Its name in errors and statistics."""
+        """Sets the node's name in errors and statistics, and returns the node."""
         self._name = str(name)
         return self
 
     def set_device(self, device: Any) -> "Node":
+        """Places the node on another device than the graph's, by name or index, and returns the node."""
         self._device = device
         return self
 
@@ -97,29 +109,51 @@ class Node:
 
 
 class Edge(NamedTuple):
-    """From one output to one input. Each is a queue of its own."""
+    """A connection from one output to one input. Each edge is a queue of its own."""
 
     number: int
     producer: int
     source: Any
-    """An entry's name and the place among its outputs; or the caller's FlowData, by its place among the graph's."""
+    """For a node, the entry's name and the index of its output. For the caller, the index of the graph's input."""
     consumer: int
     target: Any
-    """An entry's name and the place among its inputs; or the place among the graph's outputs."""
+    """For a node, the entry's name and the index of its input. For the caller, the index of the graph's output."""
+
+
+class PlannedNode(NamedTuple):
+    """A node as its graph will start it. `name` is unique in the graph, and `device` is None for the graph's own."""
+
+    name: str
+    definition: Definition
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+    device: Any
 
 
 class Plan(NamedTuple):
+    """A graph's nodes in the order of the flow, with their unique names, its inputs and its edges."""
+
     nodes: list[Node]
     names: list[str]
     inputs: list[FlowData]
     edges: list[Edge]
 
 
+def planned_nodes(plan: Plan) -> list[PlannedNode]:
+    """Returns what is needed to start each node. A device that was set after the graph was made still counts."""
+    return [
+        PlannedNode(name, node._definition, node._arguments, node._keywords, node._device)
+        for name, node in zip(plan.names, plan.nodes, strict=True)
+    ]
+
+
 def _in_order(outputs: Sequence[FlowOutput]) -> list[Node]:
+    """Returns every node that the outputs depend on, each after the nodes that feed it."""
     feeders: dict[Node, list[Node]] = {}
     waiting = [output.node for output in outputs]
     while waiting:
-        if (node := waiting.pop()) not in feeders:
+        node = waiting.pop()
+        if node not in feeders:
             for entry in node._definition.entries:
                 if entry.name not in node._sources:
                     raise DfException(f"{node._name}.{entry.name} is not connected", BAD_ARGUMENT)
@@ -135,6 +169,7 @@ def _in_order(outputs: Sequence[FlowOutput]) -> list[Node]:
 
 
 def make_plan(outputs: Any) -> Plan:
+    """Returns the plan of the graph that has these outputs. A cycle or a loose method raises `DfException`."""
     if (
         not isinstance(outputs, list | tuple)
         or not outputs
@@ -147,7 +182,8 @@ def make_plan(outputs: Any) -> Plan:
         if isinstance(source, FlowOutput):
             origin: tuple[int, Any] = plan.nodes.index(source.node), (source.entry, source.index)
         else:
-            plan.inputs.extend([] if source in plan.inputs else [source])
+            if source not in plan.inputs:
+                plan.inputs.append(source)
             origin = CALLER, plan.inputs.index(source)
         plan.edges.append(Edge(len(plan.edges), *origin, consumer, target))
 

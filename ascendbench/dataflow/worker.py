@@ -1,4 +1,4 @@
-"""A node's process."""
+"""The program that a node's process runs. It imports torch only after the node's `env_hook_func` has run."""
 
 import contextlib
 import importlib

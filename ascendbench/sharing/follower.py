@@ -1,4 +1,4 @@
-"""Any instance but 0."""
+"""A follower's end of the connection. Every instance but 0 is a follower."""
 
 import contextlib
 import time
@@ -19,10 +19,15 @@ _RECONNECT_MS = 20
 _LEAVING_MS = 200
 _MOST_PROBLEM_CHARACTERS = 100_000
 _still_holding: list["Follower"] = []
+"""Followers that were closed while their process still uses the leader's memory. Their connections stay open."""
 
 
 class Follower:
-    """The leader takes a closed connection for a dead follower, and then ends its holds."""
+    """Asks the leader for the offer of each round.
+
+    The leader takes a closed connection to mean that the follower has died, and may then free the shared memory. So the
+    connection stays open for as long as that memory is in use here.
+    """
 
     def __init__(self, address: str, port: int, world: int, instance: int, token: str) -> None:
         self._place = f"{address}:{port}"
@@ -39,22 +44,28 @@ class Follower:
             self._socket.set(option, int(value))
         self._monitor = self._socket.get_monitor_socket(zmq.EVENT_HANDSHAKE_SUCCEEDED | zmq.EVENT_DISCONNECTED)
         self._socket.connect(f"tcp://{self._place}")
-        self._met = self._lost = False
+        self._has_connected = self._lost = False
         self.attached: weakref.WeakSet[object] = weakref.WeakSet()
         """The leader's storages that are still in use here."""
 
     @property
     def leader_alive(self) -> bool:
-        """False for good once a leader has gone: its memory went with it."""
+        """Whether the leader is connected. Once a leader has gone it stays False, since the memory went with it."""
+        self._read_connection_events()
+        return self._has_connected and not self._lost
+
+    def _read_connection_events(self) -> None:
         while self._monitor.poll(0):
-            if recv_monitor_message(self._monitor)["event"] == zmq.EVENT_DISCONNECTED:
-                self._lost |= self._met
-            else:
-                self._met = True
-        return self._met and not self._lost
+            if recv_monitor_message(self._monitor)["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED:
+                self._has_connected = True
+            elif self._has_connected:
+                self._lost = True
 
     def take(self, kind: str, use: Callable[[msgspec.Raw], _Result], seconds: float) -> _Result:
-        """The leader hears whether `use` succeeded."""
+        """Waits for the next round's offer, and returns what `use` makes of its content.
+
+        The leader is told whether `use` succeeded. `kind` names the call, and must be the same as the leader's.
+        """
         deadline, ask = time.monotonic() + seconds, msgspec.structs.replace(self._ask, kind=kind)
         self._send(ask)
         offer = self._receive(Offer, deadline)
@@ -67,7 +78,9 @@ class Follower:
         try:
             result = use(offer.content)
         except Exception as error:
-            for each in (error, error.__cause__):  # their frames hold what was opened, which must be let go first
+            # The tracebacks' frames hold the storages that were opened. Release them before the leader hears of the
+            # failure, because it then takes its memory back.
+            for each in (error, error.__cause__):
                 traceback.clear_frames(each.__traceback__ if each else None)
             self._confirm(str(error)[:_MOST_PROBLEM_CHARACTERS] or repr(error), deadline)
             raise
@@ -75,6 +88,7 @@ class Follower:
         return result
 
     def close(self) -> None:
+        """Gives up this instance's id. The connection closes too, unless the leader's memory is still in use."""
         if self.leader_alive:
             self._send(Leave())
         if self.leader_alive and self.attached:
@@ -89,10 +103,11 @@ class Follower:
         self._ask.round += 1
 
     def _send(self, message: messages.Message) -> None:
-        with contextlib.suppress(zmq.Again):  # so much is waiting for a leader that never came
+        with contextlib.suppress(zmq.Again):  # the queue is full of messages for a leader that never came
             self._socket.send(msgspec.msgpack.encode(message), zmq.DONTWAIT)
 
     def _receive(self, kind: type[Offer | Done], deadline: float) -> Offer | Done | None:
+        """Waits for this round's message of that kind. Returns None at the deadline, or if the leader has gone."""
         poller = zmq.Poller()
         poller.register(self._socket, zmq.POLLIN)
         poller.register(self._monitor, zmq.POLLIN)
@@ -107,5 +122,5 @@ class Follower:
             elif self._lost:
                 break
             else:
-                _ = self.leader_alive
+                self._read_connection_events()
         return None

@@ -1,4 +1,4 @@
-"""Instance 0. A thread answers followers for as long as the manager lives, so they may come late, or come back."""
+"""The leader's end of the connections. Instance 0 is the leader."""
 
 import collections
 import hmac
@@ -25,12 +25,15 @@ from ascendbench.sharing.messages import (
 )
 
 Revoke = Callable[[], None]
+"""Ends one follower's hold on shared memory, so that torch can free it. Calling it again is harmless."""
 Prepare = Callable[[], tuple[bytes, Revoke]]
-"""Makes one follower's offer, and what ends that follower's hold on it."""
+"""Makes the content of one follower's offer, and the function that ends that follower's hold on it."""
 
 _MAX_REQUEST_BYTES = 1 << 20
 _TICK_MS = 50
-_WATCH_SECONDS = 5.0  # after a connection has closed: a process that is exiting may still count its holds down
+# After a connection has closed, its holds are ended again and again for this long. A process that is still exiting may
+# count a hold down after we have set it to 0, and the counter would then never be 0 again.
+_WATCH_SECONDS = 5.0
 
 
 @dataclass
@@ -49,11 +52,16 @@ class _Peer:
 
 
 class Leader:
+    """Listens on a port, and answers followers from a thread of its own until it is closed.
+
+    It keeps the offer of every round, so a follower may come late or start again.
+    """
+
     def __init__(self, address: str, port: int, world: int, token: str) -> None:
         self._world, self._token = world, token
         self._rounds: list[_Round] = []
         self._peers: dict[bytes, _Peer] = {}
-        self._gone: list[_Peer] = []
+        self._dead: list[_Peer] = []
         self._refusals: collections.deque[str] = collections.deque(maxlen=3)
         self._watch_until = 0.0
         self._changed = threading.Condition()
@@ -78,13 +86,19 @@ class Leader:
 
     @property
     def followers(self) -> list[int]:
+        """The ids of the followers that are connected, in order."""
         with self._changed:
             return sorted(peer.instance for peer in self._peers.values() if peer.instance is not None)
 
     def offer(self, kind: str, prepare: Prepare, seconds: float | None) -> None:
-        """Waits that long for all followers; with None, not at all."""
+        """Starts the next round, and waits at most `seconds` until every follower has confirmed it.
+
+        With None it does not wait. It raises `ParametersInvalid` if a follower reports a problem, and `TimeoutError` if
+        one is missing.
+        """
         with self._changed:
-            self._rounds.append(round := _Round(kind, prepare))
+            round = _Round(kind, prepare)
+            self._rounds.append(round)
             self._waker.send(b"!")
             if seconds is None:
                 return
@@ -95,13 +109,15 @@ class Leader:
                 raise ParametersInvalid(
                     "; ".join(f"follower {id} reports: {text}" for id, text in round.problems.items())
                 )
-            if missing := sorted(set(range(1, self._world)) - round.confirmed):
+            missing = sorted(set(range(1, self._world)) - round.confirmed)
+            if missing:
                 refused = "".join(f" Refused meanwhile: {reason}." for reason in self._refusals)
                 raise TimeoutError(
                     f"After {seconds:g} s these followers are missing: {', '.join(map(str, missing))}.{refused}"
                 )
 
     def close(self) -> None:
+        """Stops answering, and closes the port."""
         with self._changed:
             self._closing = True
             self._changed.notify_all()
@@ -114,50 +130,51 @@ class Leader:
             poller.register(each, zmq.POLLIN)
         try:
             while not self._closing:
-                ready = dict(poller.poll(_TICK_MS if self._gone or time.monotonic() < self._watch_until else None))
+                ready = dict(poller.poll(_TICK_MS if self._dead or time.monotonic() < self._watch_until else None))
                 with self._changed:
-                    self._attend(self._socket in ready, self._monitor in ready, self._woken.fileno() in ready)
+                    self._handle_events(self._socket in ready, self._monitor in ready, self._woken.fileno() in ready)
                     self._changed.notify_all()
         finally:
             self._woken.close()
             self._context.destroy(0)
 
-    def _attend(self, has_message: bool, has_lost_one: bool, was_woken: bool) -> None:
+    def _handle_events(self, has_message: bool, has_disconnection: bool, was_woken: bool) -> None:
         if was_woken:
             self._woken.recv(4096)
-        if has_lost_one:
+        if has_disconnection:
             self._monitor.recv_multipart()
             self._watch_until = time.monotonic() + _WATCH_SECONDS
         if has_message:
             route, *frames = self._socket.recv_multipart()
             try:
-                self._take(route, messages.decode(b"".join(frames)))
+                self._handle_message(route, messages.decode(b"".join(frames)))
             except (ProtocolError, ParametersInvalid) as error:
                 self._refusals.append(str(error)[:200])
                 self._send(route, Refusal(reason=str(error)))
-        elif self._gone or time.monotonic() < self._watch_until:
-            self._look_for_the_dead()
+        elif self._dead or time.monotonic() < self._watch_until:
+            self._release_dead_followers()
         for route, peer in list(self._peers.items()):
             if peer.waiting and peer.waiting.round < len(self._rounds):
                 self._answer(route, peer, peer.waiting)
 
     def _send(self, route: bytes, message: messages.Message) -> bool:
-        """False if the connection has closed. A process that is only slow still has one."""
+        """Sends without waiting. Returns False only if the connection has closed, and not if the follower is slow."""
         try:
             self._socket.send_multipart([route, msgspec.msgpack.encode(message)], zmq.DONTWAIT)
         except zmq.ZMQError as error:
             return error.errno != zmq.EHOSTUNREACH
         return True
 
-    def _look_for_the_dead(self) -> None:
-        self._gone += [self._peers.pop(route) for route in list(self._peers) if not self._send(route, Ping())]
-        for peer in self._gone:
+    def _release_dead_followers(self) -> None:
+        """Ends the holds of followers whose connection has closed. ZeroMQ does not say whose, so each is pinged."""
+        self._dead += [self._peers.pop(route) for route in list(self._peers) if not self._send(route, Ping())]
+        for peer in self._dead:
             for revoke in peer.holds.values():
                 revoke()
         if time.monotonic() > self._watch_until:
-            self._gone.clear()
+            self._dead.clear()
 
-    def _take(self, route: bytes, message: messages.Message) -> None:
+    def _handle_message(self, route: bytes, message: messages.Message) -> None:
         peer = self._peers.get(route)
         if isinstance(message, Ask):
             self._admit(route, message).waiting = message
@@ -181,8 +198,8 @@ class Leader:
         def is_taken() -> bool:
             return any(peer.instance == ask.instance for other, peer in self._peers.items() if other != route)
 
-        if is_taken():
-            self._look_for_the_dead()
+        if is_taken():  # perhaps by a follower that has died, and that this one replaces
+            self._release_dead_followers()
         if is_taken():
             raise ParametersInvalid(f"another process is instance {ask.instance} already")
         peer = self._peers.setdefault(route, _Peer(None))

@@ -8,7 +8,7 @@ import socket
 import sys
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import msgspec
@@ -41,17 +41,19 @@ def _logic_id() -> int:
 
 def _resolve(address: str) -> str:
     try:
-        return (
-            str(socket.getaddrinfo(address, None, type=socket.SOCK_STREAM)[0][4][0])
-            if ":" in address
-            else socket.gethostbyname(address)
-        )
+        if ":" in address:  # IPv6
+            return str(socket.getaddrinfo(address, None, type=socket.SOCK_STREAM)[0][4][0])
+        return socket.gethostbyname(address)
     except (OSError, TypeError, UnicodeError) as error:
         raise ParametersInvalid(f"master_addr {address!r} is not an address: {error}") from error
 
 
 class ShareMemoryManager:
-    """All instances must make the same calls of `broadcast_handle` and `share_memory`, in the same order."""
+    """One process's membership of a group of instances that share weights. `init_share_memory` makes it.
+
+    Instance 0 is the leader, and the others are followers. All must make the same calls of `broadcast_handle` and
+    `share_memory`, in the same order. It is a context manager, and it is also closed when the process ends.
+    """
 
     def __init__(
         self,
@@ -75,9 +77,11 @@ class ShareMemoryManager:
             raise ParametersInvalid(str(error)) from None
         self.master_addr, self.timeout, self.is_master = master_addr, timeout, instance_id == 0
         self.shared_bytes = 0
-        """Of the weights that `share_memory` has offered or attached."""
+        """The size of all weights that `share_memory` has offered or attached."""
         token = os.environ.get(TOKEN_VARIABLE, "") if token is None else token
-        address, self.port = _resolve(master_addr), base_port and base_port + self.device_id
+        address = _resolve(master_addr)
+        self.port = base_port + self.device_id if base_port else 0
+        """The port that the leader listens on."""
         if self.is_master and not token and not ipaddress.ip_address(address).is_loopback:
             warnings.warn(
                 f"Anyone who can reach {master_addr} can ask for the weights' handles: give a token.", stacklevel=2
@@ -94,30 +98,38 @@ class ShareMemoryManager:
 
     @property
     def followers(self) -> list[int]:
-        """On the leader: the ids of those that have asked for something, and are still there."""
+        """On the leader, the ids of the followers that have made a call and are still connected. Elsewhere, empty."""
         return self._end.followers if isinstance(self._end, Leader) else []
 
     @property
     def leader_alive(self) -> bool:
+        """Whether the leader is there. Once it has gone this stays False, and the shared weights must not be used."""
         with self._lock:
             return self._end.leader_alive if isinstance(self._end, Follower) else self._end is not None
 
     def broadcast_handle(self, handle: Any = None) -> Any:
-        """The leader's value, which is plain data. Followers pass None."""
+        """Returns the leader's `handle` on every instance. Followers pass None.
+
+        It may be made of numbers, text, bytes, lists, tuples and dicts, and take up to 64 MiB. The call waits for the
+        other side, and raises `TimeoutError` after the manager's `timeout`.
+        """
         if not self.is_master:
-            return self._take("broadcast_handle", messages.decode_value)
+            return take_offer(self, "broadcast_handle", messages.decode_value)
         content = messages.encode_value(handle)
         if len(content) > messages.MAX_BYTES - 1024:
             raise ParametersInvalid(
                 f"the handle takes {len(content):,} bytes; the limit is {messages.MAX_BYTES >> 20} MiB"
             )
-        self._offer("broadcast_handle", lambda: (content, lambda: None))
+        make_offer(self, "broadcast_handle", lambda: (content, lambda: None))
         return handle
 
     def cleanup(self) -> None:
-        """Memory that is attached stays valid for as long as the leader's process lives."""
+        """Leaves the group. `close` is the same, and calling either twice is harmless.
+
+        Weights that are attached stay valid for as long as the leader's process lives.
+        """
         end, self._end = self._end, None
-        if end is not None and self._process == os.getpid():
+        if end is not None and self._process == os.getpid():  # a fork must leave its parent's sockets alone
             atexit.unregister(self.cleanup)
             end.close()
         if self in _current:
@@ -131,22 +143,44 @@ class ShareMemoryManager:
     def __exit__(self, *_: object) -> None:
         self.cleanup()
 
-    def _offer(self, kind: str, prepare: Prepare, wait: bool = True) -> None:
-        if not isinstance(self._end, Leader):
-            raise ParametersInvalid("this manager has been cleaned up")
-        self._end.offer(kind, prepare, self.timeout if wait else None)
 
-    def _take(self, kind: str, use: Callable[[msgspec.Raw], _Result]) -> _Result:
-        with self._lock:
-            if not isinstance(self._end, Follower):
-                raise ParametersInvalid("this manager has been cleaned up")
-            return self._end.take(kind, use, self.timeout)
+# These three are functions and not methods, so that they are no part of the manager's public interface.
+
+
+def make_offer(manager: ShareMemoryManager, kind: str, prepare: Prepare, wait: bool = True) -> None:
+    """Starts a round on the leader, and with `wait` returns only when all followers have confirmed it."""
+    if not isinstance(manager._end, Leader):
+        raise ParametersInvalid("this manager has been cleaned up")
+    manager._end.offer(kind, prepare, manager.timeout if wait else None)
+
+
+def take_offer(manager: ShareMemoryManager, kind: str, use: Callable[[msgspec.Raw], _Result]) -> _Result:
+    """Waits on a follower for the next round, and returns what `use` makes of the leader's content."""
+    with manager._lock:
+        if not isinstance(manager._end, Follower):
+            raise ParametersInvalid("this manager has been cleaned up")
+        return manager._end.take(kind, use, manager.timeout)
+
+
+def note_attached(manager: ShareMemoryManager, storages: Iterable[object]) -> None:
+    """Records a follower's storages. Closing the manager leaves its connection open if one of them is still alive."""
+    if isinstance(manager._end, Follower):
+        manager._end.attached.update(storages)
 
 
 def init_share_memory(
     instance_world_size: int, instance_id: int, master_addr: str = "127.0.0.1", base_port: int = 5555, **options: Any
 ) -> ShareMemoryManager:
-    """Makes the process's manager, after closing any earlier one."""
+    """Makes this process one of `instance_world_size` instances that share weights, and returns its manager.
+
+    Instance 0 is the leader. It listens on `master_addr`, at `base_port` plus the device's logic id. With `base_port=0`
+    it takes a free port, and tells it as `port`. Instances may start in any order. An earlier manager of this process
+    is closed.
+
+    - `timeout` is how many seconds each later call waits for the other side (60).
+    - `token` is a secret that followers must share with the leader (by default $ASCENDBENCH_SHARE_TOKEN).
+    - `device_id` replaces the current device's logic id in the port's number.
+    """
     for manager in list(_current):
         manager.cleanup()
     _current.append(ShareMemoryManager(instance_world_size, instance_id, master_addr, base_port, **options))
@@ -154,6 +188,7 @@ def init_share_memory(
 
 
 def get_share_memory_manager() -> ShareMemoryManager:
+    """Returns the manager that `init_share_memory` made, or raises `ParametersInvalid` if there is none."""
     if not _current:
         raise ParametersInvalid("there is no manager; call init_share_memory first")
     return _current[0]

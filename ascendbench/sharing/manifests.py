@@ -14,57 +14,66 @@ from ascendbench.sharing.messages import ParametersInvalid, ProtocolError
 
 
 class Entry(msgspec.Struct, array_like=True):
+    """One tensor of a module: its names, and how it lies in its storage."""
+
     names: list[str]
-    """More than one for a tied tensor."""
+    """A tied tensor has more than one."""
     dtype: str
     shape: list[int]
     strides: list[int]
     offset: int
     storage: int | None
-    """Its place among the manifest's. An empty tensor has none."""
+    """The index of its storage in the manifest. An empty tensor has none."""
 
 
 class Manifest(msgspec.Struct, array_like=True):
+    """All that a follower needs to attach a module: the device's logic name, the storages and the tensors."""
+
     device: str
     storages: list[ipc.Handle]
     entries: list[Entry]
 
 
 def tensors_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """Returns every parameter and buffer by name. A tied tensor appears under each of its names."""
     return dict([*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)])
 
 
 def _tied(module: torch.nn.Module) -> Iterator[tuple[torch.Tensor, list[str]]]:
-    """Tensors that show the same memory in the same way count as one."""
+    """Yields each distinct tensor with all its names. Tensors that view the same memory in the same way are one."""
     groups: dict[Any, tuple[torch.Tensor, list[str]]] = {}
     for name, tensor in tensors_of(module).items():
         if tensor.is_meta or tensor.layout != torch.strided:
             raise ParametersInvalid(f"the leader's {name} has no dense data to share")
-        same = (
-            (tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()) if tensor.numel() else name
-        )
-        groups.setdefault(same, (tensor, []))[1].append(name)
+        view = (tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride())
+        key = view if tensor.numel() else name  # empty tensors all have the address 0, and are not tied by that
+        _, names = groups.setdefault(key, (tensor, []))
+        names.append(name)
     return iter(groups.values())
 
 
 def _assign(module: torch.nn.Module, names: list[str], tensor: torch.Tensor) -> None:
-    """Tied parameters become one object."""
+    """Puts the tensor into the module under each name. Tied parameters become one object."""
     parameter = None
     for name in names:
         path, _, leaf = name.rpartition(".")
         owner = module.get_submodule(path)
-        if (old := owner._parameters.get(leaf)) is None:
-            owner._buffers[leaf] = tensor
+        old = getattr(owner, leaf)
+        if not isinstance(old, torch.nn.Parameter):
+            setattr(owner, leaf, tensor)  # a buffer stays a buffer, and as persistent as it was
             continue
         if parameter is None:
             parameter = torch.nn.Parameter(
                 tensor, old.requires_grad and (tensor.is_floating_point() or tensor.is_complex())
             )
-        owner._parameters[leaf] = parameter
+        setattr(owner, leaf, parameter)
 
 
 def place(module: torch.nn.Module, device: torch.device, dtype: torch.dtype | None) -> None:
-    """Like `Module.to`, but ties are kept, and on the host the tensors move into memory that can be shared."""
+    """Moves the leader's module to the device and dtype, as `Module.to` does, but keeps tied tensors tied.
+
+    On the host, the tensors move into memory that other processes can map.
+    """
     groups = list(_tied(module))
     kinds = [
         dtype if dtype and (tensor.is_floating_point() or tensor.is_complex()) else tensor.dtype for tensor, _ in groups
@@ -86,23 +95,22 @@ def place(module: torch.nn.Module, device: torch.device, dtype: torch.dtype | No
 
 
 class Offering:
-    """It keeps no module alive."""
+    """Exports a module anew for each follower that asks. It does not keep the module alive."""
 
     def __init__(self, module: torch.nn.Module, device: torch.device) -> None:
         self._module, self._device = weakref.ref(module), device
-        self.nbytes = sum(
-            {
-                tensor.untyped_storage().data_ptr(): tensor.untyped_storage().nbytes() for tensor, _ in _tied(module)
-            }.values()
-        )
+        storages = [tensor.untyped_storage() for tensor, _ in _tied(module)]
+        sizes = {storage.data_ptr(): storage.nbytes() for storage in storages}  # views of one storage count once
+        self.nbytes = sum(sizes.values())
 
     def __call__(self) -> tuple[bytes, Revoke]:
-        """For one follower."""
-        if (module := self._module()) is None:
+        """Returns one follower's manifest, and the function that ends that follower's holds."""
+        module = self._module()
+        if module is None:
             raise ParametersInvalid("the leader no longer has that module")
         handles: list[ipc.Handle] = []
         manifest = Manifest(ipc.logic_name(self._device), handles, [])
-        places: dict[int, int | None] = {0: None}
+        places: dict[int, int | None] = {0: None}  # by address; 0 stands for every empty tensor
         for tensor, names in _tied(module):
             storage = tensor.untyped_storage()
             address = storage.data_ptr() if tensor.numel() else 0
@@ -139,7 +147,10 @@ def _rebuild(entry: Entry, storages: list[torch.UntypedStorage], device: torch.d
 
 
 def attach(module: torch.nn.Module, content: msgspec.Raw, device: torch.device | None) -> list[torch.UntypedStorage]:
-    """All or nothing. Without a `device`, it is the current one of the leader's kind."""
+    """Points a follower's module at the memory that the manifest describes, and returns the storages.
+
+    If anything fails, the module is left as it was. `device` defaults to the current device of the leader's kind.
+    """
     try:
         manifest = msgspec.msgpack.decode(content, type=Manifest)
         device = device or ipc.with_index(torch.device(manifest.device.partition(":")[0]))
@@ -147,7 +158,8 @@ def attach(module: torch.nn.Module, content: msgspec.Raw, device: torch.device |
         raise ProtocolError(f"the leader's manifest cannot be read: {error}") from error
     if ipc.logic_name(device) != manifest.device:
         raise ParametersInvalid(f"the leader's weights are on {manifest.device}, not on {ipc.logic_name(device)}")
-    if differences := list(_differences(tensors_of(module), manifest)):
+    differences = list(_differences(tensors_of(module), manifest))
+    if differences:
         raise ParametersInvalid(f"the modules differ: {'; '.join(differences)}")
     try:
         storages = [ipc.import_storage(handle, device) for handle in manifest.storages]

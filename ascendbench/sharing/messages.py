@@ -1,6 +1,7 @@
-"""What a leader and its followers say to each other: plain data, as MessagePack.
+"""The messages between a leader and its followers. They are plain data, sent as MessagePack.
 
-Each call that all instances make is a round. A follower asks for a round, is given an offer, and confirms it.
+Each call that all instances make is a round. In a round, a follower sends `Ask` and gets `Offer`. It then uses the
+offer, sends `Confirm` and gets `Done`.
 """
 
 import itertools
@@ -15,7 +16,7 @@ _TUPLE, _ROWS = 0, 1
 
 
 class ParametersInvalid(ValueError):
-    """An argument, a module or an instance's identity does not fit."""
+    """An argument is wrong, the modules of two instances differ, or the leader has refused this instance."""
 
 
 class ProtocolError(RuntimeError):
@@ -27,6 +28,8 @@ class _Message(msgspec.Struct, tag=True, kw_only=True):
 
 
 class Ask(_Message):
+    """A follower asks for the offer of a round. `kind` names the function that it has called."""
+
     round: int
     kind: str
     instance: int
@@ -35,11 +38,15 @@ class Ask(_Message):
 
 
 class Offer(_Message):
+    """The leader's content for a round: a broadcast value, or a module's manifest."""
+
     round: int
     content: msgspec.Raw
 
 
 class Confirm(_Message):
+    """A follower has used the offer. If that failed, `problem` says why."""
+
     round: int
     problem: str
 
@@ -51,6 +58,8 @@ class Done(_Message):
 
 
 class Refusal(_Message):
+    """The leader does not accept a follower's message."""
+
     reason: str
 
 
@@ -59,7 +68,7 @@ class Leave(_Message):
 
 
 class Ping(_Message):
-    pass
+    """The leader tests whether a connection is still open. It needs no answer."""
 
 
 Message = Ask | Offer | Confirm | Done | Refusal | Leave | Ping
@@ -67,6 +76,7 @@ _decoder = msgspec.msgpack.Decoder(Message)
 
 
 def decode(data: bytes) -> Message:
+    """Reads a message, or raises `ProtocolError` if it is malformed or of another version."""
     try:
         message: Message = _decoder.decode(data)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -76,35 +86,40 @@ def decode(data: bytes) -> Message:
     return message
 
 
-def _marked(value: Any) -> Any:
-    """MessagePack has no tuples. A list of flat ones, as handles are, is marked once and not for each."""
+def _mark_tuples(value: Any) -> Any:
+    """Wraps each tuple in an extension type, since MessagePack would turn it into a list.
+
+    Handles come as long lists of flat tuples. Such a list is wrapped once as a whole, which is much faster.
+    """
     if type(value) in _SCALARS:
         return value
     if type(value) is dict and all(type(key) in _SCALARS for key in value):
-        return {key: _marked(item) for key, item in value.items()}
+        return {key: _mark_tuples(item) for key, item in value.items()}
     if isinstance(value, tuple):
-        return msgspec.msgpack.Ext(_TUPLE, msgspec.msgpack.encode([_marked(item) for item in value]))
+        return msgspec.msgpack.Ext(_TUPLE, msgspec.msgpack.encode([_mark_tuples(item) for item in value]))
     if type(value) is not list:
         raise ParametersInvalid(f"a handle is made of numbers, text, bytes, lists, tuples and dicts, not {value!r}")
     if set(map(type, value)) == {tuple} and set(map(type, itertools.chain.from_iterable(value))) <= _SCALARS:
         return msgspec.msgpack.Ext(_ROWS, msgspec.msgpack.encode(value))
-    return [_marked(item) for item in value]
+    return [_mark_tuples(item) for item in value]
 
 
-def _unmarked(code: int, data: memoryview) -> Any:
-    items = msgspec.msgpack.decode(data, ext_hook=_unmarked)
+def _restore_tuples(code: int, data: memoryview) -> Any:
+    items = msgspec.msgpack.decode(data, ext_hook=_restore_tuples)
     return list(map(tuple, items)) if code == _ROWS else tuple(items)
 
 
 def encode_value(value: Any) -> bytes:
+    """Encodes plain data so that tuples stay tuples. Anything else raises `ParametersInvalid`."""
     try:
-        return msgspec.msgpack.encode(_marked(value))
+        return msgspec.msgpack.encode(_mark_tuples(value))
     except (OverflowError, UnicodeError, RecursionError) as error:
         raise ParametersInvalid(f"the handle cannot be sent: {error}") from error
 
 
 def decode_value(data: msgspec.Raw) -> Any:
+    """Reads what `encode_value` wrote, or raises `ProtocolError`."""
     try:
-        return msgspec.msgpack.decode(data, ext_hook=_unmarked)
+        return msgspec.msgpack.decode(data, ext_hook=_restore_tuples)
     except (msgspec.DecodeError, TypeError, UnicodeError, RecursionError) as error:
         raise ProtocolError(f"the leader's handle cannot be read: {error}") from error

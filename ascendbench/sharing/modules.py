@@ -1,9 +1,8 @@
-"""`share_memory`."""
+"""`share_memory`, which makes all instances use one copy of a module's weights."""
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ascendbench.sharing.follower import Follower
-from ascendbench.sharing.manager import get_share_memory_manager
+from ascendbench.sharing.manager import get_share_memory_manager, make_offer, note_attached, take_offer
 from ascendbench.sharing.messages import ParametersInvalid
 
 if TYPE_CHECKING:
@@ -15,10 +14,17 @@ _Module = TypeVar("_Module", bound="torch.nn.Module")
 def share_memory(
     module: _Module, device: Any = None, dtype: "torch.dtype | None" = None, *, on_host: bool = False, wait: bool = True
 ) -> _Module:
-    """Changes the module in place. The leader's moves to `device` and `dtype`; a follower's is pointed at that one.
+    """Makes every instance's module use the leader's weights. It changes the module in place, and returns it.
 
-    A module that is to be on the host is only converted, unless `on_host` asks for shared host memory. With
-    `wait=False` the leader returns at once, and followers attach whenever they come.
+    Call `init_share_memory` first, and then this on every instance. The leader's module moves to `device` and `dtype`,
+    as with `Module.to`. A follower's module needs the same names and shapes, and may be built on the meta device.
+    Without a `device`, the one that the module is on is used.
+
+    A module for the host is only converted, and not shared, unless `on_host=True`. With `wait=False` the leader returns
+    at once, and followers attach whenever they come.
+
+    Modules that differ raise `ParametersInvalid` on both sides. A side that does not come in time raises `TimeoutError`
+    on the other.
     """
     import torch
 
@@ -49,14 +55,14 @@ def share_memory(
     manager = get_share_memory_manager()
     target = None if target is None else with_index(target)
     if not manager.is_master:
-        storages = manager._take("share_memory", lambda content: manifests.attach(module, content, target))
+        storages = take_offer(manager, "share_memory", lambda content: manifests.attach(module, content, target))
         manager.shared_bytes += sum(storage.nbytes() for storage in storages)
-        if isinstance(manager._end, Follower):
-            manager._end.attached.update(storages)
+        note_attached(manager, storages)
     elif target is None:
         raise ParametersInvalid("the leader's module is on the meta device, and has no weights to share")
     else:
         manifests.place(module, target, dtype)
-        manager._offer("share_memory", offering := manifests.Offering(module, target), wait)
+        offering = manifests.Offering(module, target)
+        make_offer(manager, "share_memory", offering, wait)
         manager.shared_bytes += offering.nbytes
     return module
