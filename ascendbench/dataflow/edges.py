@@ -181,7 +181,10 @@ class InputQueue:
         self._receiver, self._mailbox, self.maxsize = receiver, mailbox, depth
 
     def get(self, block: bool = True, timeout: float | None = None) -> Any:
-        """Returns the next value, or raises `queue.Empty` after `timeout` seconds. An earlier node's failure is raised."""
+        """Returns the next value, or raises `queue.Empty` after `timeout` seconds.
+
+        The failure of an earlier node is raised here.
+        """
         while self._mailbox.wait(lambda: self._receiver.waiting, timeout if block else 0):
             value = self._receiver.take()
             self._receiver.return_credit()

@@ -126,7 +126,7 @@ class Stage:
         return NoValue(DfException(f"the node {self._order.name} failed:\n{traceback.format_exc()}", code))
 
     def _take_inputs(self, entry: Entry) -> list[Any]:
-        """Takes one value from each input. It goes on after one that cannot be read, so that the inputs stay in step."""
+        """Takes one value from each input, even after one that cannot be read, so that they stay in step."""
         values = []
         for receiver in self._inputs[entry.name]:
             try:

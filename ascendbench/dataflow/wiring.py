@@ -85,6 +85,7 @@ class Node:
         return self
 
     def __call__(self, *sources: Source) -> Any:
+        """Connects the node's only entry point to its inputs, and returns its output or a tuple of them."""
         if len(self._definition.entries) > 1:
             raise DfException(f"{self._name} has several methods; connect each by its name", BAD_ARGUMENT)
         return self._connect(self._definition.entries[0], *sources)

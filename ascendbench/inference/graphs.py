@@ -189,6 +189,7 @@ class Reference:
         self._session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
 
     def __call__(self, inputs: Sequence[np.ndarray[Any, Any]]) -> list[np.ndarray[Any, Any]]:
+        """Returns the model's outputs for these inputs, which are in the graph's order."""
         feed = {
             port.name: np.asarray(array, port.dtype.numpy) for port, array in zip(self._inputs, inputs, strict=True)
         }

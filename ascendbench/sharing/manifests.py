@@ -58,8 +58,8 @@ def _assign(module: torch.nn.Module, names: list[str], tensor: torch.Tensor) -> 
     for name in names:
         path, _, leaf = name.rpartition(".")
         owner = module.get_submodule(path)
-        old = getattr(owner, leaf)
-        if not isinstance(old, torch.nn.Parameter):
+        old = dict(owner.named_parameters(recurse=False, remove_duplicate=False)).get(leaf)
+        if old is None:
             setattr(owner, leaf, tensor)  # a buffer stays a buffer, and as persistent as it was
             continue
         if parameter is None:

@@ -33,6 +33,7 @@ BURST = 8
 
 @contextlib.contextmanager
 def running(device: Device, outputs: Sequence[Any]) -> Iterator[FlowGraph]:
+    """Starts a graph on the device, and closes it afterwards."""
     require(device, "shared_tensors")
     dataflow.init({"device": str(device)})
     try:
@@ -44,7 +45,7 @@ def running(device: Device, outputs: Sequence[Any]) -> Iterator[FlowGraph]:
 
 
 def through(graph: FlowGraph, source: FlowData, items: Sequence[Any]) -> list[list[Any]]:
-    """All are fed before any is fetched."""
+    """Feeds all the items, and then fetches the outputs of each. Any error of the graph is raised."""
     codes = [graph.feed({source: item}) for item in items]
     fetched = [graph.fetch() for _ in items] if not any(codes) else []
     for code in (*codes, *(code for _, code in fetched)):
@@ -63,7 +64,7 @@ def test_results_equal_direct_calls(device: Device) -> None:
         assert graph.statistics()["split"].device_bytes == 2 * sum(item.nbytes for item in items)
 
     for item, (tensor, number) in zip(items, results, strict=True):
-        assert_close(tensor, join(*split(item.double())))
+        assert_close(tensor, join(*split(item.double())), dtype=item.dtype)
         assert number == pytest.approx(total(tensor))
 
 
@@ -77,7 +78,7 @@ def test_compiled_ahead_of_time(device: Device) -> None:
         results = through(graph, source, items)
 
     for item, (result,) in zip(items, results, strict=True):
-        assert_close(result, Compiled(weight.double())(item.double()))
+        assert_close(result, Compiled(weight.double())(item.double()), dtype=torch.float16)
 
 
 @pytest.mark.exclusive
@@ -93,6 +94,7 @@ def test_speed(device: Device, measure: Measure, depth: int) -> None:
                 "variant": format_size(size),
                 "size": size,
                 "clock": "host",
+                "peers": False,  # the host's cores and memory set this speed, so a card is not judged by it
                 "budget": by_level(0.03, 1.0),
             }
             measure(functools.partial(through, graph, source, items[:1]), **options)

@@ -38,6 +38,7 @@ def test_model(device: Device, measure: Measure, network: str, engine: str, dtyp
                 size=batch,
                 clock="host",
                 budget=BUDGET,
+                peers=engine != "torch",  # eager torch is as fast as the host launches its operators
                 headline=f"{network} offline in float16"
                 if (engine, dtype) == ("acl", "float16") and batch > 1
                 else None,
@@ -92,7 +93,7 @@ def test_all_devices_together(devices: list[Device], measure: Measure, engine: s
         def work() -> None:
             results[:] = pool.map(lambda run: [run(inputs) for _ in range(2)][-1], engines)
 
-        measure(work, items=2 * len(devices) * len(inputs), clock="host", budget=BUDGET)
+        measure(work, items=2 * len(devices) * len(inputs), clock="host", budget=BUDGET, peers=False)
 
     for device, result in zip(devices, results, strict=True):
         try:

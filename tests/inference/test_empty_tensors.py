@@ -1,6 +1,5 @@
 """A declared extent of 0 is a free axis, and nothing passes on empty tensors."""
 
-import argparse
 import json
 
 import models
@@ -8,8 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from ascendbench.cli import infer
-from ascendbench.errors import InputError
+from ascendbench.cli import main
 from ascendbench.inference import graphs
 
 WEIGHTS = np.random.default_rng(0).standard_normal((13, 100), dtype=np.float32)
@@ -34,9 +32,7 @@ def finds_nothing(folder, *more_outputs):
 
 def run_infer(*words):
     """Runs the command in this process, which is on the emulator already."""
-    parser = argparse.ArgumentParser()
-    infer.configure(parser)
-    return infer.execute(parser.parse_args([*map(str, words), "--loop=1"]), [])
+    return main(["infer", *map(str, words), "--loop=1"])
 
 
 @pytest.mark.parametrize("options", [{}, {"save_as_external_data": True}], ids=["whole", "external weights"])
@@ -54,21 +50,21 @@ def test_a_batch_of_0_is_free_and_is_really_compared(tmp_path, capfd):
 
 
 @pytest.mark.emulated
-def test_empty_inputs_are_refused(tmp_path):
+def test_empty_inputs_are_refused(tmp_path, capfd):
     np.save(tmp_path / "empty.npy", np.zeros((0, 13), np.float32))
     for words in (
         [regression(tmp_path), "--input-shape=x:0,13"],
         [regression(tmp_path), "--input", tmp_path / "empty.npy"],
         [models.embedding(tmp_path), "--input-shape=ids:1,0"],
     ):
-        with pytest.raises(InputError, match="the inputs are empty"):
-            run_infer(*words)
+        assert run_infer(*words) == 2
+        assert "the inputs are empty" in capfd.readouterr().err
 
 
 @pytest.mark.emulated
 def test_an_output_that_is_always_empty_does_not_pass(tmp_path, capfd):
-    with pytest.raises(InputError, match="every output of the model is empty"):
-        run_infer(finds_nothing(tmp_path))
+    assert run_infer(finds_nothing(tmp_path)) == 2
+    assert "every output of the model is empty" in capfd.readouterr().err
     assert run_infer(finds_nothing(tmp_path, "zeros"), "--json") == 0
     assert [each["passed"] for each in json.loads(capfd.readouterr().out)["accuracy"]] == [None, True]
     run_infer(finds_nothing(tmp_path, "zeros"))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from product import ASCENDBENCH, command, write
 
+from ascendbench.cli import main
 from ascendbench.dtypes import dtype_of
 from ascendbench.errors import InputError
 from ascendbench.inference import error_of, feeds, graphs
@@ -87,19 +88,26 @@ def test_a_folder_of_inputs_of_several_shapes_and_saved_outputs(tmp_path):
     assert np.array_equal(np.load(tmp_path / "out/3_0.npy")[1, 2], 2 * models.TABLE[3])
 
 
-def test_convert_then_infer(tmp_path):
+@pytest.mark.emulated(faults=("wrong-model@1",))
+def test_convert_then_infer(tmp_path, capfd):
+    def run(*words):
+        """Runs a command in this process, which is on the emulator already."""
+        return main(list(map(str, words))), *capfd.readouterr()
+
     onnx = models.embedding(tmp_path)
-    done = command(*ASCENDBENCH, "convert", onnx, "--dims=1,4;2,8", "--precision=FP16", "--", "--log=error")
-    assert (done.returncode, done.stdout.startswith("EMULATED")) == (0, True), done.stderr
-    infer = [*ASCENDBENCH, "infer", onnx.with_suffix(".om"), "--input-shape=ids:2,-1"]
-    done = command(*infer, "--onnx", onnx)
-    assert (done.returncode, done.stdout.startswith("EMULATED")) == (0, True), done.stderr
-    assert all(text in done.stdout for text in ("Gears: [1, 4] []; [2, 8] []", "of shape [2, 8]", "p99", "PASS"))
-    done = command(*infer, "--onnx", onnx, "--fault=wrong-model@1", "--device=1")
-    assert (done.returncode, "FAIL: beyond the tolerance" in done.stdout) == (1, True)
+    status, out, err = run("convert", onnx, "--dims=1,4;2,8", "--precision=FP16", "--", "--log=error")
+    assert (status, out.startswith("EMULATED")) == (0, True), err
+    infer = ["infer", onnx.with_suffix(".om"), "--input-shape=ids:2,-1"]
+    status, out, err = run(*infer, "--onnx", onnx)
+    assert (status, out.startswith("EMULATED")) == (0, True), err
+    assert all(text in out for text in ("Gears: [1, 4] []; [2, 8] []", "of shape [2, 8]", "p99", "PASS"))
+    status, out, _ = run(*infer, "--onnx", onnx, "--device=1")
+    assert (status, "FAIL: beyond the tolerance" in out) == (1, True)
+
+    run("convert", onnx, "--soc=Ascend310P3", "-o", tmp_path / "other.om")
     for words, cause in [
-        ("--input-shape=ids:3,3", "no gear for [3, 3]"),
-        ("--emulator-soc=310P3", "is for Ascend910B3"),
+        ([*infer, "--input-shape=ids:3,3"], "no gear for [3, 3]"),
+        (["infer", tmp_path / "other.om"], "is for Ascend310P3"),
     ]:
-        done = command(*infer, words)
-        assert (done.returncode, cause in done.stderr, len(done.stderr.splitlines())) == (2, True, 1), done.stderr
+        status, _, err = run(*words)
+        assert (status, cause in err, len(err.splitlines())) == (2, True, 1), err

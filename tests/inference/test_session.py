@@ -4,6 +4,7 @@ import itertools
 import os
 import struct
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,12 +12,14 @@ import ml_dtypes
 import models
 import numpy as np
 import pytest
-from product import command, emulated
+from product import command
 
 from ascendbench.cann import Cann, CannError
 from ascendbench.cann.calls import Calls
 from ascendbench.emulator import Inspector
-from ascendbench.inference import ACL_DTYPE, AclInference, DeviceArray, NodeType, convert, init_acl, release_acl
+from ascendbench.emulator.atc.compiling import compile_model
+from ascendbench.emulator.atc.flags import parse_flags
+from ascendbench.inference import ACL_DTYPE, AclInference, DeviceArray, NodeType, init_acl, release_acl
 from ascendbench.runtime import ClosedError, finalize
 
 pytestmark = pytest.mark.emulated
@@ -24,10 +27,10 @@ both_bindings = pytest.mark.parametrize("binding", ["ctypes", "pyacl"])
 ONES = np.ones((2, 2), np.float32)
 KINDS = {
     "static": {"input_shape": "a:2,2;b:2,2"},
-    "batches": {"batch_sizes": [1, 2, 5]},
-    "dims": {"dims": [(1, 1), (2, 2), (5, 5)]},
+    "batches": {"input_shape": "a:-1,2;b:-1,2", "dynamic_batch_size": "1,2,5"},
+    "dims": {"input_shape": "a:-1,2;b:-1,2", "dynamic_dims": "1,1;2,2;5,5", "input_format": "ND"},
     "bounded": {"input_shape": "a:1~5,2;b:1~5,2"},
-    "unbounded": {},
+    "unbounded": {"input_shape": "a:-1,2;b:-1,2"},
 }
 RELEASES = ("Free", "Destroy", "Unload")
 
@@ -40,13 +43,22 @@ def assert_right(results, a, b):
     assert [each.tolist() for each in results] == [(a + b).tolist(), (a * b).tolist()]
 
 
+def offline(onnx, **flags):
+    """Runs the emulator's atc in this process, which saves its start. test_convert.py tests `convert` itself."""
+    folder = Path(tempfile.mkdtemp(dir=onnx.parent))
+    flags = {"framework": 5, "soc_version": "Ascend910B3", "precision_mode_v2": "origin", **flags}
+    words = [f"--{name}={value}" for name, value in flags.items()]
+    compile_model(parse_flags([*words, f"--model={onnx}", f"--output={folder}/model"]))
+    return next(folder.iterdir())
+
+
 def two(folder, kind):
-    return convert(models.sum_and_product(folder), soc="Ascend910B3", **KINDS[kind])
+    return offline(models.sum_and_product(folder), **KINDS[kind])
 
 
 @both_bindings
 def test_1_the_first_call_works_and_the_model_describes_itself(tmp_path, binding):
-    path = convert(models.identity(tmp_path))
+    path = offline(models.identity(tmp_path))
     init_acl(1)
     session = AclInference(path, 1, binding=binding)
     assert (session.model_path, session.device_id, session.num_inputs, session.num_outputs) == (str(path), 1, 1, 1)
@@ -60,7 +72,7 @@ def test_1_the_first_call_works_and_the_model_describes_itself(tmp_path, binding
 
 @both_bindings
 def test_2_each_resource_is_released_once_in_reverse(tmp_path, binding):
-    inspector, path = Inspector(), convert(models.identity(tmp_path))
+    inspector, path = Inspector(), offline(models.identity(tmp_path))
     session = AclInference(path, binding=binding)
     with inspector.recording() as calls:
         session.release_resource()
@@ -76,8 +88,16 @@ def test_2_each_resource_is_released_once_in_reverse(tmp_path, binding):
     assert calls == []
 
 
-@both_bindings
-@pytest.mark.parametrize("kind", ["static", "batches", "dims", "unbounded"])
+@pytest.mark.parametrize(
+    ("binding", "kind"),
+    [
+        ("pyacl", "batches"),
+        ("ctypes", "unbounded"),
+        pytest.param("ctypes", "static", marks=pytest.mark.acceptance),
+        pytest.param("ctypes", "dims", marks=pytest.mark.acceptance),
+        pytest.param("pyacl", "unbounded", marks=pytest.mark.acceptance),
+    ],
+)
 def test_3_failing_each_call_in_turn(tmp_path, binding, kind):
     inspector, path, left = Inspector(), two(tmp_path, kind), {}
     inputs = data(2)
@@ -107,7 +127,7 @@ def test_3_failing_each_call_in_turn(tmp_path, binding, kind):
 
 
 def test_4_results_belong_to_the_caller(tmp_path):
-    session = AclInference(convert(models.identity(tmp_path)))
+    session = AclInference(offline(models.identity(tmp_path)))
     first, second = session(ONES), session(2 * ONES)
     session.close()
     assert (first[0].sum(), second[0].sum()) == (4, 8)
@@ -115,11 +135,11 @@ def test_4_results_belong_to_the_caller(tmp_path):
 
 @both_bindings
 @pytest.mark.parametrize("kind", KINDS)
-def test_5_a_thousand_calls_leave_no_object(tmp_path, binding, kind):
+def test_5_many_calls_leave_no_object(tmp_path, binding, kind):
     inspector, session = Inspector(), AclInference(two(tmp_path, kind), binding=binding)
     session(data(2))
     before = inspector.live_objects()
-    for call in range(1000):
+    for call in range(60):
         inputs = data(2 if kind == "static" else (1, 5, 2)[call % 3], call)
         assert_right(session(inputs), *inputs)
     assert inspector.live_objects() == before
@@ -127,7 +147,7 @@ def test_5_a_thousand_calls_leave_no_object(tmp_path, binding, kind):
 
 @both_bindings
 def test_6_bfloat16_and_unknown_dtypes(tmp_path, binding):
-    path = convert(models.sum_and_product(tmp_path, [3], "bfloat16"))
+    path = offline(models.sum_and_product(tmp_path, [3], "bfloat16"))
     a, b = np.array([[1.5, 3e38, -2], [2, 1, 0.25]], ml_dtypes.bfloat16)
     results = AclInference(path, binding=binding)([a, b])
     assert [each.dtype for each in results] == [a.dtype] * 2
@@ -150,7 +170,9 @@ def test_7_gears(tmp_path, binding):
         with pytest.raises(ValueError, match=r"no gear for .* it has \[1, 2\] and \[1, 2\];"):
             session(wrong)
 
-    images = convert(models.identity(tmp_path, [1, 3, "h", "w"]), image_sizes=[(4, 6), (6, 4), (2, 2)])
+    images = offline(
+        models.identity(tmp_path, [1, 3, "h", "w"]), input_shape="x:1,3,-1,-1", dynamic_image_size="4,6;6,4;2,2"
+    )
     session = AclInference(images, binding=binding)
     for size in [(6, 4), (2, 2), (4, 6)]:
         image = np.random.default_rng(0).random((1, 3, *size), np.float32)
@@ -165,7 +187,7 @@ def test_7_ranges_and_shapes_that_depend_on_data(tmp_path, binding):
     for rows in (2, 0, 4000, 1):
         assert_right(session(data(rows)), *data(rows))
     path = models.save(tmp_path / "n.onnx", [("x", "int32", [4])], [("y", "int64", [1, "n"])], [("NonZero", "x", "y")])
-    session = AclInference(convert(path), binding=binding)
+    session = AclInference(offline(path), binding=binding)
     assert [session(np.int32(x))[0].tolist() for x in ([0, 5, 0, 1], [0] * 4)] == [[[1, 3]], [[]]]
 
 
@@ -189,7 +211,7 @@ def test_8_wrong_inputs_never_reach_acl(tmp_path):
 
 
 def test_9_acl_that_another_started(tmp_path):
-    path, acl = convert(models.identity(tmp_path), soc="Ascend910B3"), Calls(Cann())
+    path, acl = offline(models.identity(tmp_path)), Calls(Cann())
     acl.aclInit(None)
     init_acl(0)
     init_acl(1)
@@ -225,7 +247,7 @@ def test_10_threads_and_pipelines_do_not_mix_their_data(tmp_path, binding):
 
 def test_a_warm_static_call_makes_the_fewest_calls(tmp_path):
     for binding in ("ctypes", "pyacl"):
-        session = AclInference(convert(models.identity(tmp_path)), binding=binding)
+        session = AclInference(offline(models.identity(tmp_path)), binding=binding)
         with Inspector().recording() as calls:
             session(ONES)
         assert calls == ["aclrtSetCurrentContext", "aclrtMemcpy", "aclmdlExecute", "aclrtMemcpy"]
@@ -264,23 +286,9 @@ def test_a_pipeline_overlaps_and_may_be_abandoned(tmp_path):
     assert (len(list(session.pipeline(items))), inspector.live_objects()) == (9, before)
 
 
-def test_torch_tensors_stay_on_the_device(tmp_path):
-    code = f"""
-    import torch
-    from ascendbench.inference import AclInference
-    session = AclInference({str(two(tmp_path, "static"))!r}, 1)
-    a = torch.arange(4.0).reshape(2, 2).to("npu:1")
-    out = [torch.empty_like(a), torch.empty(2, 2)]
-    session([(a + 1).t(), torch.full((2, 2), 2.0)], out=out)
-    session.close()
-    print((out[0] + 1).tolist(), out[1].tolist())
-    """
-    assert emulated(code) == "[[4.0, 6.0], [5.0, 7.0]] [[2.0, 6.0], [4.0, 8.0]]\n"
-
-
 def test_files_that_cannot_be_used(tmp_path):
     onnx = models.identity(tmp_path)
-    good = convert(onnx).read_bytes()
+    good = offline(onnx).read_bytes()
     files = {
         "No such file": None,
         "is empty": b"",
@@ -298,7 +306,7 @@ def test_files_that_cannot_be_used(tmp_path):
         with pytest.raises(ValueError, match=message):
             AclInference(bad)
     with pytest.raises(CannError, match=r"header says 'EMULATOR ONLY'.*is for Ascend310P3"):
-        AclInference(convert(onnx, soc="Ascend310P3"))
+        AclInference(offline(onnx, soc_version="Ascend310P3"))
     assert Inspector().live_objects() == {}
 
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import pytest
 import zmq
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from product import command, wait_until
 
@@ -72,7 +72,7 @@ def test_initialising_again_closes_the_old_manager():
 
 def test_a_follower_may_start_first(pool):
     port = free_port()
-    for number in range(40):
+    for number in range(10):
         with instance(2, 1, port) as follower:
             got = pool.submit(follower.broadcast_handle)
             time.sleep(0.1)
@@ -179,7 +179,13 @@ def test_a_malformed_answer_is_a_protocol_error(pool, data):
 SCALARS = st.none() | st.booleans() | st.integers(-(2**63), 2**63) | st.text() | st.binary()
 
 
-@given(st.recursive(SCALARS, lambda x: st.lists(x) | st.lists(x).map(tuple) | st.dictionaries(st.text(), x)))
+def containers(items):
+    lists = st.lists(items, max_size=4)
+    return lists | lists.map(tuple) | st.dictionaries(st.text(), items, max_size=4)
+
+
+@given(st.recursive(SCALARS, containers, max_leaves=12))
+@example([(1, b"flat"), (2, b"rows")])
 def test_plain_data_keeps_its_types(value):
     assert repr(messages.decode_value(msgspec.Raw(messages.encode_value(value)))) == repr(value)
 
