@@ -105,3 +105,25 @@ def test_plain_conversions_need_no_manager(device):
     for arguments in [("text",), (nn.ReLU(), device, torch.int32), (nn.ReLU(), "nowhere")]:
         with pytest.raises(ParametersInvalid):
             share_memory(*arguments)
+
+
+def follow_with_own_settings(device, port):
+    """Gives the settings of its process before and after attaching."""
+
+    def settings():
+        on_npu = [torch.npu.is_jit_compile_false(), torch.npu.conv.allow_hf32] if device != "cpu" else []
+        return [*on_npu, torch.is_grad_enabled(), torch.get_num_threads()]
+
+    if device != "cpu":
+        torch.npu.set_compile_mode(jit_compile=True)
+        torch.npu.conv.allow_hf32 = True
+    before = settings()
+    assert follow(device, port, {"weight": [2]}) == {"weight": ["torch.float32", [1, 1]]}
+    return before, settings()
+
+
+def test_a_follower_keeps_the_settings_of_its_process(device, spawn, leader):
+    follower = spawn(follow_with_own_settings, str(device), leader.port)
+    module = share_memory(holder(weight=torch.ones(2)), device, on_host=device == "cpu")
+    before, after = follower.result()
+    assert (after, module.weight.tolist()) == (before, [1, 1])

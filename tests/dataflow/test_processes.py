@@ -3,13 +3,29 @@
 import pytest
 from product import CHECKS, Run, emulated
 
-
-@pytest.mark.parametrize("target", ["--emulator-devices=1", "--target=cpu"])
-def test_what_must_hold(tmp_path, target):
-    run = Run(tmp_path, CHECKS / "test_sharing.py", CHECKS / "test_dataflow.py", target).wait(0)
-    assert [check["outcome"] for check in run.checks()] == ["passed"] * 18
+ON_THE_HOST = "layouts or differences or ties or without_tensors or last_consumer or reused_buffer or level_2"
+"""The checks whose code takes another path on the host than on a device."""
 
 
+def test_the_library_on_a_device(tmp_path):
+    """One run holds all the checks of the library that need torch_npu, since starting that takes longest."""
+    files = [CHECKS / f"test_{name}.py" for name in ("sharing", "dataflow", "inference", "leaks")]
+    run = Run(tmp_path, *files, "--emulator-devices=1").wait(0)
+    assert [check["outcome"] for check in run.checks()] == ["passed"] * 23
+
+
+@pytest.mark.parametrize(
+    ("selection", "count"),
+    [(ON_THE_HOST, 7), pytest.param(f"not ({ON_THE_HOST})", 12, marks=pytest.mark.acceptance)],
+    ids=["own paths", "others"],
+)
+def test_the_library_on_the_host(tmp_path, selection, count):
+    files = CHECKS / "test_sharing.py", CHECKS / "test_dataflow.py"
+    run = Run(tmp_path, *files, "--target=cpu", pytest_args=["-k", selection]).wait(0)
+    assert [check["outcome"] for check in run.checks()] == ["passed"] * count
+
+
+@pytest.mark.acceptance
 def test_a_stale_share_fails_on_its_device_only(tmp_path):
     selection = ["-k", "same_memory or direct_calls"]
     run = Run(tmp_path, "sharing", "dataflow", "--fault=stale-share@1", pytest_args=selection).wait(1)
@@ -40,6 +56,7 @@ def test_nodes_on_other_devices():
     assert emulated(code, "--emulator-devices=3") == "([tensor(521)], 0)\n"
 
 
+@pytest.mark.acceptance
 def test_a_graph_names_an_npu_before_torch_npu_is_imported():
     code = """
     import sys, torch
