@@ -1,4 +1,4 @@
-"""Say whether this machine or container can be used, and what to mend if not."""
+"""Say whether this machine or container can be used, and what to fix if not."""
 
 import argparse
 import os
@@ -27,15 +27,20 @@ _COLUMNS = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the command's options to its parser."""
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     parser.add_argument("--npu-smi", type=Path, metavar="FILE", help="judge saved output of `npu-smi info` instead")
     parser.add_argument("--expect-devices", type=int, metavar="N", help="fail unless there are this many")
-    parser.add_argument("--deadline", type=float, default=30, metavar="SECONDS", help="for what hangs (default: 30)")
+    parser.add_argument(
+        "--deadline", type=float, default=30, metavar="SECONDS", help="how long a step may take (default: 30)"
+    )
     add_target_options(parser)
 
 
 def _cell(value: object) -> str:
-    return "-" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+    if value is None:
+        return "-"
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _show(diagnosis: "Diagnosis") -> None:
@@ -43,7 +48,8 @@ def _show(diagnosis: "Diagnosis") -> None:
 
     from ascendbench.results.render.terminal import print_table, say
 
-    console, causes = Console(highlight=False), {each.cause for each in diagnosis.findings if each.severity == "error"}
+    console = Console(highlight=False)
+    causes = {each.cause for each in diagnosis.findings if each.severity == "error"}
     if diagnosis.notice:
         say(console, diagnosis.notice, "bold black on yellow")
     say(
@@ -65,9 +71,11 @@ def _show(diagnosis: "Diagnosis") -> None:
 
 
 def execute(options: argparse.Namespace, _: list[str]) -> int:
+    """Prints the diagnosis. Returns 1 if it holds an error, and else 0."""
     if not 0 < options.deadline <= 3600:
         raise InputError(f"the deadline is above 0 and at most 3600 seconds, not {options.deadline:g}")
-    if not options.npu_smi and (status := rerun_if_emulated(options)) is not None:
+    status = None if options.npu_smi else rerun_if_emulated(options)
+    if status is not None:
         return status
 
     import msgspec

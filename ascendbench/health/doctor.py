@@ -1,4 +1,4 @@
-"""Can this machine be used? Every probe runs at once, and none can take this process down."""
+"""Finding out whether this machine can be used. The probes run at once, each in a process of its own."""
 
 import contextlib
 import os
@@ -9,18 +9,23 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from ascendbench.cann.install import is_before_8_2
 from ascendbench.health import probes
 from ascendbench.health.environment import examine_environment, problem, version_of
-from ascendbench.health.findings import Finding, denials, judge_reading
+from ascendbench.health.findings import Finding, judge_reading, skipped_readings
 from ascendbench.health.npu_smi import parse_npu_smi
 from ascendbench.health.readings import Reading
 from ascendbench.processes.child import Child, read_log
 from ascendbench.results.model import EMULATED_NOTICE
 
+_MOST_PIDS_SHOWN = 32
+
 
 class Diagnosis(msgspec.Struct):
+    """The answer of `doctor`, which `--json` prints. Errors come first among the findings."""
+
     notice: str | None
     verdict: Literal["pass", "fail"]
     stack: dict[str, str | None]
@@ -36,20 +41,27 @@ def _about_cards(readings: list[Reading], expected: int | None) -> Iterator[Find
     for reading in readings:
         yield from judge_reading(reading)
         if reading.processes:
-            message = f"Device {reading.id} is in use by process {', '.join(map(str, reading.processes))}."
+            pids = ", ".join(map(str, reading.processes[:_MOST_PIDS_SHOWN]))
+            if len(reading.processes) > _MOST_PIDS_SHOWN:
+                pids += f" and {len(reading.processes) - _MOST_PIDS_SHOWN} more"
+            message = f"Device {reading.id} is in use by process {pids}."
             yield Finding("busy", "warning", "environment", message, "Stop it before a run.", reading.id)
 
 
 def _concluded(
     emulated: bool, stack: dict[str, str | None], readings: list[Reading], found: list[Finding]
 ) -> Diagnosis:
-    findings = sorted({each.message: each for each in found}.values(), key=lambda each: each.severity != "error")
+    findings: list[Finding] = []
+    for finding in sorted(found, key=lambda each: each.severity != "error"):
+        # Several probes can meet the same error, each under its own name.
+        if not any(replace(finding, name=each.name) == each for each in findings):
+            findings.append(finding)
     failed = any(finding.severity == "error" for finding in findings)
     return Diagnosis(EMULATED_NOTICE if emulated else None, "fail" if failed else "pass", stack, readings, findings)
 
 
 def diagnose_pasted(text: str, expected: int | None) -> Diagnosis | None:
-    """None if it is no output of `npu-smi info`."""
+    """Judges saved output of `npu-smi info`. Returns None if the text is no such output."""
     table = parse_npu_smi(text)
     if not table.readings and not table.complaints:
         return None
@@ -75,10 +87,10 @@ def _run_probes(seconds: float) -> dict[str, probes.Progress]:
 
         children, limit = {probe: start(probe) for probe in probes.PROBES}, time.monotonic() + seconds
         for probe, child in children.items():
-            ended, file = child.wait(max(0, limit - time.monotonic())), Path(name, probe)
-            progress = (
-                msgspec.json.decode(file.read_bytes(), type=probes.Progress) if file.exists() else probes.Progress()
-            )
+            ended = child.wait(max(0, limit - time.monotonic()))
+            file, progress = Path(name, probe), probes.Progress()
+            if file.exists():
+                progress = msgspec.json.decode(file.read_bytes(), type=probes.Progress)
             if progress.step:
                 how = f"ends the process, which {child.ending}" if ended else f"has not ended after {seconds:g} s"
                 last = next(reversed(read_log(file.with_suffix(".log")).splitlines()), "")
@@ -92,17 +104,24 @@ def _run_probes(seconds: float) -> dict[str, probes.Progress]:
 
 
 def diagnose(emulated: bool, expected: int | None, seconds: float) -> Diagnosis:
+    """Examines this machine. `expected` is the number of devices that it should have, and `seconds` the deadline."""
     results = _run_probes(seconds)
     inventory, readings = results["devices"].inventory, results["sensors"].readings
     count = sum(reading.health != "Missing" for reading in readings) or None
     for card in inventory.cards if inventory else []:
-        if not (reading := next((each for each in readings if each.id == card.id), None)):
-            readings.append(reading := Reading(id=card.id, logic_id=card.logic_id, physical_id=card.physical_id))
+        reading = next((each for each in readings if each.id == card.id), None)
+        if reading is None:
+            reading = Reading(id=card.id, logic_id=card.logic_id, physical_id=card.physical_id)
+            readings.append(reading)
         reading.index, reading.name = card.index, card.name
     stack = {name: version for result in results.values() for name, version in result.versions.items()}
     stack.update({name: version_of(name) for name in ("torch", "torch_npu", "numpy")})
     findings = examine_environment(os.environ, count, emulated)
-    for name, result in results.items():  # torch_npu fails whenever what lies under it does
+    for name, result in results.items():
+        # torch_npu fails whenever what lies under it does, so its failure is shown only if nothing else explains it.
         has_cause = any(each.severity == "error" for each in findings) or is_before_8_2(stack.get("cann"))
-        findings += [] if name == "torch" and has_cause else result.findings
-    return _concluded(emulated, stack, readings, [*findings, *_about_cards(readings, expected), *denials(readings)])
+        if name != "torch" or not has_cause:
+            findings += result.findings
+    return _concluded(
+        emulated, stack, readings, [*findings, *_about_cards(readings, expected), *skipped_readings(readings)]
+    )

@@ -21,10 +21,12 @@ _MEMORY_LIMITS = ("sys/fs/cgroup/memory.max", "sys/fs/cgroup/memory/memory.limit
 
 
 def problem(name: str, message: str, fix: str, severity: Literal["error", "warning"] = "error") -> Finding:
+    """Makes a finding that blames the environment, and no card."""
     return Finding(name, severity, "environment", message, fix)
 
 
 def version_of(package: str) -> str | None:
+    """Returns an installed package's version without importing it, or None if it is not installed."""
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
@@ -32,7 +34,7 @@ def version_of(package: str) -> str | None:
 
 
 def judge_visible_devices(value: str | None, count: int | None) -> Iterator[Finding]:
-    """`count` is how many devices there are, if that is known."""
+    """Finds the first mistake in a value of ASCEND_RT_VISIBLE_DEVICES. `count` is the number of devices, if known."""
     kept: list[int] = []
     for item in [] if value is None else value.removesuffix(",").split(","):
         if not re.fullmatch("[0-9]{1,9}", item):
@@ -123,6 +125,7 @@ def _room(root: Path, devices: int) -> Iterator[Finding]:
 def examine_environment(
     environ: Mapping[str, str], devices: int | None, emulated: bool, root: Path = Path("/")
 ) -> list[Finding]:
+    """Lists what is wrong with device nodes, variables, packages and memory. `devices` is their count, if known."""
     return [
         *([] if emulated else _device_nodes(root)),
         *_cann(environ, root),

@@ -8,11 +8,14 @@ import msgspec
 from ascendbench.health.readings import Reading
 
 HOT, TOO_HOT = 90, 100
-UNSUPPORTED = "This card or driver does not offer it."
+CHECK_THE_DRIVER = "Check that `npu-smi info` works, and look at the driver's messages in `dmesg`."
+_ALWAYS_NOTED = ("health", "ecc")  # a pass means much less without these, even where they are not offered
 _ISOLATE = "Take the card out of service, and send this report to the vendor."
 
 
 class Finding(msgspec.Struct):
+    """One thing that is wrong, and its fix. `name` is its subject, such as `ecc`. Only an `error` fails a run."""
+
     name: str
     severity: Literal["error", "warning"]
     cause: Literal["environment", "hardware"]
@@ -24,70 +27,74 @@ class Finding(msgspec.Struct):
         return f"{self.message} {self.fix}"
 
 
-def _state(reading: Reading) -> Iterator[tuple[str, bool, str, str]]:
-    """Each with its name, whether it is an error, and its fix."""
-    if reading.health == "Missing":
-        yield (
-            "health",
-            True,
-            "is listed by the driver, and is not there",
-            f"Power-cycle the host. If it stays away: {_ISOLATE}",
-        )
-    elif reading.health not in (None, "OK") or reading.errors:
-        codes = f": {'; '.join(reading.errors)}" if reading.errors else ""
-        fix = f"Look the code up: `npu-smi info -t health -i {reading.card or 0} -c {reading.chip or 0}`."
-        yield (
-            "health",
-            reading.health not in (None, "OK", "Warning"),
-            f"reports the health {reading.health}{codes}",
-            fix,
-        )
-    if reading.double_bit_errors:
-        yield (
-            "ecc",
-            True,
-            f"has counted {reading.double_bit_errors} uncorrectable memory errors since it started",
-            _ISOLATE,
-        )
-    elif reading.isolated_pages:
-        yield (
-            "ecc",
-            False,
-            f"has isolated {reading.isolated_pages} bad pages of memory",
-            "Watch whether the number grows.",
-        )
-    if (reading.temperature or 0) >= HOT:
-        yield (
-            "temperature",
-            (reading.temperature or 0) >= TOO_HOT,
-            f"is at {describe_heat(reading)}",
-            "Check fans and airflow.",
-        )
-    if reading.pcie and reading.best_pcie and reading.pcie != reading.best_pcie:
-        message = f"has a PCIe link of {reading.pcie}, and can do {reading.best_pcie}"
-        yield "pcie", False, message, "Unless its slot can do no more, reseat the card."
-
-
 def describe_heat(reading: Reading) -> str:
-    """An idle card lowers its clock too, so that alone says nothing."""
+    """Words the temperature together with the clock. A low clock alone says nothing, since an idle card has one too."""
     clock = f", with its clock at {reading.mhz} of {reading.rated_mhz} MHz" if reading.mhz and reading.rated_mhz else ""
     return f"{reading.temperature:g} C{clock}"
 
 
+def _about_the_card(reading: Reading, name: str, what: str, fix: str, *, is_error: bool) -> Finding:
+    message = f"Device {reading.id} {what}."
+    return Finding(name, "error" if is_error else "warning", "hardware", message, fix, reading.id)
+
+
+def _look_up(reading: Reading) -> str:
+    return f"`npu-smi info -t health -i {reading.card or 0} -c {reading.chip or 0}`"
+
+
+def _judge_health(reading: Reading) -> Iterator[Finding]:
+    if reading.health == "Missing":
+        fix = f"Power-cycle the host. If it stays away: {_ISOLATE}"
+        yield _about_the_card(reading, "health", "is listed by the driver, and is not there", fix, is_error=True)
+    elif reading.health not in (None, "OK") or reading.errors:
+        what = f"reports the health {reading.health}" if reading.health else "reports error codes"
+        if reading.errors:
+            what += f": {'; '.join(reading.errors)}"
+        is_error = reading.health not in (None, "OK", "Warning")
+        yield _about_the_card(reading, "health", what, f"Look the code up: {_look_up(reading)}.", is_error=is_error)
+
+
+def _judge_sensors(reading: Reading) -> Iterator[Finding]:
+    if reading.double_bit_errors:
+        what = f"has counted {reading.double_bit_errors} uncorrectable memory errors since it started"
+        yield _about_the_card(reading, "ecc", what, _ISOLATE, is_error=True)
+    elif reading.isolated_pages:
+        what = f"has isolated {reading.isolated_pages} bad pages of memory"
+        yield _about_the_card(reading, "ecc", what, "Watch whether the number grows.", is_error=False)
+    if reading.temperature is not None and reading.temperature >= HOT:
+        what, is_error = f"is at {describe_heat(reading)}", reading.temperature >= TOO_HOT
+        yield _about_the_card(reading, "temperature", what, "Check fans and airflow.", is_error=is_error)
+    if reading.pcie and reading.best_pcie and reading.pcie != reading.best_pcie:
+        what = f"has a PCIe link of {reading.pcie}, and can do {reading.best_pcie}"
+        yield _about_the_card(reading, "pcie", what, "Unless its slot can do no more, reseat the card.", is_error=False)
+
+
+def _judge_failed_queries(reading: Reading) -> Iterator[Finding]:
+    for name, kind in reading.unread_kinds.items():
+        error = reading.unread[name].rstrip(".")
+        if kind == "failed":
+            fix = f"Try {_look_up(reading)}, and look at the driver's messages in `dmesg`."
+            yield _about_the_card(
+                reading, name, f"does not answer the query for its {name}: {error}", fix, is_error=True
+            )
+        elif kind == "failed_everywhere":
+            message = f"The driver answers the query for {name} for no card: {error}."
+            yield Finding(name, "error", "environment", message, CHECK_THE_DRIVER)
+
+
 def judge_reading(reading: Reading) -> list[Finding]:
-    return [
-        Finding(name, "error" if is_error else "warning", "hardware", f"Device {reading.id} {what}.", fix, reading.id)
-        for name, is_error, what, fix in _state(reading)
-    ]
+    """Lists what is wrong in a reading. A failed query is an error; one that is denied or not offered is not."""
+    return [*_judge_health(reading), *_judge_sensors(reading), *_judge_failed_queries(reading)]
 
 
-def denials(readings: list[Reading]) -> list[Finding]:
-    """One for each reason why readings are missing, but for the card's not having such a sensor."""
-    reasons: dict[str, dict[str, None]] = {}
-    for name, reason in (item for reading in readings for item in reading.unread.items()):
-        reasons.setdefault(reason, {})[name] = None
+def skipped_readings(readings: list[Reading]) -> list[Finding]:
+    """Gives one warning for each reason why readings were skipped. Minor sensors that a card lacks are left out."""
+    names_by_reason: dict[str, dict[str, None]] = {}
+    for reading in readings:
+        for name, kind in reading.unread_kinds.items():
+            if kind == "unavailable" or (kind == "not_offered" and name in _ALWAYS_NOTED):
+                names_by_reason.setdefault(reading.unread[name], {})[name] = None
     return [
         Finding("readings", "warning", "environment", f"Not read: {', '.join(names)}.", reason)
-        for reason, names in reasons.items()
-        if reason != UNSUPPORTED
+        for reason, names in names_by_reason.items()
     ]

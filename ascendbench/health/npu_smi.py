@@ -3,23 +3,45 @@
 import re
 from typing import NamedTuple
 
+from ascendbench.errors import InputError
 from ascendbench.health.readings import Reading
 
-_PAIR = re.compile(r"(\d+)\s*/\s*(\d+)")
+MOST_CHIPS = 256
+_MOST_COMPLAINTS, _COMPLAINT_LENGTH = 20, 300
+
+# The text is a stranger's. Each pattern is anchored or bounded, so that the time stays linear and numbers stay small.
+_PAIR = re.compile(r"(?<!\d)(\d{1,12}) ?/ ?(\d{1,12})(?!\d)")
+_COMPLAINT = re.compile(r"(?im)^[^\w\n]{0,200}?(\[warning\].*|dcmi.{0,200}ret is -?\d{1,9})")
+_STATUS = re.compile(r"(?i)ret is (-?\d{1,9})")
+_VERSION = re.compile(r"(?i)version:\s{0,40}([\w.-]{1,60})")
 _HEALTH = {word.lower(): word for word in ("OK", "Warning", "Alarm", "Critical", "UNKNOWN")}
 
 
 class Table(NamedTuple):
+    """What the output of `npu-smi info` holds."""
+
     version: str | None
     readings: list[Reading]
     is_cut: bool
     complaints: list[str]
     """What the program said beside the table, or instead of it."""
+    status: int | None
+    """The driver's error code, if the program printed one."""
 
 
 def _cells(line: str) -> list[str]:
-    """Those that a bar closes. Widths change with the driver."""
-    return [" ".join(cell.split()) for cell in line.replace("\uff5c", "|").split("|")[1:-1]]
+    """Returns the cells that a bar closes. Their widths change with the driver, so blanks are evened out."""
+    return [" ".join(cell.split()) for cell in line.split("|")[1:-1]]
+
+
+def _is_integer(word: str) -> bool:
+    return len(word) <= 12 and word.isdecimal()
+
+
+def _is_closing_rule(line: str) -> bool:
+    """Tells whether the line ends like `+===+===+`, as the rows of a card and of its processes do."""
+    *before, last = line.rstrip().rsplit("+", 3)
+    return not last and len(before) == 3 and all(set(part) == {"="} for part in before[1:])
 
 
 def _number(word: str) -> float | None:
@@ -27,60 +49,84 @@ def _number(word: str) -> float | None:
 
 
 def _first_line(cells: list[str], id: int) -> Reading | None:
-    *identity, health = cells[: 3 if len(cells) > 1 and cells[0].isdecimal() else 2] or [""]
-    card, _, name = " ".join(identity).partition(" ")
-    if not (card.isdecimal() and name and health.lower() in _HEALTH):
+    """Reads the first of a chip's two lines. Its card and name share a cell, or have one each."""
+    health_at = 2 if _is_integer(cells[0]) else 1
+    if len(cells) <= health_at:
         return None
-    power, temperature, *_ = (*map(_number, " ".join(cells[len(identity) + 1 :]).split()[:2]), None, None)
-    health = _HEALTH[health.lower()]
-    return Reading(id=id, card=int(card), name=name, health=health, power=power or None, temperature=temperature)
+    card, _, name = " ".join(cells[:health_at]).partition(" ")
+    health = _HEALTH.get(cells[health_at].lower())
+    if not (_is_integer(card) and name and health):
+        return None
+    figures = [*" ".join(cells[health_at + 1 :]).split(), "", ""]
+    power, temperature = _number(figures[0]), _number(figures[1])
+    return Reading(id=id, card=int(card), name=name[:60], health=health, power=power or None, temperature=temperature)
 
 
-def _second_line(reading: Reading, cells: list[str], second_id: str) -> bool:
-    if len(cells) < 3 or not (pairs := _PAIR.findall(cells[-1])):
+def _add_second_line(reading: Reading, cells: list[str], second_id: str) -> bool:
+    """Returns False if these cells are no second line. `second_id` is the field that follows the chip's number."""
+    pairs = _PAIR.findall(cells[-1])
+    if len(cells) < 3 or not pairs:
         return False
-    numbers = [int(word) for word in " ".join(cells[:-2]).split() if word.isdecimal()]
+    numbers = [int(word) for word in " ".join(cells[:-2]).split() if _is_integer(word)]
     reading.chip = numbers[0] if numbers else None
     if second_id and numbers[1:]:
         setattr(reading, second_id, numbers[1])
     reading.id = reading.id if reading.logic_id is None else reading.logic_id
-    reading.bus_id = cells[-2].lower() if ":" in cells[-2] else None
+    reading.bus_id = cells[-2].lower()[:60] if ":" in cells[-2] else None
     reading.memory_used_mb, reading.memory_total_mb = map(int, pairs[-1])
     return True
 
 
-def _add_process(readings: list[Reading], cells: list[str]) -> None:
+_Processes = dict[tuple[int | None, ...], list[int]]
+"""Process ids by card and chip, or by card alone where the table gives no chip."""
+
+
+def _add_process(processes: _Processes, cells: list[str]) -> None:
     place = cells[0].split()
-    if len(cells) > 2 and cells[1].isdecimal() and all(word.isdecimal() for word in place):
-        for reading in readings:
-            if list(map(int, place)) == [reading.card, reading.chip][: len(place)]:
-                reading.processes = [*(reading.processes or ()), int(cells[1])]
+    if len(cells) > 2 and _is_integer(cells[1]) and all(map(_is_integer, place)):
+        processes.setdefault(tuple(map(int, place)), []).append(int(cells[1]))
 
 
 def parse_npu_smi(text: str) -> Table:
-    """Of several tables in a row, the last."""
+    """Reads the last table in the text. Raises `InputError` if it lists more than `MOST_CHIPS` chips."""
     readings: list[Reading] = []
-    second_id, in_processes, is_open, is_cut, unfinished = "", False, False, False, None
-    for line in text.splitlines():
-        cells = _cells(line)
+    processes: _Processes | None = None  # None until the list of processes begins
+    unfinished: Reading | None = None  # a chip whose second line has not come yet
+    second_id, last_line, is_cut = "", "", False
+    for line in filter(None, text.replace("\uff5c", "|").splitlines()):
+        if "|" not in line and "+-" not in line and "+=" not in line:
+            continue
+        last_line, cells = line, _cells(line)
         heading = " ".join(cells).lower()
-        if "|" in line or "+-" in line or "+=" in line:
-            is_open = not re.search(r"\+=+(\+=+)+\+\s*$", line)
+        if not heading:
+            continue
         if "health" in heading and "name" in heading:
-            readings, in_processes, is_cut, unfinished = [], False, False, None
+            readings, processes, is_cut, unfinished = [], None, False, None
         elif heading.startswith("chip"):
             second_id = "physical_id" if "phy-id" in heading else "logic_id" if "device" in heading else ""
         elif "process id" in heading:
-            in_processes = True
-            for reading in readings:
-                reading.processes = []
-        elif in_processes and cells:
-            _add_process(readings, cells)
+            processes = {}
+        elif processes is not None:
+            _add_process(processes, cells)
         elif first := _first_line(cells, len(readings)):
-            is_cut, unfinished = is_cut or unfinished is not None, first
+            is_cut = is_cut or unfinished is not None
+            unfinished = first
             readings.append(first)
-        elif unfinished and _second_line(unfinished, cells, second_id):
+            if len(readings) > MOST_CHIPS:
+                raise InputError(f"the table lists more than {MOST_CHIPS} chips; give the output of one host")
+        elif unfinished and _add_second_line(unfinished, cells, second_id):
             unfinished = None
-    version = re.search(r"(?i)version:\s*([\w.-]+)", text)
-    complaints = re.findall(r"(?im)^\W*?(\[warning\].*\S|dcmi.*ret is -?\d+)", text)
-    return Table(version[1] if version else None, readings, is_cut or is_open or unfinished is not None, complaints)
+    if processes is not None:
+        for reading in readings:
+            # Each row is given out once, so that repeated chips cannot multiply the rows.
+            reading.processes = processes.pop((reading.card, reading.chip), []) + processes.pop((reading.card,), [])
+    is_cut = is_cut or unfinished is not None or bool(last_line and not _is_closing_rule(last_line))
+    version, status = _VERSION.search(text), _STATUS.search(text)
+    complaints = dict.fromkeys(line.strip()[:_COMPLAINT_LENGTH] for line in _COMPLAINT.findall(text))
+    return Table(
+        version[1] if version else None,
+        readings,
+        is_cut,
+        list(complaints)[:_MOST_COMPLAINTS],
+        int(status[1]) if status else None,
+    )

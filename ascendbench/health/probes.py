@@ -17,7 +17,7 @@ from ascendbench.errors import StackError
 from ascendbench.health.environment import problem, version_of
 from ascendbench.health.findings import Finding
 from ascendbench.health.readings import Reading
-from ascendbench.health.sensors import Sensors
+from ascendbench.health.sensors import DriverError, Sensors
 from ascendbench.runtime.inventory import Inventory, take_inventory
 
 _NEEDED_BY_TORCH_NPU = ("libascendcl.so", "libhccl.so", "libacl_op_compiler.so", "libge_runner.so", "libgraph.so")
@@ -25,8 +25,10 @@ _MISMATCH = "Install a torch_npu and a CANN, with its operator package, that tor
 
 
 class Progress(msgspec.Struct):
+    """What a probe has found so far. It is saved before each step, so that a crash or a hang names that step."""
+
     step: str = "Starting Python"
-    """Empty at the end."""
+    """What it is doing. This is empty once it has finished."""
     fix: str = "Check the Python environment."
     findings: list[Finding] = []
     versions: dict[str, str | None] = {}
@@ -58,7 +60,9 @@ def _sensors(progress: Progress, step: Step) -> None:
     step("Reading the cards", "Check that `npu-smi info` works.")
     try:
         progress.readings = Sensors().read()
-    except StackError as error:
+    except DriverError as error:
+        progress.findings.append(problem("sensors", error.cause, error.fix))
+    except StackError as error:  # a denial
         progress.findings.append(problem("sensors", error.cause, error.fix, "warning"))
 
 
@@ -91,7 +95,8 @@ def _torch(progress: Progress, step: Step) -> None:
     values = torch.arange(8, dtype=torch.float32)
     if not torch.equal((values.to("npu:0") * 2).cpu(), values * 2):
         raise StackError("Doubling a small vector gives a wrong result.", _MISMATCH)
-    if atb := os.environ.get("ATB_HOME_PATH"):
+    atb = os.environ.get("ATB_HOME_PATH")
+    if atb:
         step("Loading NNAL's libatb.so", "Install the NNAL of this CANN's version, and source it with torch's C++ ABI.")
         ctypes.CDLL(str(Path(atb, "lib/libatb.so")))
 
@@ -112,7 +117,7 @@ def _main(name: str, file: Path) -> None:
     except StackError as error:
         progress.findings.append(problem(name, error.cause, error.fix))
     except Exception as error:
-        line = next(iter(f"{type(error).__name__}: {error}".splitlines()))
+        line = f"{type(error).__name__}: {error}".splitlines()[0]
         progress.findings.append(problem(name, f"{progress.step} fails: {line}", progress.fix))
     with contextlib.suppress(OSError):
         step("", "")

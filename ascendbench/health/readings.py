@@ -1,19 +1,28 @@
 """One chip's state at one moment."""
 
+from typing import Literal
+
 import msgspec
+
+UnreadKind = Literal[
+    "not_offered",  # this card or driver has no such reading
+    "unavailable",  # it is denied to this process, or the software that reads it is not installed
+    "failed",  # the driver gave an error for this card
+    "failed_everywhere",  # the driver gave an error for each of several cards, and answered for none
+]
 
 
 class Reading(msgspec.Struct, kw_only=True):
-    """What could not be read is None, and `unread` says why."""
+    """The state of one chip at one moment. A value that could not be read is None, and `unread` says why."""
 
     id: int
-    """As in options and reports."""
+    """The device's id in options and reports."""
     card: int | None = None
     chip: int | None = None
     physical_id: int | None = None
     logic_id: int | None = None
     index: int | None = None
-    """In a process, which may not see it."""
+    """The number that this process uses for the device. None if it does not see it."""
     name: str = ""
     bus_id: str | None = None
     health: str | None = None
@@ -27,9 +36,23 @@ class Reading(msgspec.Struct, kw_only=True):
     memory_used_mb: int | None = None
     single_bit_errors: int | None = None
     double_bit_errors: int | None = None
-    """Since the card started."""
+    """Both counts run from the card's last start."""
     isolated_pages: int | None = None
     pcie: str | None = None
     best_pcie: str | None = None
     processes: list[int] | None = None
     unread: dict[str, str] = {}
+    """For each reading that is missing, such as `ecc`, the reason in words."""
+    unread_kinds: dict[str, UnreadKind] = {}
+    """For the same readings, the kind of reason. The two kinds of failure are errors; the others are skips."""
+
+
+def mark_unread(reading: Reading, name: str, kind: UnreadKind, reason: str) -> None:
+    """Records why one of the chip's readings is missing."""
+    reading.unread[name] = reason
+    reading.unread_kinds[name] = kind
+
+
+def has_failed(reading: Reading, name: str) -> bool:
+    """Tells whether the driver answered the query for that reading with an error other than a denial."""
+    return reading.unread_kinds.get(name) in ("failed", "failed_everywhere")

@@ -1,7 +1,11 @@
-"""A process that reads the cards throughout a run, and keeps a summary of bounded size in a file."""
+"""The process that reads the cards throughout a run. It sends each sample to its parent as a line of JSON.
+
+It is a process of its own because a sick driver can hang whoever asks it. It keeps no state, so it can be replaced.
+"""
 
 import os
-import signal
+import select
+import socket
 import sys
 import time
 from pathlib import Path
@@ -9,32 +13,28 @@ from pathlib import Path
 import msgspec
 
 from ascendbench.errors import StackError
+from ascendbench.health.findings import Finding
 from ascendbench.health.readings import Reading
-from ascendbench.health.sensors import Sensors
-from ascendbench.results.model import Points
-from ascendbench.results.series import Series
+from ascendbench.health.sensors import DriverError, Sensors
+from ascendbench.processes.child import inherited_descriptors
 
 RUN_VARIABLE = "ASCENDBENCH_RUN"
-"""It marks the run's own processes."""
-_CHARTS = {"temperature": "temperature, C", "mhz": "core clock, MHz", "power": "power, W"}
-_SECONDS, _SLOW_SECONDS = 2.0, 15.0
-_MOST_STRANGERS = 10
+"""The environment variable that marks the run's own processes."""
+_PAUSE_SECONDS, _NPU_SMI_PAUSE_SECONDS = 1.0, 2.0
 
 
-class Watched(msgspec.Struct):
-    first: Reading
-    last: Reading
-    hottest: Reading
-    strangers: list[int] = []
-    series: dict[str, Points] = {}
+class Sample(msgspec.Struct):
+    """One reading of each watched card, or else the reason why there is none."""
+
+    began: float
+    """When it was taken, by `time.monotonic`, which all processes of a host share."""
+    readings: list[Reading] = []
+    foreign_pids: dict[int, list[int]] = {}
+    """By device, the processes that use it and are not the run's."""
+    problem: Finding | None = None
 
 
-class Log(msgspec.Struct):
-    devices: dict[int, Watched] = {}
-    problem: str = ""
-
-
-def _is_a_stranger(pid: int) -> bool:
+def _is_foreign(pid: int) -> bool:
     """The driver gives the host's pids, which a container may not have. Those cannot be told, and are passed over."""
     try:
         variables = Path(f"/proc/{pid}/environ").read_bytes()
@@ -43,39 +43,27 @@ def _is_a_stranger(pid: int) -> bool:
     return bool(variables) and f"{RUN_VARIABLE}={os.environ.get(RUN_VARIABLE)}".encode() not in variables
 
 
-def _sample(sensors: Sensors, log: Log, series: dict[tuple[int, str], Series], seconds: float) -> None:
-    readings = {reading.id: reading for reading in sensors.read()}
-    for id in log.devices.keys() - readings.keys():
-        log.devices[id].last = Reading(id=id, health="Missing")
-    for id, reading in readings.items():
-        watched = log.devices.setdefault(id, Watched(reading, reading, reading))
-        watched.last, watched.hottest = reading, max(watched.hottest, reading, key=lambda each: each.temperature or 0)
-        strangers = {*watched.strangers, *filter(_is_a_stranger, reading.processes or ())}
-        watched.strangers = sorted(strangers)[:_MOST_STRANGERS]
-        for field, title in _CHARTS.items():
-            if (value := getattr(reading, field)) is not None:
-                series.setdefault((id, title), Series()).add(seconds, value)
-                watched.series[title] = series[id, title].points()
-
-
-def _main(file: Path) -> None:
-    """SIGTERM asks for one last reading."""
-    log, series, began, sensors = Log(), dict[tuple[int, str], Series](), time.monotonic(), None
-    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-    is_last = False
+def _main(ids: list[int], parent: socket.socket) -> None:
+    """Takes a sample after each pause, and at once when the parent sends a byte. Ends when the parent does."""
+    sensors: Sensors | None = None
+    denial: Finding | None = None  # of every way to read the cards; asking again would only fill the driver's log
     while True:
+        sample = Sample(time.monotonic(), problem=denial)
         try:
-            sensors = sensors or Sensors()
-            _sample(sensors, log, series, time.monotonic() - began)
-            log.problem = ""
+            if denial is None:
+                sensors = sensors or Sensors()
+                sample.readings = sensors.read(ids)
+        except DriverError as error:
+            sample.problem = Finding("driver", "error", "environment", error.cause, error.fix)
         except StackError as error:
-            log.problem = str(error)
-        file.with_suffix(".new").write_bytes(msgspec.json.encode(log))
-        file.with_suffix(".new").replace(file)
-        if is_last or sensors is None:
+            sample.problem = Finding("driver", "warning", "environment", error.cause, error.fix)
+            denial = sample.problem if sensors is None else None
+        sample.foreign_pids = {each.id: list(filter(_is_foreign, each.processes or ())) for each in sample.readings}
+        parent.sendall(msgspec.json.encode(sample) + b"\n")
+        pause = _NPU_SMI_PAUSE_SECONDS if sensors and sensors.is_slow else _PAUSE_SECONDS
+        if select.select([parent], [], [], pause)[0] and not parent.recv(64):
             return
-        is_last = signal.sigtimedwait([signal.SIGTERM], _SLOW_SECONDS if sensors.is_slow else _SECONDS) is not None
 
 
 if __name__ == "__main__":
-    _main(Path(sys.argv[1]))
+    _main([int(word) for word in sys.argv[1:]], socket.socket(fileno=inherited_descriptors()[0]))

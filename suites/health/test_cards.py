@@ -5,34 +5,50 @@ import torch
 
 from ascendbench.errors import StackError
 from ascendbench.health import Reading, Sensors, judge_reading
+from ascendbench.health.sensors import DriverError
 from ascendbench.testing import Device, Notes
+
+SUBJECTS = ["health", "ecc", "temperature", "pcie"]
 
 
 @pytest.fixture(scope="module")
 def reading(device: Device) -> Reading:
+    """Reads the device once for all subjects."""
     if not device.supports("cann"):
         pytest.skip(f"{device.name} has no CANN")
     try:
         readings = Sensors().read(device.id)
+    except DriverError:
+        raise
     except StackError as error:
         pytest.skip(str(error))
-    assert readings, "the driver does not list this device"
+    if not readings:
+        raise StackError(f"The driver does not list device {device.id}.", "Compare with `npu-smi info`.")
     return readings[0]
 
 
 @pytest.mark.cann
-@pytest.mark.parametrize("subject", ["health", "ecc", "temperature", "pcie"])
+@pytest.mark.driver_report
+@pytest.mark.parametrize("subject", SUBJECTS)
 def test_reading(reading: Reading, notes: Notes, subject: str) -> None:
-    """This is the driver's own word."""
+    """A failure is the driver's own report on this card."""
+    # A failed query for anything else, such as power, counts towards health.
+    findings = [
+        each for each in judge_reading(reading) if subject == (each.name if each.name in SUBJECTS else "health")
+    ]
+    errors = [each for each in findings if each.severity == "error"]
+    for finding in findings:
+        if finding.severity == "warning":
+            notes.warn(str(finding))
+    for finding in errors:
+        if finding.cause == "hardware":
+            pytest.fail(str(finding))
+    if errors:
+        raise StackError(errors[0].message, errors[0].fix)
     if subject in reading.unread:
         pytest.skip(f"{subject} cannot be read. {reading.unread[subject]}")
     if subject == "pcie":
         notes.fact("PCIe link", reading.pcie)
-    for finding in judge_reading(reading):
-        if finding.name == subject and finding.severity == "error":
-            pytest.fail(str(finding))
-        if finding.name == subject:
-            notes.warn(str(finding))
 
 
 def test_tensors_land_on_it(device: Device, notes: Notes) -> None:

@@ -9,6 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from product import ASCENDBENCH, ROOT, command
 
+from ascendbench.errors import InputError
+from ascendbench.health.doctor import diagnose_pasted
 from ascendbench.health.npu_smi import parse_npu_smi
 
 OURS = (ROOT / "tests/data/npu-smi.txt").read_text()
@@ -85,3 +87,30 @@ def test_what_is_no_table(tmp_path):
     }.items():
         (tmp_path / "it").write_text(text)
         assert command(*ASCENDBENCH, "doctor", "--npu-smi", tmp_path / "it").returncode == status
+
+
+HEAD = "".join(OURS.splitlines(keepends=True)[:7])
+HOSTILE = {
+    "blank lines": ("", "\n", ""),
+    "lines of blanks": ("", " " * 7 + "\n", ""),
+    "a rule": ("", "+=", "x"),
+    "one long rule": ("+", "=", "x"),
+    "complaints": ("", "dcmi ", ""),
+    "a warning of blanks": ("[warning]", " ", ""),
+    "versions": ("", "version: ", ""),
+    "a long size": (HEAD + "| 0 | a:b | ", "1", " / 1 |"),
+    "a long card": ("| ", "1", " 910B | OK |"),
+    "processes": (OURS, "| 0   0 | 1 | python" + " " * 20 + "| 1 |\n", ""),
+}
+
+
+@pytest.mark.parametrize(("start", "piece", "end"), HOSTILE.values(), ids=HOSTILE)
+def test_hostile_text_of_the_largest_size_is_read(start, piece, end):
+    """At this size, a pattern that is worse than linear would not end for hours."""
+    diagnosis = diagnose_pasted(start + piece * ((4 << 20) // len(piece)) + end, None)
+    assert diagnosis is None or sum(len(each.message) for each in diagnosis.findings) < 2000
+
+
+def test_too_many_chips_are_refused():
+    with pytest.raises(InputError, match="more than 256 chips"):
+        parse_npu_smi("| 0 910B | OK |\n" * 257)

@@ -1,73 +1,160 @@
 """The cards' health around a run: what was missing at its start, and what happened to them meanwhile."""
 
 import contextlib
-import signal
 import time
 from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
 from pathlib import Path
-
-import msgspec
 
 from ascendbench.harness.workers.protocol import Done
 from ascendbench.harness.workers.recorder import Recorder
-from ascendbench.health import watch
-from ascendbench.health.findings import HOT, Finding, denials, describe_heat, judge_reading
+from ascendbench.health.findings import CHECK_THE_DRIVER, HOT, describe_heat, judge_reading, skipped_readings
 from ascendbench.health.readings import Reading
-from ascendbench.processes.child import Child
-from ascendbench.results.model import MISSING, Check, Device
+from ascendbench.health.timeline import CardTimeline, Episode, Timeline
+from ascendbench.health.watcher import Outage, Watcher
+from ascendbench.results.model import FAILURES, MISSING, Check, Device, Symptom, name_devices
 
-_READING_SECONDS = 30.0
+_SECONDS_AFTER_AN_INTERRUPT = 2.0
 
 
-def _record(recorder: Recorder, name: str, findings: list[Finding], device: int) -> None:
-    check = Check(id=f"health/watch::{name}", suite="health", devices=[device], outcome="failed", blames=[device])
-    check.message, check.next_step = " ".join(each.message for each in findings), findings[0].fix
+def _record(
+    recorder: Recorder,
+    name: str,
+    symptom: Symptom,
+    message: str,
+    fix: str,
+    device: int | None = None,
+    details: str = "",
+) -> None:
+    devices = [] if device is None else [device]
+    check = Check(
+        id=f"health/watch::{name}",
+        suite="health",
+        devices=devices,
+        outcome="failed" if devices else "error",
+        symptom=symptom,
+        kind="built_in",
+        message=message,
+        next_step=fix,
+        blames=devices,
+        details=details,
+    )
     recorder.record(check.label, Done(check))
 
 
 def record_missing(recorder: Recorder, ids: list[int]) -> None:
+    """Adds the cards that the driver lists and that are not there to the report, each with a failed check."""
     missing = [Device(id=id, name=MISSING) for id in ids]
     recorder.update(devices=sorted([*recorder.header.devices, *missing], key=lambda device: device.id))
     for id in ids:
-        _record(recorder, "presence", judge_reading(Reading(id=id, health="Missing")), id)
+        (finding,) = judge_reading(Reading(id=id, health="Missing"))
+        _record(recorder, "presence", "device_fault", finding.message, finding.fix, id)
 
 
-def _conditions(watched: watch.Watched, is_slow: bool) -> Iterator[str]:
-    found = [f"hot: up to {describe_heat(watched.hottest)}."] if (watched.hottest.temperature or 0) >= HOT else []
-    if watched.strangers:
-        found.append(f"shared with another process: {', '.join(map(str, watched.strangers))}.")
-    if corrected := (watched.last.single_bit_errors or 0) - (watched.first.single_bit_errors or 0):
-        found.append(f"it corrected {corrected} memory errors during the run.")
+def _describe(episode: Episode, timeline: Timeline, started: str) -> str:
+    clock = datetime.fromisoformat(started) + timedelta(seconds=episode.first_seen)
+    text = f"At {clock:%H:%M:%S}, {episode.first_seen:.0f} s into the run: {episode.finding.message}"
+    if episode.from_the_start:
+        text += " That was before the first check."
+    if episode.last_seen != timeline.latest:
+        text += f" It was last seen {episode.last_seen:.0f} s into the run."
+    return text
+
+
+def _is_reported_by_the_suite(recorder: Recorder, episode: Episode) -> bool:
+    """Tells whether the health suite has failed this card for a fault that it had from the start."""
+    finding = episode.finding
+    return episode.from_the_start and any(
+        (check.suite, check.symptom, check.devices) == ("health", "device_fault", [finding.device])
+        and check.params.get("subject") == finding.name
+        and check.outcome in FAILURES
+        for check in recorder.results.values()
+    )
+
+
+def _record_errors(recorder: Recorder, timeline: Timeline) -> None:
+    by_device: dict[int | None, list[Episode]] = {}
+    for episode in timeline.episodes:
+        if episode.finding.severity == "error" and not _is_reported_by_the_suite(recorder, episode):
+            by_device.setdefault(episode.finding.device, []).append(episode)
+    for device, episodes in by_device.items():
+        message = "\n".join(_describe(each, timeline, recorder.header.started) for each in episodes)
+        if device is None:
+            _record(recorder, "driver", "unusable_stack", message, episodes[0].finding.fix)
+        else:
+            _record(recorder, "after_the_run", "device_fault", message, episodes[0].finding.fix, device)
+
+
+def _conditions(card: CardTimeline, is_slow: bool) -> Iterator[str]:
+    """Words what may explain a card's figures, and does not fail it."""
+    found = []
+    if (card.hottest.temperature or 0) >= HOT:
+        found.append(f"hot: up to {describe_heat(card.hottest)}.")
+    if card.foreign_pids:
+        found.append(f"shared with another process: {', '.join(map(str, card.foreign_pids))}.")
+    before, after = card.first.single_bit_errors, card.last.single_bit_errors
+    if before is not None and after is not None and after > before:
+        found.append(f"it corrected {after - before} memory errors during the run.")
     return (f"Slow, and {text}" if is_slow else text[0].upper() + text[1:] for text in found)
 
 
-def _conclude(recorder: Recorder, log: watch.Log) -> None:
-    ours = [log.devices[each.id] for each in recorder.header.devices if each.id in log.devices]
-    for problem in filter(None, [log.problem, *map(str, denials([each.first for each in ours]))]):
-        recorder.note(f"Health: {problem}")
-    for watched in ours:
-        id, before = watched.first.id, {each.message for each in judge_reading(watched.first)}
-        since = [each for reading in (watched.last, watched.hottest) for each in judge_reading(reading)]
-        if new := list(
-            {each.name: each for each in since if each.severity == "error" and each.message not in before}.values()
-        ):
-            _record(recorder, "after_the_run", new, id)
+def _note_what_was_not_read(recorder: Recorder, timeline: Timeline, ids: list[int]) -> None:
+    problems = [each.finding for each in timeline.episodes if each.finding.device is None]
+    # The first reading is taken before any check starts, and the last after they end: the driver is quiet at both.
+    skips = skipped_readings([each for card in timeline.cards.values() for each in (card.first, card.last)])
+    for finding in problems + skips:
+        if finding.severity == "warning":
+            recorder.note(f"Health: {finding}")
+    unlisted = [id for id in ids if id not in timeline.cards]
+    if unlisted and timeline.latest is not None and not problems:
+        recorder.note(f"Health: Not read: {name_devices(unlisted)}, which the driver does not list to this process.")
+
+
+def record_timeline(recorder: Recorder, timeline: Timeline, ids: list[int]) -> None:
+    """Enters what was read of the cards `ids` in the report: failures, notes, conditions and telemetry."""
+    _note_what_was_not_read(recorder, timeline, ids)
+    _record_errors(recorder, timeline)
+    for id, card in timeline.cards.items():
         metrics = (metric for check in recorder.results.values() if check.devices == [id] for metric in check.metrics)
-        conditions = list(_conditions(watched, any(metric.verdict == "fail" for metric in metrics)))
-        recorder.update_device(id, conditions=conditions, telemetry=watched.series)
+        conditions = list(_conditions(card, any(metric.verdict == "fail" for metric in metrics)))
+        for episode in timeline.episodes:
+            finding = episode.finding
+            if (finding.device, finding.severity) == (id, "warning") and finding.name in ("health", "ecc"):
+                conditions.append(_describe(episode, timeline, recorder.header.started))
+        telemetry = {title: series.points() for title, series in card.series.items()}
+        recorder.update_device(id, conditions=conditions, telemetry=telemetry)
+
+
+def record_outages(recorder: Recorder, outages: list[Outage], has_given_up: bool) -> None:
+    """Notes each restart of the reading process. If it could not be kept alive, the run fails."""
+    if not has_given_up:
+        for outage in outages:
+            recorder.note(f"Health: The process that reads the cards {outage.what}, and was started again.")
+        return
+    last = outages[-1]
+    message = f"The process that reads the cards {last.what}. After {len(outages)} starts they were no longer watched."
+    # Its only long waits are for the driver.
+    symptom: Symptom = "unusable_stack" if last.hung else "internal"
+    _record(recorder, "watcher", symptom, message, CHECK_THE_DRIVER, details=last.output)
 
 
 @contextlib.contextmanager
 def watching(recorder: Recorder, environment: Mapping[str, str], scratch: Path) -> Iterator[None]:
-    """In a process of its own, since a sick driver can hang whoever asks it."""
-    file = scratch / "watch.json"
-    with Child(watch.__name__, [str(file)], environment, scratch / "watch.log", fresh=True) as child:
-        yield
-        limit = time.monotonic() + _READING_SECONDS
-        while not file.exists() and time.monotonic() < limit and not child.wait(0.02):
-            pass
-        child.signal(signal.SIGTERM)
-        if not child.wait(_READING_SECONDS) or child.status:
-            recorder.note(f"Health: the process that reads the cards {child.ending}, so the last reading is missing.")
-    if file.exists():
-        _conclude(recorder, msgspec.json.decode(file.read_bytes(), type=watch.Log))
+    """Reads the run's cards before, during and after the block, and records what was seen however the block ends."""
+    ids = [device.id for device in recorder.header.devices if device.name != MISSING]
+    recorder.update()  # brings `duration` up to date
+    origin = time.monotonic() - recorder.header.duration
+    watcher = Watcher(ids, environment, scratch / "watch.log", origin)
+    has_given_up = False
+    try:
+        with watcher:
+            watcher.sample_now()
+            try:
+                yield
+            except BaseException:
+                watcher.sample_now(_SECONDS_AFTER_AN_INTERRUPT)
+                raise
+            has_given_up = not watcher.sample_now()
+    finally:
+        record_outages(recorder, watcher.outages, has_given_up)
+        record_timeline(recorder, watcher.timeline, ids)

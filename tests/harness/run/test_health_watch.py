@@ -1,19 +1,159 @@
-"""Health, memory and burn in real runs, with several faults to a machine."""
+"""Watching the cards during a run: from samples to the report, the reading process, and whole runs."""
 
+import os
 import re
-import shlex
+import signal
+import time
 
 import psutil
 import pytest
-from product import ASCENDBENCH, Run, command, write
+from product import ROOT, Run, wait_until, write
 
-from ascendbench.cli.selfcheck import CAUGHT_BY
-from ascendbench.emulator.machine import FAULT_AMOUNTS
+from ascendbench.harness.run.health_watch import record_outages, record_timeline, watching
+from ascendbench.harness.workers.recorder import Recorder
+from ascendbench.health import Finding, Reading
+from ascendbench.health.timeline import Timeline
+from ascendbench.health.watch import Sample
+from ascendbench.health.watcher import MOST_STARTS, Outage, Watcher
+from ascendbench.results.model import Device, Host, Report
 from ascendbench.results.series import Series
+from ascendbench.results.store.journal import Journal
+
+
+@pytest.fixture
+def recorder(tmp_path):
+    header = Report(
+        verdict="fail",
+        complete=False,
+        target="emulator",
+        emulated=True,
+        started="2026-01-02T10:00:00+08:00",
+        host=Host(name="host"),
+        stack={},
+        devices=[Device(id=0, name="910B3"), Device(id=1, name="910B3")],
+        checks=[],
+    )
+    with Journal(tmp_path) as journal:
+        yield Recorder(journal, header, lambda *_: None)
+
+
+def failures(recorder):
+    return [(check.devices, check.symptom, check.kind) for check in recorder.results.values()]
+
+
+def record(recorder, *states):
+    """Records a sample every 10 seconds. Device 0 is sound, and device 1 is in each of the states in turn."""
+    timeline = Timeline(0)
+    for step, state in enumerate(states):
+        readings = [Reading(id=0, health="OK"), Reading(id=1, **{"health": "OK", **state})]
+        timeline.add(Sample(10 * step, readings))
+    record_timeline(recorder, timeline, [0, 1])
+
+
+@pytest.mark.parametrize(
+    "state",
+    [
+        {"health": "Critical", "errors": ["80E01801"]},
+        {"health": "Missing"},
+        {"double_bit_errors": 1},
+        {"temperature": 101},
+        {"health": None, "unread": {"health": "time-out"}, "unread_kinds": {"health": "failed"}},
+    ],
+)
+def test_one_bad_sample_fails_the_card_with_its_time(recorder, state):
+    record(recorder, {}, {}, state, {})
+    assert failures(recorder) == [([1], "device_fault", "built_in")]
+    (check,) = recorder.results.values()
+    assert check.message.startswith("At 10:00:20, 20 s into the run: Device 1 ")
+    assert check.message.endswith("It was last seen 20 s into the run.")
+
+
+def test_a_card_that_was_bad_from_the_start_fails_once(recorder):
+    record(recorder, *({"double_bit_errors": count} for count in range(1, 50)))
+    (check,) = recorder.results.values()
+    assert check.message.endswith(
+        "has counted 1 uncorrectable memory errors since it started. That was before the first check."
+    )
+
+
+def test_what_is_only_a_warning_is_shown_and_fails_nothing(recorder):
+    record(recorder, {"single_bit_errors": 1}, {"health": "Warning", "temperature": 95}, {"single_bit_errors": 4})
+    hot, corrected, warning = recorder.header.devices[1].conditions
+    assert (failures(recorder), hot, "corrected 3" in corrected) == ([], "Hot: up to 95 C.", True)
+    assert warning.startswith("At 10:00:10, 10 s into the run: Device 1 reports the health Warning.")
+
+
+def test_a_driver_that_fails_for_all_cards_blames_none(recorder):
+    record(recorder, {}, {"unread": {"ecc": "time-out"}, "unread_kinds": {"ecc": "failed_everywhere"}}, {})
+    assert failures(recorder) == [([], "unusable_stack", "built_in")]
+
+
+@pytest.mark.parametrize("severity", ["warning", "error"])
+def test_a_sample_without_readings_is_a_note_if_denied_and_else_a_failure(recorder, severity):
+    timeline = Timeline(0)
+    timeline.add(Sample(1, problem=Finding("driver", severity, "environment", "No cards.", "Fix it.")))
+    record_timeline(recorder, timeline, [0, 1])
+    expected = (
+        ([], ["Health: No cards. Fix it."]) if severity == "warning" else ([([], "unusable_stack", "built_in")], [])
+    )
+    assert (failures(recorder), recorder.header.notes) == expected
+
+
+def reading_process():
+    (found,) = [each for each in psutil.Process().children() if "ascendbench.health.watch" in " ".join(each.cmdline())]
+    return found
+
+
+@pytest.mark.emulated(faults=("ecc@0",))
+def test_a_process_that_dies_or_hangs_is_replaced_until_it_has_done_so_too_often(tmp_path, recorder):
+    with Watcher([1], os.environ, tmp_path / "log", time.monotonic(), patience=4) as watcher:
+        for count, number in enumerate([signal.SIGKILL, signal.SIGSTOP, signal.SIGKILL], 1):
+            assert watcher.sample_now()
+            reading_process().send_signal(number)
+            wait_until(lambda count=count: len(watcher.outages) == count)
+        assert not watcher.sample_now()
+    assert [each.hung for each in watcher.outages] == [False, True, False]
+    assert (list(watcher.timeline.cards), watcher.timeline.episodes) == ([1], [])  # device 0 is not of this run
+    record_outages(recorder, watcher.outages, has_given_up=True)
+    assert failures(recorder) == [([], "internal", "built_in")]
+
+
+def test_a_process_that_always_hangs_is_the_drivers_fault(recorder):
+    record_outages(recorder, [Outage("gave no reading", hung=True)] * MOST_STARTS, has_given_up=True)
+    assert failures(recorder) == [([], "unusable_stack", "built_in")]
+
+
+@pytest.mark.emulated(faults=("overheat@1",))
+def test_a_restart_and_an_interrupt_lose_nothing(tmp_path, recorder):
+    def run():
+        with watching(recorder, os.environ, tmp_path):
+            reading_process().kill()
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run()
+    assert recorder.header.devices[0].telemetry["temperature, C"][0][1] == 40
+    assert failures(recorder) == [([1], "device_fault", "built_in")]
+    assert ["was started again" in note for note in recorder.header.notes] == [True]
+
+
+@pytest.mark.emulated(dcmi="none")
+def test_an_alarm_that_passes_is_caught_through_npu_smi(tmp_path, recorder):
+    sound = (ROOT / "tests/data/npu-smi.txt").read_text().replace("Alarm", "OK").replace(" 101 ", " 41 ")
+    write(tmp_path / "sound", sound)
+    write(tmp_path / "sick.new", sound.replace("OK", "Critical").replace("Critical", "OK", 1))
+    script = f"#!/bin/sh\ncd '{tmp_path}'\nif [ -e sick ]; then cat sick; rm sick; else cat sound; fi"
+    write(tmp_path / "npu-smi", script).chmod(0o755)
+    with watching(recorder, {**os.environ, "PATH": f"{tmp_path}:/usr/bin:/bin"}, tmp_path):
+        sick = (tmp_path / "sick.new").rename(tmp_path / "sick")
+        wait_until(lambda: not sick.exists())
+    (check,) = recorder.results.values()
+    assert (check.devices, "Critical" in check.message, "last seen" in check.message) == ([1], True, True)
+    assert recorder.header.notes[0].startswith("Health: Not read: error codes, clock, ecc.")
 
 
 def test_each_sick_card_is_named_for_its_own_fault(tmp_path):
-    faults = {"missing": 1, "ecc": 2, "stuck-bit": 3, "alias": 4}
+    faults = {"missing": 1, "ecc": 2, "stuck-bit": 3, "alarm": 3, "alias": 4, "mute-driver": 4}
     options = [*(f"--fault={kind}@{device}" for kind, device in faults.items()), "--emulator-devices=5"]
     run = Run(tmp_path, "health", "memory", *options, pytest_args=["-k", "reading or address or moving"]).wait(1)
     failed = {
@@ -21,12 +161,17 @@ def test_each_sick_card_is_named_for_its_own_fault(tmp_path):
         for each in run.checks()
         if each["outcome"] == "failed"
     }
-    assert failed.keys() - {(3, "test_address_in_address"), (4, "test_moving_inversions")} == {
+    perhaps = {(3, "test_address_in_address"), (3, "test_reading[health]"), (4, "test_moving_inversions")}
+    assert failed.keys() - perhaps == {
         (1, "presence"),
         (2, "test_reading[ecc]"),
         (3, "test_moving_inversions"),
+        (3, "after_the_run"),
         (4, "test_address_in_address"),
+        (4, "test_reading[health]"),
+        (4, "test_reading[ecc]"),
     }
+    assert re.match(r"At [\d:]{8}, \d+ s into the run: Device 3 .* Critical", failed[3, "after_the_run"]["message"])
     assert [id for id, verdict in run.verdicts.items() if verdict == "pass"] == [0]
     bits = re.search(r"offset 0x\w+ is .* \(bits (0x\w+)\)", failed[3, "test_moving_inversions"]["message"])
     assert int(bits[1], 16).bit_count() == 1
@@ -40,14 +185,14 @@ def test_speed(device, measure):
     x = torch.ones(256, 256, dtype=torch.float16, device=device)
     measure(lambda: x @ x, operations=1)
 
-def test_with_a_stranger(device):
+def test_with_a_foreign_process(device):
     code = "from ascendbench.runtime import Runtime; import time; Runtime().device(0); time.sleep(3)"
     if device.id == 0:
         subprocess.run(["env", "-u", "ASCENDBENCH_RUN", sys.executable, "-c", code], check=True)
 """
 
 
-def test_slow_and_hot_and_a_stranger_in_a_container(tmp_path):
+def test_slow_and_hot_and_shared_in_a_container(tmp_path):
     options = ["--fault=overheat@1=95", "--emulator-dcmi=container"]
     run = Run(tmp_path, write(tmp_path / "test_it.py", SHARED), "health", *options).wait(1)
     assert "Slow, and hot: up to 95 C, with its clock at 900 of 1800 MHz." in run.text
@@ -80,52 +225,12 @@ def test_a_broken_environment_blames_no_card(tmp_path):
     assert run.verdicts == {0: "pass"}
 
 
-def test_burn_catches_the_rarely_and_the_always_wrong(tmp_path):
-    options = ["--fault=flaky-compute@1", "--fault=flaky-compute@2=1", "--emulator-devices=3", "--seed=7"]
-    run = Run(tmp_path, "burn", "--duration=4s", *options).wait(1)
-    assert run.verdicts == {0: "pass", 1: "fail", 2: "fail"}
-    failure = run.check("burn", [2])
-    assert re.match(
-        r"With seed 7, in iteration 1, 1 of the product's \d+ elements .*\(bits 0x\w+\)", failure["message"]
-    )
-    replay = shlex.split(re.search("`(.*?)`", failure["next_step"])[1])
-    assert " ".join(replay).count("--seed 7 --duration 4s") == 1
-    assert len(run.check("burn", [0])["series"]["speed, TFLOPS"]) >= 2
-
-
 def test_a_series_stays_small_and_keeps_its_shape():
     series = Series()
     for second in range(100_000):
         series.add(second, 2 * second)
     assert 120 <= len(series.points()) <= 240
     assert all(value == pytest.approx(2 * seconds, rel=1e-4) for seconds, value in series.points())
-
-
-def test_selfcheck_knows_every_fault():
-    assert (set(CAUGHT_BY), len(CAUGHT_BY)) == (set(FAULT_AMOUNTS), 24)
-    done = command(*ASCENDBENCH, "selfcheck", "overheat", "--seed=3")
-    assert re.search(
-        r"overheat +[01] +caught +\d+ +health/cards::test_reading\[temperature]\ncontrol +- +passed", done.stdout
-    )
-    assert done.returncode == 0
-
-
-@pytest.mark.acceptance
-def test_selfcheck():
-    done = command(*ASCENDBENCH, "selfcheck", timeout=1800)
-    print(done.stdout)
-    assert (done.returncode, "24 of 24" in done.stdout) == (0, True)
-
-
-@pytest.mark.acceptance
-def test_ten_minutes_of_burn_in_flat_memory(tmp_path):
-    run, sizes = Run(tmp_path, "burn", "--target=emulator"), []
-    while psutil.wait_procs([psutil.Process(run.process.pid)], 30)[1]:
-        sizes.append(sum(each.memory_info().rss for each in run.processes()) >> 20)
-    print(sizes)
-    assert (run.report["verdict"], len(sizes) >= 20) == ("pass", True)
-    assert max(sizes[4:19]) - sizes[4] < 32
-    assert (run.out / "report.json").stat().st_size < 300_000
 
 
 @pytest.mark.acceptance
