@@ -14,14 +14,18 @@ _EMULATOR_MARK = "ascendbenchEmulatorUsesModelledClock"
 
 
 class MissingFunctionError(StackError):
-    """The libraries load, but lack a function."""
+    """The libraries load, but lack a function. The message says whether a newer CANN or driver is needed."""
 
 
 class Cann:
-    """`Cann().aclrtSetDevice(0)` calls that function, and raises `CannError` unless it succeeds."""
+    """Gives CANN's C functions as attributes.
+
+    `Cann().aclrtSetDevice(0)` calls that function, and raises `CannError` unless it succeeds. Libraries load on first
+    use, and raise `StackError` if they cannot.
+    """
 
     def __init__(self, install: Install | None = None, simulated_soc: str | None = None) -> None:
-        """With `simulated_soc`, the install's simulator of that SoC stands in for libruntime.so."""
+        """Uses `install`, or else finds one. With `simulated_soc`, its simulator of that SoC replaces libruntime.so."""
         self.install = install or find_install()
         self.simulated_soc = simulated_soc
         self._loaded: dict[Path, ctypes.CDLL] = {}
@@ -35,15 +39,16 @@ class Cann:
 
     @property
     def emulated(self) -> bool:
-        """Asked of the loaded library, so that it holds however the emulator was started."""
+        """Tells whether the loaded library is the emulator, however that was started."""
         return hasattr(self.library("acl_rt"), _EMULATOR_MARK)
 
     @property
     def modelled_clock(self) -> bool:
-        """Whether events follow the emulator's model and not real time."""
+        """Tells whether events follow the emulator's model and not real time."""
         return self.emulated and bool(self.library("acl_rt")[_EMULATOR_MARK]())
 
     def library(self, group: str) -> ctypes.CDLL:
+        """Loads and returns the first library of a group of functions, such as `acl_rt` or `dcmi`."""
         return next(self._libraries(group))
 
     def _libraries(self, group: str) -> Iterator[ctypes.CDLL]:
@@ -84,7 +89,7 @@ class Cann:
             raise StackError(f"{path} does not load: {error}.", fix) from error
 
     def unchecked(self, name: str) -> Callable[..., Any]:
-        """The typed C function, which returns its status."""
+        """Returns the typed C function, which returns its status instead of raising."""
         prototype = prototypes()[name]
         library = next((each for each in self._libraries(prototype.library) if hasattr(each, name)), None)
         if library is None:
@@ -99,7 +104,7 @@ class Cann:
         return function
 
     def error(self, name: str, status: int) -> CannError:
-        """For a call that has just failed on this thread."""
+        """Makes the error for a call that has just failed on this thread, with CANN's own message."""
         has_message = prototypes()[name].library != "dcmi" and not self.simulated_soc
         return CannError(name, status, self._recent_message() if has_message else "")
 

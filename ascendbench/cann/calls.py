@@ -21,7 +21,7 @@ Call = Callable[..., Any]
 
 
 class Calls:
-    """Over ctypes. `calls.aclrtMalloc(size, policy)` returns the address, or raises `CannError`."""
+    """Calls CANN through ctypes. `calls.aclrtMalloc(size, policy)` returns the address, or raises `CannError`."""
 
     def __init__(self, cann: Cann) -> None:
         self.cann = cann
@@ -36,6 +36,7 @@ class Calls:
         return function
 
     def error(self, name: str, status: int) -> CannError:
+        """Makes the error for a call that has just failed on this thread."""
         return self.cann.error(name, status)
 
     def demand(self, name: str, *arguments: Any, failure: Any = 0) -> Any:
@@ -148,7 +149,7 @@ _PYACL_NAMES = {
 
 
 def has_pyacl() -> bool:
-    """Whether there is one that ought to work. Some of CANN's packages come without."""
+    """Tells whether CANN's Python module `acl` is installed. Some of CANN's packages come without it."""
     return any(find_install().home.glob("python/site-packages/acl[./]*")) or importlib.util.find_spec("acl") is not None
 
 
@@ -165,7 +166,7 @@ def _import_pyacl(cann: Cann) -> Any:
 
 
 class PyAclCalls(Calls):
-    """Over CANN's `acl` module. What that lacks goes through ctypes, to the same library and with the same handles."""
+    """Calls CANN through its `acl` module. What that lacks goes through ctypes, with the same handles."""
 
     def __init__(self, cann: Cann) -> None:
         super().__init__(cann)
@@ -213,20 +214,24 @@ _RT_NAMES = {
 
 
 class RtCalls(Calls):
-    """Over libruntime.so alone, which is all that the simulator replaces. These ACL functions only forward to it."""
+    """Calls libruntime.so alone, which is all that the simulator replaces. These ACL functions only forward to it."""
 
     def aclrtCreateStream(self) -> int:
+        """Creates a stream of the highest priority."""
         return self.aclrtCreateStreamWithConfig(0, 0)
 
     def aclrtCreateStreamWithConfig(self, priority: int, flags: int) -> int:
+        """Creates a stream of that priority. The flags are not used."""
         return int(self.rtStreamCreate(priority))
 
     def aclrtGetSocName(self) -> str:
+        """Returns the SoC's name, such as Ascend910B3."""
         name = ctypes.create_string_buffer(128)
         self.rtGetSocVersion(name, len(name))
         return name.value.decode(errors="replace")
 
     def error(self, name: str, status: int) -> CannError:
+        """Makes the error under the name of the rt function that was really called."""
         return super().error(_RT_NAMES.get(name, name), status)
 
     def _unchecked(self, name: str) -> Call:

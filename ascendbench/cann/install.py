@@ -27,41 +27,44 @@ LIBRARY_FILES = {
 
 @dataclass(frozen=True)
 class Install:
+    """One CANN install. `home` is the folder that ASCEND_HOME_PATH names, which holds `lib64`."""
+
     home: Path
 
     @property
     def set_env(self) -> Path:
-        """The script to source. 8.x keeps it beside `latest`, 9.x inside the install."""
+        """Returns the script to source. 8.x keeps it beside `latest`, and 9.x inside the install."""
         beside = self.home.parent / "set_env.sh"
         return beside if beside.is_file() and not (self.home / "set_env.sh").is_file() else self.home / "set_env.sh"
 
     @property
     def version(self) -> str | None:
-        """As recorded on disk. `runtime/version.info` is not read: in 8.x it holds an internal number."""
+        """Returns the version on disk, if any. `runtime/version.info` is not read: 8.x has an internal number there."""
         files = [*self.home.glob("*-linux/ascend_*_install.info"), self.home / "share/info/runtime/version.info"]
         return read_version(files)
 
     def library_paths(self, group: str) -> list[Path]:
-        """Only lib64 itself is searched, because devlib and lib64/stub hold same-named link-time stubs."""
+        """Lists the files for a group of functions. devlib and lib64/stub are left out: they hold link-time stubs."""
         return [path for name in LIBRARY_FILES[group] if (path := self.home / "lib64" / name).is_file()]
 
     def simulator(self, soc: str) -> Path:
-        """The library that stands in for libruntime.so."""
+        """Returns the path of the simulator's library for a SoC, which stands in for libruntime.so."""
         return self.home / "tools/simulator" / soc / "lib/libruntime_camodel.so"
 
 
 def is_before(version: str | None, major: int, minor: int) -> bool:
-    """False if the version is unknown."""
+    """Tells whether the version is older than `major.minor`. An unknown version is not."""
     numbers = re.match(r"(\d+)\.(\d+)", version or "")
     return numbers is not None and (int(numbers[1]), int(numbers[2])) < (major, minor)
 
 
 def is_before_8_2(version: str | None) -> bool:
+    """Tells whether this CANN is too old for the checks that use torch."""
     return is_before(version, 8, 2)
 
 
 def read_version(files: Iterable[Path]) -> str | None:
-    """The first `version=` line of the first of `files` that has one."""
+    """Returns the value of the first `version=` line in the files, or None. Unreadable files are passed over."""
     for file in files:
         try:
             lines = file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
@@ -75,16 +78,18 @@ def read_version(files: Iterable[Path]) -> str | None:
 
 
 def driver_folder(root: Path = Path("/")) -> Path:
+    """Returns the folder in which the driver is installed."""
     return root / _PREFIX / "driver"
 
 
 def usual_homes(environ: Mapping[str, str], root: Path) -> list[Path]:
+    """Lists the places where CANN's installers put it, for root and for this user."""
     prefixes = [root / _PREFIX, *([Path(environ["HOME"]) / "Ascend"] if environ.get("HOME") else [])]
     return [prefix / home for prefix in prefixes for home in _HOMES]
 
 
 def find_install(environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> Install:
-    """The install that the environment names, or else the first in a usual place.
+    """Returns the install that the environment names, or else the first in a usual place, or raises `StackError`.
 
     A variable that names a broken install is an error: going on with another would test the wrong stack.
     """

@@ -21,6 +21,8 @@ _TYPES: dict[str, Any] = {
 
 
 class Prototype(NamedTuple):
+    """One C function's group of libraries, its types by their short names, and whether CANN 8.1 has it."""
+
     library: str
     result: str
     arguments: tuple[str, ...]
@@ -28,11 +30,13 @@ class Prototype(NamedTuple):
 
 
 def ctype(name: str) -> Any:
+    """Returns the ctypes type for a short name of the table, such as `u32` or `ptr*`."""
     return _TYPES[name] if name in _TYPES else ctypes.POINTER(_TYPES[name.removesuffix("*")])
 
 
 @functools.cache
 def prototypes() -> dict[str, Prototype]:
+    """Returns every function that ascendbench may call, by its C name."""
     table = {}
     library = ""
     for line in Path(__file__).with_suffix(".txt").read_text(encoding="ascii").splitlines():

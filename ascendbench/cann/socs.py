@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class Family(NamedTuple):
+    """What a family of SoCs can do. `pattern` matches the start of its members' names."""
+
     name: str
     pattern: str
     lacks: frozenset[str]
@@ -32,6 +34,8 @@ class Family(NamedTuple):
 
 
 class Soc(NamedTuple):
+    """The cores, cache and rated clock of one SoC."""
+
     cube_cores: int
     vector_cores: int
     l2_mib: int
@@ -107,4 +111,5 @@ SOCS = {
 
 
 def family_of(soc: str) -> Family:
+    """Returns the family of a SoC's full name, such as Ascend910B3. An unknown SoC is taken to have every feature."""
     return next((family for family in _FAMILIES if re.match(family.pattern, soc)), _UNKNOWN)

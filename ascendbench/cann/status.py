@@ -12,7 +12,7 @@ def _names() -> dict[tuple[str, int], str]:
 
 
 def status_name(code: int, call: str = "acl") -> str:
-    """The header's name for `code`, in the numbering that `call` uses."""
+    """Returns the header's name for `code`, in the numbering that the function `call` uses."""
     numbering = "DCMI" if call.startswith("dcmi") else "HCCL" if call.startswith("Hccl") else "ACL"
     return _names().get((numbering, code), "unknown status")
 

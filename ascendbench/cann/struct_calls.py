@@ -10,26 +10,31 @@ _Function = Callable[..., Any]
 
 
 def dims_as_dict(dims: structs.aclmdlIODims) -> dict[str, Any]:
+    """Converts a tensor's name and shape to the dict that pyACL gives for them."""
     return {"name": dims.name.decode(errors="replace"), "dimCount": dims.dimCount, "dims": dims.dims[: dims.dimCount]}
 
 
 def _get_dims(function: _Function, desc: int, index: int) -> dict[str, Any]:
-    function(desc, index, byref(dims := structs.aclmdlIODims()))
+    dims = structs.aclmdlIODims()
+    function(desc, index, byref(dims))
     return dims_as_dict(dims)
 
 
 def _get_range(function: _Function, desc: int, index: int) -> dict[str, Any]:
-    function(desc, index, byref(found := structs.aclmdlIODimsRange()))
+    found = structs.aclmdlIODimsRange()
+    function(desc, index, byref(found))
     return {"range": [list(pair) for pair in found.range[: found.rangeCount]]}
 
 
 def _get_batches(function: _Function, desc: int) -> dict[str, Any]:
-    function(desc, byref(gears := structs.aclmdlBatch()))
+    gears = structs.aclmdlBatch()
+    function(desc, byref(gears))
     return {"batch": gears.batch[: gears.batchCount]}
 
 
 def _get_image_sizes(function: _Function, desc: int, index: int) -> dict[str, Any]:
-    function(desc, index, byref(gears := structs.aclmdlHW()))
+    gears = structs.aclmdlHW()
+    function(desc, index, byref(gears))
     return {"hw": [list(pair) for pair in gears.hw[: gears.hwCount]]}
 
 

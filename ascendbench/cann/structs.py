@@ -55,6 +55,8 @@ DCMI_FREQ_AICORE_MAX = 9
 
 
 class aclCANNPackageVersion(Structure):
+    """The version of one of CANN's packages, whole and in parts."""
+
     _fields_ = (
         ("version", c_char * 128),
         ("majorVersion", c_char * 64),
@@ -66,22 +68,32 @@ class aclCANNPackageVersion(Structure):
 
 
 class aclmdlIODims(Structure):
+    """The name and shape of a model's input or output."""
+
     _fields_ = (("name", c_char * 128), ("dimCount", c_uint64), ("dims", c_int64 * 128))
 
 
 class aclmdlIODimsRange(Structure):
+    """The least and the greatest size of each axis of a model's input."""
+
     _fields_ = (("rangeCount", c_uint64), ("range", c_int64 * 2 * 128))
 
 
 class aclmdlBatch(Structure):
+    """The batch sizes that a model was compiled for."""
+
     _fields_ = (("batchCount", c_uint64), ("batch", c_uint64 * 128))
 
 
 class aclmdlHW(Structure):
+    """The image heights and widths that a model was compiled for."""
+
     _fields_ = (("hwCount", c_uint64), ("hw", c_uint64 * 2 * 128))
 
 
 class dcmi_pcie_info_all(Structure):
+    """A chip's PCI ids and address."""
+
     _fields_ = (
         ("venderid", c_uint32),
         ("subvenderid", c_uint32),
@@ -96,6 +108,8 @@ class dcmi_pcie_info_all(Structure):
 
 
 class dcmi_elabel_info(Structure):
+    """A card's electronic label, which holds its serial number."""
+
     _fields_ = (
         ("product_name", c_char * 256),
         ("model", c_char * 256),
@@ -106,10 +120,14 @@ class dcmi_elabel_info(Structure):
 
 
 class dcmi_proc_mem_info(Structure):
+    """A process that uses a chip, and the device memory that it holds."""
+
     _fields_ = (("proc_id", c_int32), ("proc_mem_usage", c_uint64))
 
 
 class dcmi_chip_info(Structure):
+    """A chip's type, name and number of cores."""
+
     _fields_ = (
         ("chip_type", c_char * 32),
         ("chip_name", c_char * 32),
@@ -119,6 +137,8 @@ class dcmi_chip_info(Structure):
 
 
 class dcmi_ecc_info(Structure):
+    """A chip's counts of memory errors and of isolated pages."""
+
     _fields_ = (
         ("enable_flag", c_int32),
         ("single_bit_error_cnt", c_uint32),
@@ -131,6 +151,8 @@ class dcmi_ecc_info(Structure):
 
 
 class dcmi_hbm_info(Structure):
+    """The size and use of a chip's HBM."""
+
     _fields_ = (
         ("memory_size", c_uint64),
         ("freq", c_uint32),
@@ -141,6 +163,8 @@ class dcmi_hbm_info(Structure):
 
 
 class dcmi_get_memory_info_stru(Structure):
+    """The size and use of a chip's DDR memory."""
+
     _fields_ = (
         ("memory_size", c_uint64),
         ("memory_available", c_uint64),
@@ -154,10 +178,14 @@ class dcmi_get_memory_info_stru(Structure):
 
 
 class rtDevBinary_t(Structure):
+    """A kernel binary in host memory. `magic` says which kind of core runs it."""
+
     _fields_ = (("magic", c_uint32), ("version", c_uint32), ("data", c_void_p), ("length", c_uint64))
 
 
 class rtCommandHandleParams_t(Structure):
+    """The path and data that go with a command to the profiler."""
+
     _fields_ = (
         ("pathLen", c_uint32),
         ("storageLimit", c_uint32),
@@ -168,6 +196,8 @@ class rtCommandHandleParams_t(Structure):
 
 
 class rtProfCommandHandle_t(Structure):
+    """A command to the runtime's profiling switch."""
+
     _fields_ = (
         ("profSwitch", c_uint64),
         ("profSwitchHi", c_uint64),

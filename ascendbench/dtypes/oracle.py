@@ -11,11 +11,11 @@ _ONE = np.uint64(1)  # NumPy 1 makes a float of uint64 with a Python int
 
 
 class FloatFormat(NamedTuple):
-    """Magnitudes are bit patterns without the sign."""
+    """The layout of a float dtype. `largest`, `infinity` and `nan` are bit patterns without the sign."""
 
     mantissa_bits: int
     least_exponent: int
-    """That of the least subnormal."""
+    """The exponent of the least subnormal number."""
     sign: int
     largest: int
     infinity: int | None
@@ -23,6 +23,7 @@ class FloatFormat(NamedTuple):
 
 
 def float_format(dtype: DType) -> FloatFormat:
+    """Works out the layout of a float dtype from its size and its mantissa's width."""
     mantissa, sign = dtype.mantissa_bits, 1 << (8 * dtype.itemsize - 1)
     least_exponent = 2 - (sign >> mantissa + 1) - mantissa
     if dtype.name.endswith("fn"):  # finite: it has no infinity, and one NaN
@@ -118,7 +119,7 @@ def _cast(values: Array, source: DType, target: DType, saturate: bool) -> Array:
 
 
 def reference_cast(array: Any, dtype: Any, *, saturate: bool = False) -> Array:
-    """A new array of the same shape.
+    """Casts an array to `dtype` exactly as the standards say, and returns a new array of the same shape.
 
     To a float it rounds once, to nearest and ties to even. What is too large becomes an infinity (NaN in
     float8_e4m3fn) or, with `saturate`, the largest finite value, as infinities then do. NaN stays NaN.

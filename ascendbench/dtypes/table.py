@@ -15,12 +15,17 @@ class DTypeError(ValueError):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DType:
+    """One element type, and what each library calls it. Get one from `dtype_of`, `from_code` or `DTYPES`.
+
+    `itemsize` is in bytes. Asking for it in a library that lacks it raises `DTypeError`.
+    """
+
     name: str
     kind: Literal["bool", "int", "uint", "float", "complex"]
     itemsize: int
     _codes: dict[str, int | None] = field(default_factory=dict)
     mantissa_bits: int = 0
-    """Of a float, as stored."""
+    """The stored bits of a float's mantissa. It is 0 for other kinds."""
 
     def __repr__(self) -> str:
         return self.name
@@ -30,10 +35,12 @@ class DType:
 
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
+        """Returns NumPy's dtype. bfloat16 and float8 come from ml_dtypes."""
         return np.dtype(getattr(ml_dtypes, self.name, self.name))
 
     @property
     def torch(self) -> Any:
+        """Returns torch's dtype, and imports torch to do so."""
         torch = importlib.import_module("torch")
         if not hasattr(torch, self.name):
             raise DTypeError(f"torch {torch.__version__} has no {self.name}")
@@ -41,31 +48,37 @@ class DType:
 
     @property
     def acl(self) -> int:
+        """Returns its `aclDataType` number."""
         return self._code("ACL")
 
     @property
     def ge(self) -> int:
+        """Returns its number in the graph engine's `DataType`."""
         return self._code("GE")
 
     @property
     def hccl(self) -> int:
+        """Returns its `HcclDataType` number."""
         return self._code("HCCL")
 
     @property
     def onnx(self) -> int:
+        """Returns its number in ONNX's `TensorProto.DataType`."""
         return self._code("ONNX")
 
     @property
     def is_integer(self) -> bool:
+        """Tells whether it is a signed or an unsigned integer. bool is neither."""
         return self.kind in ("int", "uint")
 
     @property
     def part(self) -> "DType":
-        """That of a complex number's real part, or else itself."""
+        """Returns the dtype of a complex number's real part. Any other dtype returns itself."""
         return dtype_of(f"float{4 * self.itemsize}") if self.kind == "complex" else self
 
     def _code(self, library: str) -> int:
-        if (code := self._codes[library]) is None:
+        code = self._codes[library]
+        if code is None:
             raise DTypeError(f"{library} has no {self.name}")
         return code
 
@@ -98,7 +111,7 @@ _BY_NUMPY = {dtype.numpy: dtype for dtype in DTYPES}
 
 
 def dtype_of(what: Any) -> DType:
-    """From a name, or from a dtype of torch's or NumPy's."""
+    """Returns the `DType` for a name such as `float16`, or for a dtype of torch or NumPy, or raises `DTypeError`."""
     if isinstance(what, DType):
         return what
     if isinstance(what, np.dtype) or (isinstance(what, type) and issubclass(what, np.generic)):
@@ -111,6 +124,7 @@ def dtype_of(what: Any) -> DType:
 
 
 def from_code(library: Literal["acl", "ge", "hccl", "onnx"], code: int) -> DType:
+    """Returns the `DType` that has that number in a library. Raises `DTypeError` if there is none."""
     if library.upper() not in DTYPES[0]._codes:
         raise DTypeError(f"the library is acl, ge, hccl or onnx, not {library!r}")
     for dtype in DTYPES:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def to_array(tensor: "torch.Tensor") -> np.ndarray[Any, Any]:
-    """From any device. It shares the memory of a tensor on the host."""
+    """Converts a tensor on any device to an array with the same bits. It shares the memory of a tensor on the host."""
     dtype = dtype_of(tensor.dtype)
     host = tensor.detach().cpu().resolve_conj().resolve_neg()
     if dtype.kind != "float":
@@ -20,7 +20,10 @@ def to_array(tensor: "torch.Tensor") -> np.ndarray[Any, Any]:
 
 
 def to_tensor(array: Any) -> "torch.Tensor":
-    """On the host. It shares the array's memory where torch can: if it is writable, and has no negative stride."""
+    """Converts an array to a host tensor with the same bits.
+
+    The two share memory where torch can: if the array is writable and aligned, and has no negative stride.
+    """
     import torch
 
     array = np.asarray(array)

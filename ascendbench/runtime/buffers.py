@@ -37,7 +37,10 @@ def _host_array(data: Any, writable: bool) -> "np.ndarray[Any, Any]":
 
 
 class Buffer(Resource):
-    """A copy or fill with a `stream` is queued on it. One without is done at once, and waits for no stream."""
+    """A block of `nbytes` bytes of device or pinned memory. Sizes and offsets are in bytes, and are checked.
+
+    A copy or fill with a `stream` is queued on it. One without is done at once, and waits for no stream.
+    """
 
     _on_device: bool
 
@@ -62,10 +65,11 @@ class Buffer(Resource):
 
     @property
     def address(self) -> int:
+        """Returns the address of its first byte, for other code that calls ACL."""
         return self._live()
 
     def write(self, data: Any, offset: int = 0) -> None:
-        """From a NumPy array or any bytes-like object."""
+        """Copies a NumPy array or any bytes-like object into it, at `offset`."""
         array = _host_array(data, writable=False)
         offset, count = self._span(offset, array.nbytes)
         self._copy_now(
@@ -73,12 +77,13 @@ class Buffer(Resource):
         )
 
     def read(self, nbytes: int | None = None, offset: int = 0) -> bytes:
+        """Returns `nbytes` bytes from `offset` on, by default all of them."""
         data = bytearray(self._span(offset, nbytes)[1])
         self.read_into(data, offset)
         return bytes(data)
 
     def read_into(self, target: Any, offset: int = 0) -> None:
-        """Fills a NumPy array or a writable bytes-like object."""
+        """Fills a NumPy array or a writable bytes-like object with the bytes from `offset` on."""
         array = _host_array(target, writable=True)
         offset, count = self._span(offset, array.nbytes)
         self._copy_now(array.ctypes.data, count, self._handle + offset, count, _KINDS[self._on_device][0])
@@ -92,9 +97,12 @@ class Buffer(Resource):
         source_offset: int = 0,
         stream: Stream | None = None,
     ) -> None:
-        """By default all of `source` from `source_offset` on."""
+        """Copies `nbytes` of another buffer to `offset`: by default all of it from `source_offset` on."""
+        # The usual case, a whole buffer that fits, makes no further Python call: its latency is a measured figure.
         to, start, room = self._handle or self._refuse(), source._handle or source._refuse(), self.nbytes
-        if nbytes is not None or offset or source_offset or source is self or (nbytes := source.nbytes) > room:
+        if nbytes is None and not offset and not source_offset and source is not self and source.nbytes <= room:
+            nbytes = source.nbytes
+        else:
             source_offset, nbytes = source._span(source_offset, nbytes)
             offset, _ = self._span(offset, nbytes)
             if not nbytes:
@@ -145,7 +153,9 @@ class Buffer(Resource):
         return offset, nbytes
 
     def _copy_now(self, to: int, room: int, start: int, nbytes: int, kind: int) -> None:
-        if nbytes and (status := self._copy(to, room, start, nbytes, kind)):  # not every CANN takes a count of 0
+        if not nbytes:  # not every CANN takes a count of 0
+            return
+        if status := self._copy(to, room, start, nbytes, kind):
             self._scope._retry(status, "aclrtMemcpy", to, room, start, nbytes, kind)
 
     def _before_close(self) -> None:
@@ -154,6 +164,8 @@ class Buffer(Resource):
 
 
 class DeviceBuffer(Buffer):
+    """Memory on a device, from `Context.allocate` or `Context.open`. Closing it waits for its queued work."""
+
     _on_device = True
     _shareable = False
 
@@ -171,6 +183,8 @@ class _PinnedMemory(Resource):
 
 
 class PinnedBuffer(Buffer):
+    """Page-locked memory on the host, from `Context.pinned`. A queued copy with the host needs it."""
+
     _on_device = False
 
     def __init__(self, scope: Scope, address: int, nbytes: int) -> None:
@@ -179,7 +193,7 @@ class PinnedBuffer(Buffer):
         super().__init__(scope, address, nbytes)
 
     def view(self) -> memoryview:
-        """Its bytes, without a copy. Memory that is viewed when the buffer closes lasts until the context does."""
+        """Returns its bytes without a copy. Memory still viewed when the buffer closes lasts as long as the context."""
         address = self._live()
         array = self._viewed() if self._viewed else None
         if array is None:

@@ -26,12 +26,16 @@ _POLICIES = {
 
 
 def torch_npu_is_running() -> bool:
+    """Tells whether torch_npu has started ACL in this process. It does not import torch_npu."""
     npu = getattr(sys.modules.get("torch_npu"), "npu", None)
     return npu is not None and bool(npu.is_initialized())
 
 
 class Context(Scope):
-    """Its objects work from any thread, whatever context that thread is in, and leave the thread where it was."""
+    """A context on one device, from `Runtime.context`. It makes streams, events, buffers and binaries, and owns them.
+
+    Its objects work from any thread, whatever context that thread is in, and leave the thread where it was.
+    """
 
     def __init__(self, parent: Resource | None, calls: Calls, index: int) -> None:
         self.index = index
@@ -65,16 +69,20 @@ class Context(Scope):
         run_all([note, lambda: getattr(self._calls, call)(argument), restore])
 
     def stream(self, priority: int = 0) -> Stream:
-        """`priority` is from 0, the highest, to 7. Most SoCs ignore it."""
+        """Creates a stream. `priority` is from 0, the highest, to 7. Most SoCs ignore it."""
         if whole_number(priority, "a stream's priority", most=7):
             return self._make(Stream, "aclrtCreateStreamWithConfig", priority, 0)
         return self._make(Stream, "aclrtCreateStream")
 
     def event(self) -> Event:
+        """Creates an event, which marks and times a point in a stream's work."""
         return self._make(Event, "aclrtCreateEvent")
 
     def allocate(self, nbytes: int, *, shareable: bool = False, peer: bool = False) -> DeviceBuffer:
-        """Device memory, not cleared. `shareable` allows `export`; `peer` is for memory that another device copies."""
+        """Allocates device memory, and does not clear it.
+
+        `shareable` allows `export`. `peer` is for memory that another device copies.
+        """
         nbytes = size = whole_number(nbytes, "a buffer's size", 1, MAX_BYTES)
         if shareable:
             size = -(-nbytes // PAGE_BYTES) * PAGE_BYTES
@@ -84,7 +92,7 @@ class Context(Scope):
         return buffer
 
     def pinned(self, nbytes: int) -> PinnedBuffer:
-        """Page-locked host memory, which a queued copy needs."""
+        """Allocates page-locked host memory, which a queued copy needs."""
         nbytes = whole_number(nbytes, "a buffer's size", 1, MAX_BYTES)
         return self._make(lambda scope, address: PinnedBuffer(scope, address, nbytes), "aclrtMallocHost", nbytes)
 
@@ -93,27 +101,27 @@ class Context(Scope):
         return Export(buffer, importers)
 
     def open(self, handle: IpcHandle, *, peer: bool = False) -> DeviceBuffer:
-        """Another process's export. With `peer` it may be on another device; then it takes no host copies."""
+        """Maps another process's export. With `peer` it may be on another device; then it takes no host copies."""
         return open_export(self, handle, peer)
 
     def load(self, binary: bytes | str | os.PathLike[str], core: Core = "ai") -> Binary:
-        """A kernel binary, or the file of one, for `ai`, `vector`, `cube` or `cpu` cores."""
+        """Registers a kernel binary, given as bytes or as a file, for `ai`, `vector`, `cube` or `cpu` cores."""
         if core not in MAGIC_BY_CORE:
             raise ValueError(f"the core is one of {', '.join(MAGIC_BY_CORE)}, not {core!r}")
         data = Path(binary).read_bytes() if isinstance(binary, str | os.PathLike) else binary
         return Binary(self, data, MAGIC_BY_CORE[core])
 
     def control_address(self) -> int:
-        """Where a kernel's cores synchronise. Kernels that ask for it take it as an argument."""
+        """Returns the address at which a kernel's cores synchronise. Some kernels take it as an argument."""
         return int(self._call("rtGetC2cCtrlAddr")[0])
 
     def memory(self) -> tuple[int, int]:
-        """The device's free and total bytes."""
+        """Returns the device's free and total bytes."""
         free, total = self._call("aclrtGetMemInfo", structs.ACL_HBM_MEM)
         return free, total
 
     def saturates(self) -> bool:
-        """Whether a float that overflows becomes the largest finite one, and not an infinity."""
+        """Tells whether a float that overflows becomes the largest finite one, and not an infinity."""
         return bool(self._call("aclrtGetDeviceSatMode") == structs.ACL_RT_OVERFLOW_MODE_SATURATION)
 
     def synchronize(self, timeout: float | None = None) -> None:
@@ -124,23 +132,24 @@ class Context(Scope):
             self._call("aclrtSynchronizeDeviceWithTimeout", milliseconds(timeout))
 
     def limit_kernels(self, seconds: int) -> None:
-        """A kernel that runs longer fails. It holds for the whole process; 0 is the longest that the SoC allows."""
+        """Makes a kernel fail if it runs longer, in the whole process. 0 is the longest that the SoC allows."""
         self._call("aclrtSetOpExecuteTimeOut", whole_number(seconds, "the limit in seconds"))
 
     def limit_waits(self, seconds: int) -> None:
-        """A stream that waits longer for an event fails. It holds for the whole process; 0 is no limit."""
+        """Makes a stream fail if it waits longer for an event, in the whole process. 0 is no limit."""
         self._call("aclrtSetOpWaitTimeout", whole_number(seconds, "the limit in seconds"))
 
     def enable_peer_access(self, peer: int) -> None:
-        """From this device to the one with that index, for the whole process. Copies need it in both directions."""
+        """Lets this device reach the one with that index, in the whole process. Copies need it in both directions."""
         self._call("aclrtDeviceEnablePeerAccess", whole_number(peer, "a device's index"), 0)
 
     def disable_peer_access(self, peer: int) -> None:
+        """Undoes `enable_peer_access` for the device with that index."""
         self._call("aclrtDeviceDisablePeerAccess", whole_number(peer, "a device's index"))
 
     @contextlib.contextmanager
     def profiling(self, switches: int = profiling.DEFAULT_SWITCHES) -> Iterator[None]:
-        """The runtime's profiling switch is on inside. CANN's profiler has to be collecting for it to have effect."""
+        """Turns the runtime's profiling switch on inside the block. That has effect only if CANN's profiler runs."""
         with self.current():
             profiling.switch(self._calls, profiling.Command.START, self.index, switches)
         try:
@@ -151,7 +160,7 @@ class Context(Scope):
 
 
 class Device(Context):
-    """A device's default context. Its users are counted, and the last to close it resets the device."""
+    """A device's default context, from `Runtime.device`. The last of its users to close it resets the device."""
 
     def _open(self, calls: Calls) -> int:
         self._before_torch_npu = not torch_npu_is_running()

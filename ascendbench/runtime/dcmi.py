@@ -16,6 +16,8 @@ _RENAMED = {
 
 
 class Chip(NamedTuple):
+    """One chip, as the driver addresses it. `card` is None where the driver uses logic ids alone."""
+
     card: int | None
     chip: int
     logic_id: int | None
@@ -23,7 +25,7 @@ class Chip(NamedTuple):
 
 
 class Dcmi:
-    """The 950 has only the dcmiv2 calls, which take a logic id where the others take a card and a chip."""
+    """Queries the driver. The 950 has only the dcmiv2 calls, which take a logic id in place of a card and a chip."""
 
     def __init__(self, cann: Cann) -> None:
         self.cann, self.by_card = cann, True
@@ -36,7 +38,7 @@ class Dcmi:
             self.by_card = False
 
     def chips(self) -> list[Chip]:
-        """In the order of their ids. Those that this process may not ask about, as in a container, are left out."""
+        """Lists the chips in order. Those that this process may not ask about, as in a container, are left out."""
         ids, count = (c_int32 * _MOST_CARDS)(), c_int32()
         if not self.by_card:
             self.cann.dcmiv2_get_device_list(ids, byref(count), _MOST_CARDS)
@@ -52,10 +54,12 @@ class Dcmi:
                     continue
                 health = c_uint32()
                 self.cann.unchecked("dcmi_get_device_health")(card, chip, byref(health))
-                found += [Chip(card, chip, None)] if health.value == NO_SUCH_DEVICE else []
+                if health.value == NO_SUCH_DEVICE:
+                    found.append(Chip(card, chip, None))
         return found
 
     def chip_of(self, logic_id: int) -> Chip:
+        """Returns the chip that has that logic id."""
         if not self.by_card:
             return Chip(None, 0, logic_id)
         card, chip = c_int32(), c_int32()
@@ -63,39 +67,45 @@ class Dcmi:
         return Chip(card.value, chip.value, logic_id)
 
     def call(self, what: str, chip: Chip, *arguments: Any) -> None:
-        """`what` is the end of a `dcmi_get_device_` function's name."""
+        """Calls `dcmi_get_device_<what>`, or its dcmiv2 counterpart, for the chip."""
         if self.by_card:
             getattr(self.cann, f"dcmi_get_device_{what}")(chip.card, chip.chip, *arguments)
         else:
             getattr(self.cann, f"dcmiv2_get_device_{_RENAMED.get(what, what)}")(chip.logic_id, *arguments)
 
     def get(self, what: str, chip: Chip, kind: Any, *selectors: int) -> Any:
-        """For a function that fills in one number or struct."""
-        self.call(what, chip, *selectors, byref(answer := kind()))
+        """Calls a function that fills in one number or struct of the ctypes type `kind`, and returns that."""
+        answer = kind()
+        self.call(what, chip, *selectors, byref(answer))
         return getattr(answer, "value", answer)
 
     def physical_id(self, chip: Chip) -> int:
+        """Returns the chip's physical id, the N of /dev/davinciN."""
         name = "dcmi_get_device_phyid_from_logicid" if self.by_card else "dcmiv2_get_chip_phy_id_by_dev_id"
-        getattr(self.cann, name)(chip.logic_id, byref(physical := c_uint32()))
+        physical = c_uint32()
+        getattr(self.cann, name)(chip.logic_id, byref(physical))
         return physical.value
 
     def bus_id(self, chip: Chip) -> str | None:
+        """Returns the chip's PCI address as sysfs spells it, or None if it is not on PCIe."""
         pcie = self.get("pcie_info_v2", chip, structs.dcmi_pcie_info_all)
         if not (pcie.domain or pcie.bdf_busid or pcie.bdf_deviceid):  # the chip is not on PCIe
             return None
         return f"{pcie.domain:04x}:{pcie.bdf_busid:02x}:{pcie.bdf_deviceid:02x}.{pcie.bdf_funcid:x}"
 
     def serial(self, chip: Chip) -> str | None:
+        """Returns the card's serial number, or None if its label has none."""
         serial = self.get("elabel_info", chip, structs.dcmi_elabel_info).serial_number.decode(errors="replace").strip()
         return None if serial in ("", "NA") else str(serial)
 
     def processes(self, chip: Chip) -> list[int]:
+        """Lists the processes that use the chip, by their ids on the host."""
         processes, count = (structs.dcmi_proc_mem_info * _PROCESS_SLOTS)(), c_int32()
         self.call("resource_info", chip, processes, byref(count))
         return sorted(process.proc_id for process in processes[: count.value])
 
 
 def steady_ids(chips: list[Chip]) -> list[int]:
-    """Logic ids close up behind a missing card. These are the ones that the chips would have if it were there."""
-    gaps = [place for place, chip in enumerate(chips) if chip.logic_id is None]
-    return [place if gaps or chip.logic_id is None else chip.logic_id for place, chip in enumerate(chips)]
+    """Returns the ids that the chips would have if none were missing. Logic ids close up behind a missing card."""
+    logic_ids = [chip.logic_id for chip in chips if chip.logic_id is not None]
+    return logic_ids if len(logic_ids) == len(chips) else list(range(len(chips)))

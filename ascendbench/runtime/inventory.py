@@ -33,6 +33,8 @@ class Card(msgspec.Struct, kw_only=True):
 
 
 class Inventory(msgspec.Struct, kw_only=True):
+    """The devices that a process sees, the ids of cards that are listed and not there, and the stack's versions."""
+
     cards: list[Card]
     missing: list[int] = []
     emulated: bool = False
@@ -61,6 +63,7 @@ def _initialised(cann: Cann) -> Iterator[None]:
 
 
 def take_inventory(cann: Cann) -> Inventory:
+    """Lists the visible devices without opening them. Raises `StackError` if there is none."""
     try:
         with _initialised(cann):
             cards = _list_cards(cann)
@@ -108,6 +111,8 @@ def _list_cards(cann: Cann) -> list[Card]:
 
 
 def stack_versions(cann: Cann) -> dict[str, str | None]:
+    """Returns the versions of CANN, the driver, the firmware and, if it is set up, NNAL. An unknown one is None."""
+
     def ask(package: int) -> str | None:
         with _optional():
             answer = structs.aclCANNPackageVersion()
@@ -116,12 +121,14 @@ def stack_versions(cann: Cann) -> dict[str, str | None]:
         return None
 
     firmware = driver_folder().with_name("firmware") / "version.info"
-    return {
+    versions = {
         "cann": ask(structs.ACL_PKG_NAME_CANN) or cann.install.version,
         "driver": ask(structs.ACL_PKG_NAME_DRIVER) or read_version([driver_folder() / "version.info"]),
         "firmware": None if cann.emulated else read_version([firmware]),
-        **({"nnal": _nnal_version(atb)} if (atb := os.environ.get("ATB_HOME_PATH")) else {}),
     }
+    if os.environ.get("ATB_HOME_PATH"):
+        versions["nnal"] = _nnal_version(os.environ["ATB_HOME_PATH"])
+    return versions
 
 
 def _nnal_version(atb_home: str) -> str | None:

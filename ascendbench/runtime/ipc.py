@@ -14,7 +14,7 @@ _KEY_BYTES = 65
 
 
 class IpcHandle(NamedTuple):
-    """Plain data, to be sent to the importer."""
+    """Names an export. It is plain data: send it to the importer, which passes it to `Context.open`."""
 
     key: str
     nbytes: int
@@ -28,6 +28,8 @@ def _native(key: str) -> ctypes.Array[ctypes.c_char]:
 
 
 class Export(Resource):
+    """Keeps a buffer shared, from `Context.export`. Send its `handle` to the importers. They close first."""
+
     def __init__(self, buffer: DeviceBuffer, importers: Sequence[int] | None) -> None:
         address, self._scope = buffer.address, buffer._scope
         if not buffer._shareable:
@@ -61,6 +63,7 @@ class _Import(DeviceBuffer):
 
 
 def open_export(scope: Scope, handle: IpcHandle, peer: bool) -> DeviceBuffer:
+    """Maps the export into the context. With `peer` it may be on another device."""
     key, nbytes = handle  # JSON makes a list of it
     handle = IpcHandle(key, whole_number(nbytes, "an export's size", 1, MAX_BYTES))
     flags = (

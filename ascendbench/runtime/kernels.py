@@ -23,7 +23,7 @@ _REGISTERED: set["Binary"] = set()  # the runtime reads their bytes and names, e
 
 
 def scalar_bytes(value: Any) -> bytes | None:
-    """Of a ctypes or NumPy scalar, which has a width. None for anything else."""
+    """Returns the bytes of a ctypes or NumPy scalar, which has a width. Returns None for anything else."""
     numpy = sys.modules.get("numpy")
     if isinstance(value, ctypes._SimpleCData):
         return bytes(value)
@@ -33,7 +33,7 @@ def scalar_bytes(value: Any) -> bytes | None:
 
 
 def pack_arguments(arguments: Iterable[Any]) -> bytes:
-    """As a C struct in which no member is narrower than 4 bytes, padded to a multiple of 8."""
+    """Lays arguments out as a C struct in which no member is narrower than 4 bytes, padded to a multiple of 8."""
     block = bytearray()
     for position, argument in enumerate(arguments):
         data = argument.address.to_bytes(8, "little") if isinstance(argument, DeviceBuffer) else scalar_bytes(argument)
@@ -48,6 +48,8 @@ def pack_arguments(arguments: Iterable[Any]) -> bytes:
 
 
 class Binary(Resource):
+    """A registered kernel binary, from `Context.load`. Closing it waits for the launches of its functions."""
+
     def __init__(self, scope: Scope, data: bytes, magic: int) -> None:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise TypeError(f"a kernel binary is bytes, not {type(data).__name__}")
@@ -64,6 +66,7 @@ class Binary(Resource):
             _REGISTERED.add(self)
 
     def function(self, name: str, mode: int = 0) -> "Function":
+        """Registers and returns the binary's kernel of that name. `mode` is passed to the runtime as it is."""
         return Function(self, name, mode)
 
     def _before_close(self) -> None:
@@ -75,20 +78,24 @@ class Binary(Resource):
 
 
 class Function(Resource):
-    """The runtime knows it by the address of its name, which therefore lasts as long as the binary."""
+    """A kernel that can be launched, from `Binary.function`."""
 
     def __init__(self, binary: Binary, name: str, mode: int) -> None:
         if not isinstance(name, str) or not name or "\0" in name:
             raise ValueError(f"{name!r} is not a function's name")
         self.name = name
         self._binary = binary
+        # The runtime knows a function by the address of its name, which must therefore last as long as the binary.
         text = ctypes.create_string_buffer(name.encode())
         binary._names.append(text)
         binary._scope._call("rtFunctionRegister", binary._live(), text, text, text, whole_number(mode, "the mode"))
         super().__init__(binary, ctypes.addressof(text))
 
     def launch(self, stream: Stream, blocks: int, *arguments: Any) -> None:
-        """Queues it for that many blocks. Arguments are device buffers, and ctypes or NumPy scalars."""
+        """Queues the kernel on the stream for that many blocks. Arguments are device buffers, and scalars with a width.
+
+        Those are ctypes or NumPy scalars. A fault of the kernel is raised by the next `synchronize`.
+        """
         block = pack_arguments(arguments)
         for argument in arguments:
             if isinstance(argument, Buffer):

@@ -7,7 +7,7 @@ from ascendbench.cann.structs import ACL_EVENT_SYNC
 
 
 class Latch:
-    """Belongs to the context that is current when it is made, and must be closed in it.
+    """Holds a stream back until the host releases it. It must be closed in the context in which it was made.
 
     An event from aclrtCreateEventWithFlag(ACL_EVENT_SYNC) can be waited on before it is recorded; other kinds cannot.
     It is recorded on a stream of its own, behind which no other work can be queued.
@@ -34,11 +34,12 @@ class Latch:
             raise
 
     def release(self) -> None:
-        """Once for each `hold`, from any thread, which is left in the latch's context."""
+        """Lets the held stream go. Call it once for each `hold`. The calling thread is left in the latch's context."""
         self._cann.aclrtSetCurrentContext(self._context)
         self._cann.aclrtRecordEvent(self._event, self._stream)
 
     def close(self) -> None:
+        """Destroys the latch's stream and event. Closing again does nothing."""
         stream, event, self._stream, self._event = self._stream, self._event, c_void_p(), c_void_p()
         if stream:
             self._cann.aclrtSynchronizeStream(stream)

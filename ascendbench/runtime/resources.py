@@ -12,7 +12,7 @@ class ClosedError(RuntimeError):
 
 
 def run_all(steps: Iterable[Callable[[], object]]) -> None:
-    """Every step runs. The first error is the one raised, since those after it tend to follow from it."""
+    """Runs every step, even after an error. Raises the first error, since later ones tend to follow from it."""
     errors = []
     for step in steps:
         try:
@@ -24,15 +24,21 @@ def run_all(steps: Iterable[Callable[[], object]]) -> None:
 
 
 def whole_number(value: Any, what: str, least: int = 0, most: int = 2**31 - 1) -> int:
-    """ctypes would wrap what is out of range without a word."""
+    """Returns the value as an int, or raises an error that names `what`. ctypes would silently wrap one too large."""
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{what} must be an integer, not {value!r}")
-    if not least <= (number := operator.index(value)) <= most:
+    number = operator.index(value)
+    if not least <= number <= most:
         raise ValueError(f"{what} must be from {least} to {most}, not {number}")
     return number
 
 
 class Resource:
+    """Something that is acquired from CANN. It is a context manager, and is closed before its parent.
+
+    The runtime's classes share their members with an underscore among themselves. Those are not for its users.
+    """
+
     def __init__(self, parent: "Resource | None", handle: int = 1) -> None:
         self._parent = parent
         self._handle = handle  # 0 once it is closed
@@ -43,6 +49,7 @@ class Resource:
 
     @property
     def closed(self) -> bool:
+        """Tells whether it has been closed. Any other use then raises `ClosedError`."""
         return not self._handle
 
     def close(self) -> None:

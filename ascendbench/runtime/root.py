@@ -16,6 +16,8 @@ _BINDINGS = {"ctypes": Calls, "pyacl": PyAclCalls}
 
 @dataclass(frozen=True)
 class DeviceFacts:
+    """What a device is: its SoC's name, its cores and its cache. `Runtime.facts` gives it."""
+
     name: str
     cube_cores: int
     vector_cores: int
@@ -72,11 +74,16 @@ def finalize() -> bool:
 
 
 def end_acl_if_unused() -> bool:
+    """Ends ACL if a `Runtime` started it, none is open and torch_npu has not joined. Returns True if it ended."""
     return _ACL.end_if_ours()
 
 
 class Runtime(Resource):
-    """Starts ACL unless it is running. A device is named by its index among those that the process sees."""
+    """Starts ACL unless it is running, and owns the contexts made from it. Use it in a `with` block.
+
+    `binding` says whether CANN is called through ctypes or through its `acl` module. `config` is a JSON file for
+    `aclInit`. A device is named by its index among those that the process sees.
+    """
 
     def __init__(
         self, binding: Literal["ctypes", "pyacl"] = "ctypes", *, config: str | os.PathLike[str] | None = None
@@ -91,13 +98,16 @@ class Runtime(Resource):
 
     @property
     def emulated(self) -> bool:
+        """Tells whether the loaded CANN is ascendbench's emulator."""
         return self._calls.cann.emulated
 
     def device_count(self) -> int:
+        """Returns the number of devices that this process sees."""
         self._live()
         return int(self._calls.aclrtGetDeviceCount())
 
     def facts(self, index: int = 0) -> DeviceFacts:
+        """Describes the device with that index, without opening it."""
         index, calls = self._index(index), self._calls
         return DeviceFacts(
             name=calls.demand("aclrtGetSocName"),
@@ -108,19 +118,20 @@ class Runtime(Resource):
         )
 
     def can_access_peer(self, index: int, peer: int) -> bool:
+        """Tells whether the device `index` can reach the memory of the device `peer`."""
         return bool(self._calls.aclrtDeviceCanAccessPeer(self._index(index), self._index(peer)))
 
     def process_id(self) -> int:
-        """This process as the driver knows it, for an exporter's list. In a container it is not `os.getpid()`."""
+        """Returns this process's id in the driver, for `Context.export`. In a container it is not `os.getpid()`."""
         self._live()
         return int(self._calls.aclrtDeviceGetBareTgid())
 
     def device(self, index: int = 0) -> Device:
-        """The device's default context, which torch_npu uses too."""
+        """Opens the device's default context, which torch_npu uses too."""
         return Device(self, self._calls, self._index(index))
 
     def context(self, index: int = 0) -> Context:
-        """A new context on the device."""
+        """Creates a new context on the device."""
         return Context(self, self._calls, self._index(index))
 
     def _index(self, index: int) -> int:

@@ -16,7 +16,7 @@ _TIME_OUTS = (structs.ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, structs.ACL_ERROR_RT_EVE
 
 
 def current_handle(calls: Calls) -> int:
-    """0 if the thread has no context."""
+    """Returns the calling thread's context, or 0 if it has none."""
     try:
         return int(calls.aclrtGetCurrentContext())
     except CannError as error:
@@ -26,8 +26,11 @@ def current_handle(calls: Calls) -> int:
 
 
 def handle_to_return_to(calls: Calls, index: int) -> int:
-    """The thread's context. torch_npu adopts whichever it finds, so beside it a thread that has none is given the
-    device's default context, which lasts, and not left in one that may be closed."""
+    """Returns the context that the thread should be left in after a call, or 0 if any will do.
+
+    torch_npu adopts whichever context it finds. So beside it, a thread that has none is given the device's default
+    context, which lasts, and is not left in one that may be closed.
+    """
     handle = current_handle(calls)
     if handle or "torch_npu" not in sys.modules:
         return handle
@@ -36,7 +39,7 @@ def handle_to_return_to(calls: Calls, index: int) -> int:
 
 
 def milliseconds(timeout: float) -> int:
-    """Rounded up, since ACL refuses 0."""
+    """Converts a time-out from seconds. It rounds up, since ACL refuses 0."""
     if not 0 <= timeout <= 2e6:
         raise ValueError(f"a timeout is None, or from 0 to 2,000,000 seconds, not {timeout!r}")
     return max(1, math.ceil(timeout * 1000))
@@ -44,6 +47,7 @@ def milliseconds(timeout: float) -> int:
 
 @contextlib.contextmanager
 def closing_on_error(resource: Resource) -> Iterator[None]:
+    """Closes the resource if the block raises, and lets that first error go on."""
     try:
         yield
     except BaseException:
@@ -63,6 +67,7 @@ class Scope(Resource):
 
     @property
     def handle(self) -> int:
+        """Returns the `aclrtContext`, for other code that calls ACL."""
         return self._live()
 
     def make_current(self) -> None:

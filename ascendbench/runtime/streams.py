@@ -10,7 +10,7 @@ from ascendbench.runtime.scope import Scope, milliseconds
 
 
 class Stream(Resource):
-    """Work that is queued on it runs in order, and later. A fault of that work is raised by `synchronize`."""
+    """A queue of work, from `Context.stream`. The work runs in order, and later. `synchronize` raises its faults."""
 
     def __init__(self, scope: Scope, handle: int) -> None:
         super().__init__(scope, handle)
@@ -21,10 +21,11 @@ class Stream(Resource):
 
     @property
     def handle(self) -> int:
+        """Returns the `aclrtStream`, for other code that calls ACL."""
         return self._live()
 
     def synchronize(self, timeout: float | None = None) -> None:
-        """After `timeout` seconds it raises TimeoutError, and the work goes on."""
+        """Waits for the queued work. After `timeout` seconds it raises TimeoutError, and the work goes on."""
         handle = self._handle or self._refuse()
         if timeout is not None:
             self._scope._call("aclrtSynchronizeStreamWithTimeout", handle, milliseconds(timeout))
@@ -32,15 +33,16 @@ class Stream(Resource):
             self._scope._retry(status, "aclrtSynchronizeStream", handle)
 
     def done(self) -> bool:
+        """Tells whether all queued work has ended, without waiting."""
         return bool(self._scope._call("aclrtStreamQuery", self._live()) == structs.ACL_STREAM_STATUS_COMPLETE)
 
     def wait(self, event: "Event") -> None:
-        """What is queued from now on waits for the event's latest record."""
+        """Makes the work that is queued from now on wait for the event's latest record."""
         self._scope._call("aclrtStreamWaitEvent", self._live(), event._live())
 
     @contextlib.contextmanager
     def hold(self) -> Iterator[None]:
-        """Nothing that is queued inside starts before the block ends. A held stream takes about 1,000 tasks."""
+        """Keeps what is queued inside the block from starting until it ends. A held stream takes about 1,000 tasks."""
         if self._held:
             raise RuntimeError("the stream is held already")
         self.synchronize()
@@ -60,7 +62,7 @@ class Stream(Resource):
                 self._latch.release()
 
     def _drain(self) -> None:
-        """For whoever is about to free what the stream's work may use."""
+        """Waits for the stream, before something that its work may use is freed."""
         if self._handle:
             run_all([self._let_go, self.synchronize])
 
@@ -74,7 +76,7 @@ class Stream(Resource):
 
 
 class Event(Resource):
-    """A point in a stream's work. It may be recorded again and again."""
+    """A point in a stream's work, from `Context.event`. It may be recorded again and again."""
 
     def __init__(self, scope: Scope, handle: int) -> None:
         super().__init__(scope, handle)
@@ -84,14 +86,17 @@ class Event(Resource):
 
     @property
     def handle(self) -> int:
+        """Returns the `aclrtEvent`, for other code that calls ACL."""
         return self._live()
 
     def record(self, stream: Stream) -> None:
+        """Places the event behind the work that is now queued on the stream."""
         handle, queue = self._handle or self._refuse(), stream._handle or stream._refuse()
         if status := self._record(handle, queue):
             stream._scope._retry(status, "aclrtRecordEvent", handle, queue)
 
     def synchronize(self, timeout: float | None = None) -> None:
+        """Waits until the stream reaches the event. After `timeout` seconds it raises TimeoutError."""
         handle = self._handle or self._refuse()
         if timeout is not None:
             self._scope._call("aclrtSynchronizeEventWithTimeout", handle, milliseconds(timeout))
@@ -99,11 +104,12 @@ class Event(Resource):
             self._scope._retry(status, "aclrtSynchronizeEvent", handle)
 
     def done(self) -> bool:
+        """Tells whether the stream has reached the event, without waiting."""
         status = self._scope._call("aclrtQueryEventStatus", self._live())
         return bool(status == structs.ACL_EVENT_RECORDED_STATUS_COMPLETE)
 
     def seconds_since(self, start: "Event") -> float:
-        """On the device's clock. Both were recorded on one stream; this waits for them."""
+        """Waits for both events, and returns the device's time between them. Record both on one stream."""
         self.synchronize()
         start.synchronize()
         return float(self._scope._call("aclrtEventElapsedTime", start._live(), self._live())) / 1e3

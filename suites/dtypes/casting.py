@@ -5,7 +5,7 @@ import functools
 import re
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 
@@ -27,6 +27,9 @@ ROUTES = {
     "blocking copy out": "x.to(device){view}.to('cpu', target, copy=True)",
 }
 ROUTES_IN_USE = list(ROUTES)[: by_level(quick=3, standard=5)]
+_BLOCKING_ROUTES = ("blocking copy in", "blocking copy out")
+# torch and torch_npu raise a plain RuntimeError for everything, so only their text tells a refusal from a fault.
+_DEVICE_FAULT = re.compile(r"\b507\d{3}\b")
 _REFUSAL = re.compile(r"161002|EZ1001|not implemented for|[Nn]ot support|[Uu]nsupported")
 _INT32_RANGE = (-(2**31), 2**31 - 1)
 
@@ -43,8 +46,9 @@ class View(NamedTuple):
 
 
 def send(device: Device, route: str, values: Array, target: DType, view: View | None = None) -> Array:
+    """Casts the values, or a view of them, to `target` by that route, and returns the result on the host."""
     look: Callable[[torch.Tensor], torch.Tensor] = (lambda x: x.as_strided(*view)) if view else (lambda x: x)
-    x, queued = to_tensor(values), "blocking" not in route
+    x, queued = to_tensor(values), route not in _BLOCKING_ROUTES
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that an imaginary part is lost, or that float64 is replaced
         if route == "cast":
@@ -61,6 +65,7 @@ def send(device: Device, route: str, values: Array, target: DType, view: View | 
 
 @functools.cache
 def is_in_saturation_mode(device: Device) -> bool:
+    """Tells whether the device runs without infinity and NaN."""
     if not device.supports("cann"):
         return False
     with Runtime() as runtime, runtime.device(device.process_index) as context:
@@ -68,27 +73,28 @@ def is_in_saturation_mode(device: Device) -> bool:
 
 
 def latitude_of(device: Device, source: DType, target: DType) -> Latitude:
-    """From the manuals of aclnnCast and of Ascend C's Cast."""
+    """Returns what the device may choose in this cast, by the manuals of aclnnCast and of Ascend C's Cast."""
     if not device.supports("cann"):
         return Latitude()
-    family, pair, between = family_of(device.name).name, f"{source} {target}", None
-    if pair == "int32 int8" and family != "950":
+    family, pair, between = family_of(device.name).name, (source.name, target.name), None
+    if pair == ("int32", "int8") and family != "950":
         between = (-2048, 1920)
-    elif pair in ("float32 int64", "float32 uint8", "int64 float32") and family == "310P":
+    elif pair in [("float32", "int64"), ("float32", "uint8"), ("int64", "float32")] and family == "310P":
         between = _INT32_RANGE
     return Latitude(target.name == "float16", is_in_saturation_mode(device), between)
 
 
 def is_documented(device: Device, source: DType, target: DType) -> bool:
-    """Whether the pair has to work, given that the device holds both dtypes."""
+    """Tells whether the pair has to work, given that the device holds both dtypes."""
     names = {source.name, target.name}
-    float8 = {name for name in names if name.startswith("float8")}
+    float8 = {dtype.name for dtype in (source, target) if dtype.kind == "float" and dtype.itemsize == 1}
     if not device.supports("cann"):
         return not float8 and not names & {"uint16", "uint32", "uint64"}
     return not float8 or (len(float8) == 1 and names - float8 <= {"float16", "bfloat16", "float32"})
 
 
 def waivers_for(device: Device, route: str, source: DType, target: DType) -> list[Any]:
+    """Lists the config's waivers that cover this cast on this device."""
     subject = (device.name.lower(), route, source.name, target.name)
     return [
         waiver
@@ -98,14 +104,15 @@ def waivers_for(device: Device, route: str, source: DType, target: DType) -> lis
 
 
 def show(value: Array) -> str:
-    """One value, with its bits."""
+    """Words one value together with its bits."""
     plain = value if value.dtype.kind in "biuc" else reference_cast(value, "float64")
     return f"{plain.item()!r} (0x{int.from_bytes(value.tobytes(), 'little'):0{2 * value.itemsize}x})"
 
 
 def snippet(device: Device, route: str, values: Array, target: DType, view: View | None = None) -> str:
+    """Returns one line of Python that repeats the cast."""
     data = f"torch.tensor({list(values.tobytes())}, dtype=torch.uint8).view(torch.{dtype_of(values.dtype)})"
-    wait = "" if device == "cpu" else f"torch.{torch.device(device).type}.synchronize(); "
+    wait = f"torch.{torch.device(device).type}.synchronize(); "
     return (
         f"import torch; device, target = {str(device)!r}, torch.{target}; x = {data}; "
         f"y = {ROUTES[route].format(view=view or '')}; {wait}print(y.cpu())"
@@ -113,6 +120,7 @@ def snippet(device: Device, route: str, values: Array, target: DType, view: View
 
 
 def describe(mismatch: Mismatch, values: Array) -> str:
+    """Words the least wrong value, what it should give, and how many are wrong."""
     value = values[mismatch.position : mismatch.position + 1]
     return (
         f"{show(value)} gave {show(mismatch.got)} and should give {show(mismatch.expected)}; "
@@ -120,9 +128,13 @@ def describe(mismatch: Mismatch, values: Array) -> str:
     )
 
 
+Status = Literal["exact", "substituted", "unsupported", "wrong"]
+
+
 class Finding(NamedTuple):
-    status: str
-    """exact, substituted, unsupported or wrong."""
+    """How one pair of dtypes fared by one route."""
+
+    status: Status
     details: tuple[str, ...] = ()
     problem: str = ""
     """Why it fails the check, if it does."""
@@ -140,22 +152,24 @@ class Trial:
         return Expectation(self._values, target, latitude_of(self._device, self._source, target))
 
     def by(self, route: str) -> Finding:
+        """Sends the values by that route and judges the result. A cast that the stack refuses is `unsupported`."""
         for dtype in (self._source, self._target):
             if not self._device.supports(dtype.name):
                 return Finding("unsupported")
         try:
             return self.judge(send(self._device, route, self._values, self._target))
         except (RuntimeError, NotImplementedError) as error:
-            if not _REFUSAL.search(str(error)) or "507" in re.findall(r"\b(\d{3})\d{3}\b", str(error)):
+            if not _REFUSAL.search(str(error)) or _DEVICE_FAULT.search(str(error)):
                 raise
             reason = " ".join(str(error).split())[:300]
             must_work = is_documented(self._device, self._source, self._target)
             return Finding("unsupported", problem=f"it is documented, and refused: {reason}" if must_work else "")
 
     def judge(self, result: Array) -> Finding:
+        """Compares a result with the oracle's. CANN may give float32 where float64 was asked for."""
         target, got = self._target, dtype_of(result.dtype)
         judgement = self._expect(target).judge(result) if got is target else None
-        status = "exact"
+        status: Status = "exact"
         if (not judgement or judgement.mismatch) and target.name == "float64" and self._device.supports("cann"):
             narrow = result if got.name == "float32" else reference_cast(result, "float32")
             substitute = self._expect(dtype_of("float32")).judge(narrow)

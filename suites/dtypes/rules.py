@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ascendbench.dtypes import DType, dtype_of, reference_cast
+from ascendbench.dtypes.oracle import float_format
 
 from .samples import Array, bits_of
 
@@ -27,6 +28,8 @@ class Latitude(NamedTuple):
 
 
 class Topic(NamedTuple):
+    """A set of values whose results the stack may choose, such as NaN, and the rules that it may choose among."""
+
     name: str
     where: Array
     rules: dict[str, Rule]
@@ -34,8 +37,10 @@ class Topic(NamedTuple):
 
 
 class Mismatch(NamedTuple):
+    """The least value that came out wrong, and how many did."""
+
     position: int
-    """Of the least value that came out wrong."""
+    """Its place among the values."""
     got: Array
     expected: Array
     total: int
@@ -44,6 +49,8 @@ class Mismatch(NamedTuple):
 
 @dataclass
 class Judgement:
+    """The rule that a cast follows for each topic, and what is wrong, if anything is."""
+
     rules: dict[str, str] = field(default_factory=dict)
     mismatch: Mismatch | None = None
 
@@ -55,13 +62,13 @@ def _is_nan(values: Array) -> Array:
 
 
 def differs(got: Array, expected: Array) -> Array:
-    """Any NaN will do for a NaN."""
+    """Marks the elements whose bits differ. Any NaN will do for a NaN."""
     wrong: Array = bits_of(got) != bits_of(expected)
     return wrong & ~(_is_nan(got) & _is_nan(expected)) if wrong.any() else wrong
 
 
 def _through(*steps: DType | str, saturate: bool = False) -> Rule:
-    """`saturate` is for the first step."""
+    """Makes the rule that casts to each of the dtypes in turn. `saturate` is for the first step."""
 
     def rule(values: Array) -> Array:
         for position, step in enumerate(steps):
@@ -117,12 +124,15 @@ def _integer_topics(values: Array, source: DType, target: DType) -> Iterator[Top
                 rules.setdefault(f"saturates{then}", _through(step, target, saturate=True))
                 rules[f"gives the {'lowest' if step.kind == 'int' else 'highest'}{then}"] = _marked(step, target)
         if target.name in ("uint32", "uint64"):
-            for name, value in {"0": 0, "the top bit": 1 << limits.bits - 1}.items():
-                rules[f"is as in {target.name[1:]} if negative, and else gives {name}"] = _x86_unsigned(target, value)
-        if target.name == "uint32":  # x86 has one instruction for a loop's body, and another for its last elements
-            tail = _marked(dtype_of("int64"), target)
-            for name in [name for name in rules if name.startswith("is as in")]:
-                rules[f"{name}, but at the end of a loop is as in int64"] = _either(rules[name], tail)
+            x86_rules = {
+                f"is as in {target.name[1:]} if negative, and else gives {name}": _x86_unsigned(target, value)
+                for name, value in {"0": 0, "the top bit": 1 << limits.bits - 1}.items()
+            }
+            rules.update(x86_rules)
+            if target.name == "uint32":  # x86 has one instruction for a loop's body, and another for its last elements
+                tail = _marked(dtype_of("int64"), target)
+                for name, rule in x86_rules.items():
+                    rules[f"{name}, but at the end of a loop is as in int64"] = _either(rule, tail)
     yield Topic("out of range", _outside(values, target), rules)
 
 
@@ -139,7 +149,8 @@ def _as_a_number(source: DType, target: DType) -> Rule:
 
 def _float_topics(values: Array, source: DType, target: DType, expected: Array, latitude: Latitude) -> Iterator[Topic]:
     plain, largest, is_float8 = _through(target), _through(target, saturate=True), target.itemsize == 1
-    overflows, beyond = ~np.isfinite(expected), "gives NaN" if target.name.endswith("fn") else "gives infinity"
+    overflows, has_infinity = ~np.isfinite(expected), float_format(target).infinity is not None
+    beyond = "gives infinity" if has_infinity else "gives NaN"
     finite = np.isfinite(values)
     for step in map(dtype_of, ("float32", "float64")):
         if target.mantissa_bits < step.mantissa_bits < (source.mantissa_bits or 8 * source.itemsize):
@@ -155,7 +166,7 @@ def _float_topics(values: Array, source: DType, target: DType, expected: Array, 
     if is_float8 or latitude.may_saturate or latitude.saturation_mode:
         yield Topic("overflow", finite & overflows, {beyond: plain, "saturates": largest})
     if source.kind == "float" and (is_float8 or latitude.saturation_mode):
-        rules = {beyond if beyond == "gives NaN" else "is kept": plain, "saturates": largest}
+        rules = {"is kept" if has_infinity else beyond: plain, "saturates": largest}
         if latitude.saturation_mode:
             rules["saturates in the source type"] = _through(source, target, saturate=True)
             rules["is read as a number"] = _as_a_number(source, target)
@@ -212,9 +223,11 @@ class Expectation:
         return self._results[topic.name, rule]
 
     def judge(self, result: Array) -> Judgement:
+        """Compares the defined results with the oracle's, and finds the one rule that each topic's results follow."""
         got, judgement = np.ascontiguousarray(result).reshape(-1).view(self._target.numpy), Judgement()
         wrong = bits_of(got) != bits_of(self._expected) if self._is_copy else differs(got, self._expected)
-        if (wrong := wrong & self._defined).any():
+        wrong &= self._defined
+        if wrong.any():
             return Judgement(mismatch=self._least(np.flatnonzero(wrong), got, self._expected[wrong], ""))
         for topic in self._topics:
             misses = {}

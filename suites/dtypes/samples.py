@@ -13,6 +13,7 @@ LIMITS = [0, *(sign * 2**bits for bits in (7, 8, 15, 16, 31, 32, 63, 64) for sig
 
 
 def bits_of(values: Array) -> Array:
+    """Views the values as unsigned integers of the same width."""
     return values.view(f"u{values.itemsize}")
 
 
@@ -53,7 +54,7 @@ def _integer_boundaries(dtype: DType) -> Array:
 
 @functools.cache
 def samples(dtype: DType, random_count: int) -> Array:
-    """In a shuffled order, so that a misplaced element shows."""
+    """Returns the values to cast from a dtype. They are shuffled, so that a misplaced element shows."""
     random = np.random.default_rng(0)
     if dtype.kind == "complex":
         real = samples(dtype.part, random_count)

@@ -17,6 +17,8 @@ SPECIAL = 255  # the exponent of infinity and NaN
 
 
 class Sweep:
+    """Casts the float32 patterns of each binade whose mantissas are in `part`, and checks them on the device."""
+
     def __init__(self, device: str, target: DType, part: range) -> None:
         """Of each binade, it takes the mantissas in `part`."""
         self._target = target
@@ -27,11 +29,11 @@ class Sweep:
         self._rounded: tuple[tuple[int, int], torch.Tensor] | None = None
 
     def patterns(self, binade: int) -> torch.Tensor:
-        """Not by a sum: CANN may add a scalar beyond 2^24 as a float."""
+        """Returns the binade's bit patterns as int32. It uses XOR, since CANN may add a large scalar as a float."""
         return self._mantissas ^ ((binade << 23) - (binade >> 8 << 32))
 
     def _round(self, leading_bit: int, dropped: int) -> torch.Tensor:
-        """Most binades share this with the one before."""
+        """Rounds the significands to nearest-even. The result is kept, since the next binade mostly needs the same."""
         if self._rounded is None or self._rounded[0] != (leading_bit, dropped):
             significand = self._mantissas + leading_bit
             odd = (significand >> dropped) & 1
@@ -40,7 +42,7 @@ class Sweep:
         return self._rounded[1]
 
     def expected(self, binade: int, overflow: int) -> torch.Tensor:
-        """As int16, for a binade of finite values. `overflow` is the magnitude that stands for too large a value."""
+        """Returns a finite binade's right results as int16. `overflow` is the magnitude for too large a value."""
         sign, exponent, bits = binade >> 8, binade & 0xFF, self._target.mantissa_bits
         steps = max(exponent, 1) - 127 + self._bias - 1  # binades above the target's first normal one
         rounded = self._round(BINADE if exponent else 0, min(23 - bits + max(-steps, 0), 25))
@@ -50,7 +52,7 @@ class Sweep:
         return rounded.clamp(max=overflow - base) + (base - (sign << 15))
 
     def wrong_patterns(self, binades: Iterable[int], overflow: int, nan: int) -> Iterator[tuple[int, int]]:
-        """For each binade with a wrong result: how many, and the first. `nan` is the magnitude that a NaN gives."""
+        """Yields the count and the first of each binade's wrong patterns. `nan` is the magnitude that a NaN gives."""
         for binade in binades:
             patterns = self.patterns(binade)
             got = patterns.view(torch.float32).to(self._target.torch).view(torch.int16)

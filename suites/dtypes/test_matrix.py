@@ -18,6 +18,7 @@ MOST_SHOWN = 5
 
 @functools.cache
 def findings(device: Device, source: DType, target: DType) -> dict[str, Finding]:
+    """Casts the source's samples to the target by each route. The result is kept for the check of the waivers."""
     trial = Trial(device, samples(source, by_level(quick=500, standard=20_000, full=200_000)), target)
     return {route: trial.by(route) for route in ROUTES_IN_USE}
 
@@ -30,7 +31,8 @@ def test_casts(device: Device, notes: Notes, source: DType) -> None:
         results = {}
         for route, finding in findings(device, source, target).items():
             results[route] = "; ".join([finding.status, *finding.details])
-            if finding.problem and (waivers := waivers_for(device, route, source, target)):
+            waivers = waivers_for(device, route, source, target)
+            if finding.problem and waivers:
                 results[route] = f"waived; {finding.status}: {waivers[0].reason}"
             elif finding.problem:
                 problems.append((route, target, finding))
@@ -41,7 +43,8 @@ def test_casts(device: Device, notes: Notes, source: DType) -> None:
         pytest.skip(f"{device.name} has no {source}")
 
     lines = [f"{source} to {target} by {route}: {finding.problem}" for route, target, finding in problems]
-    lines[MOST_SHOWN:] = [f"and {len(lines) - MOST_SHOWN} more"] if len(lines) > MOST_SHOWN else []
+    if len(lines) > MOST_SHOWN:
+        lines[MOST_SHOWN:] = [f"and {len(lines) - MOST_SHOWN} more"]
     for route, target, finding in problems:
         if finding.example is not None:
             lines.insert(1, f"Replay {source} to {target}: {snippet(device, route, finding.example, target)}")
@@ -59,6 +62,7 @@ def test_overflow_mode(device: Device, notes: Notes) -> None:
 
 
 def deviates(device: Device, waiver: Any) -> bool:
+    """Tells whether any cast that the waiver covers would fail without it."""
     return any(
         waiver in waivers_for(device, route, source, target) and findings(device, source, target)[route].problem
         for source in DTYPES
@@ -70,7 +74,7 @@ def deviates(device: Device, waiver: Any) -> bool:
 if configured().waive:
 
     def test_waivers(device: Device, notes: Notes) -> None:
-        """Warns of each waiver that this device does without."""
+        """Warns of each waiver whose casts are correct on this device, so that it can be removed."""
         for waiver in configured().waive:
             tried = fnmatch.fnmatchcase(device.name.lower(), waiver.soc) and fnmatch.filter(ROUTES_IN_USE, waiver.route)
             if tried and not deviates(device, waiver):

@@ -24,6 +24,8 @@ SHAPES = st.lists(st.integers(0, 4), max_size=3) | st.sampled_from(
 
 
 class Case(NamedTuple):
+    """One cast to try: a view of some values, a route and a target dtype."""
+
     route: str
     storage: Array
     view: View
@@ -31,14 +33,16 @@ class Case(NamedTuple):
 
     @property
     def source(self) -> DType:
+        """Returns the dtype of the values."""
         return dtype_of(self.storage.dtype)
 
     @property
     def values(self) -> Array:
-        """What the view shows, as a vector."""
+        """Returns what the view shows, as a vector."""
         return to_array(to_tensor(self.storage).as_strided(*self.view)).reshape(-1).copy()
 
     def on(self, device: Device) -> Array:
+        """Does the cast on the device, and returns the result as a vector."""
         result = send(device, self.route, self.storage, self.target, self.view)
         assert result.shape == self.view.shape, f"the shape {self.view.shape} became {result.shape}"
         return np.ascontiguousarray(result).reshape(-1)
@@ -49,6 +53,7 @@ class Case(NamedTuple):
 
 @st.composite
 def views(draw: st.DrawFn, contiguous: bool) -> View:
+    """Draws a shape, strides and an offset."""
     shape = tuple(draw(SHAPES))
     order = range(len(shape)) if contiguous else draw(st.permutations(range(len(shape))))
     strides, stride = [0] * len(shape), 1 if contiguous else draw(st.integers(1, 3))
@@ -59,6 +64,7 @@ def views(draw: st.DrawFn, contiguous: bool) -> View:
 
 @st.composite
 def cases(draw: st.DrawFn, choices: list[tuple[str, DType, DType]]) -> Case:
+    """Draws one of the choices of route, source and target, with a view and values for it."""
     route, source, target = draw(st.sampled_from(choices))
     # CANN casts bool and complex values only where they are contiguous.
     view = draw(views(contiguous=source.kind == "bool" or "complex" in (source.kind, target.kind)))
@@ -77,6 +83,7 @@ def cases(draw: st.DrawFn, choices: list[tuple[str, DType, DType]]) -> Case:
 
 
 def is_widening(source: DType, target: DType) -> bool:
+    """Tells whether the target is wider than the source and holds all of its values."""
     values = samples(source, 0)[:2000]
     if target.itemsize <= source.itemsize or "complex" in (source.kind, target.kind):
         return False
@@ -86,7 +93,7 @@ def is_widening(source: DType, target: DType) -> bool:
 
 
 def fits(device: Device, values: Array, target: DType) -> Array:
-    """Where no stack has a choice of what to do with a value, other than how to round it."""
+    """Marks the values for which no stack has a choice, other than how to round them."""
     wide, limit = reference_cast(values, "float64"), reference_cast(np.array([-np.inf, np.inf]), target, saturate=True)
     low, high = reference_cast(limit, "float64")
     lower, upper = latitude_of(device, dtype_of(values.dtype), target).exact_between or (-math.inf, math.inf)
@@ -95,17 +102,20 @@ def fits(device: Device, values: Array, target: DType) -> Array:
 
 
 def require_same(got: Array, expected: Array, where: Array, values: Array, what: str) -> None:
+    """Fails at the first of the elements `where` that differs from the expected one."""
     for at in np.flatnonzero(differs(got, expected) & where)[:1]:
         value, wrong, right = (show(array[at : at + 1]) for array in (values, got, expected))
         raise AssertionError(f"{value} gave {wrong} {what}, and should give {right}")
 
 
 def agrees_with_the_oracle(device: Device, case: Case) -> None:
+    """The result is the oracle's, or follows a rule that the stack may choose."""
     problem = Trial(device, case.values, case.target).judge(case.on(device)).problem
     assert not problem, problem
 
 
 def widens_exactly(device: Device, case: Case) -> None:
+    """A value that is cast to a wider dtype and back is unchanged."""
     values = case.values
     back = send(device, "cast", case.on(device), case.source)
     require_same(
@@ -118,6 +128,7 @@ def widens_exactly(device: Device, case: Case) -> None:
 
 
 def keeps_order(device: Device, case: Case) -> None:
+    """A larger value never gives a smaller result."""
     kept = fits(device, case.values, case.target)
     values, results = case.values[kept], case.on(device)[kept]
     order = np.argsort(values if case.source.is_integer else reference_cast(values, "float64"), kind="stable")
@@ -137,6 +148,7 @@ def is_idempotent(device: Device, case: Case) -> None:
 
 
 def is_real(source: DType, target: DType) -> bool:
+    """Tells whether both dtypes are integers or floats."""
     return source.kind not in ("bool", "complex") and target.kind not in ("bool", "complex")
 
 

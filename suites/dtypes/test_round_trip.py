@@ -13,7 +13,7 @@ from ascendbench.testing import Device, assert_same_bytes, by_level, property_se
 
 @st.composite
 def tensors(draw: st.DrawFn, dtype: torch.dtype) -> torch.Tensor:
-    """Any bits, so NaN payloads and subnormals too. Scalars, empty tensors, and lengths around the 32-byte block."""
+    """Draws tensors of any bits, NaN payloads too: scalars, empty ones, and lengths around the 32-byte block."""
     shape = draw(st.lists(st.integers(0, 5), max_size=3) | st.lists(st.integers(1, 67), min_size=1, max_size=1))
     count = math.prod(shape) * dtype.itemsize
     data = torch.tensor(list(draw(st.binary(min_size=count, max_size=count))), dtype=torch.uint8)

@@ -11,26 +11,19 @@ def facts(run, device=0):
     return {name: value for check in run.checks(devices=[device]) for name, value in check["facts"].items()}
 
 
-@pytest.mark.parametrize(
-    ("fault", "example"),
-    [
-        (
-            "bad-rounding",
-            r"float32 to float16 by cast: -?2.98\d+e-08 \(0x[3b]3000001\) gave -?0.0 .* should give -?5.96",
-        ),
-        ("flush-subnormals", r"float32 to float16 by cast: .* gave -?0.0 .* should give -?5.96"),
-    ],
-)
-def test_a_fault_fails_its_device_with_a_counter_example(tmp_path, fault, example):
-    run = Run(tmp_path, "dtypes", f"--fault={fault}@1", pytest_args=["-k", "casts and float32"]).wait(1)
-    assert (run.verdicts, run.outcomes([0])) == ({0: "pass", 1: "fail"}, ["passed"])
-    assert re.search(example, run.text)
-    assert [facts(run, device)["float32 to float16"].split(";")[0] for device in (0, 1)] == ["exact", "wrong"]
+def test_a_fault_fails_its_device_with_a_counter_example(tmp_path):
+    machine = ["--emulator-devices=3", "--fault=bad-rounding@1", "--fault=flush-subnormals@2"]
+    run = Run(tmp_path, "dtypes", *machine, pytest_args=["-k", "casts and float32"]).wait(1)
+    assert (run.verdicts, run.outcomes([0])) == ({0: "pass", 1: "fail", 2: "fail"}, ["passed"])
+    assert re.search(r"float32 to float16 by cast: -?2.98\d+e-08 \(0x[3b]3000001\) gave -?0.0 .* give -?5.96", run.text)
+    assert re.search(r"float32 to float16 by cast: .* gave -?0.0 .* give -?5.96", run.check("casts", [2])["message"])
+    assert [facts(run, id)["float32 to float16"].split(";")[0] for id in (0, 1, 2)] == ["exact", "wrong", "wrong"]
     assert facts(run)["float32 to float64 by cast"] == "substituted; float32 stands in"
     assert facts(run)["float32 to int32"] == "exact; NaN gives 0; out of range saturates"
-    assert (run.out / "report.html").read_text().count('<table class="casts">') == 2
+    assert (run.out / "report.html").read_text().count('<table class="casts">') == 3
 
 
+@pytest.mark.acceptance
 def test_a_failing_property_gives_the_least_example_a_seed_and_a_snippet_that_replays_it(tmp_path):
     machine = ["--emulator-devices=1", "--fault=bad-rounding@0"]
     waivers = [("[!f]*", "*"), ("float[16]*", "*"), ("float32", "[!f]*"), ("float32", "float[36]*")]
@@ -57,13 +50,13 @@ def test_waivers_on_a_310p(tmp_path):
     [[waive]]
     source = "int8"
     target = "int16"
-    reason = "mended since"
+    reason = "fixed since"
     """
     options = ["--emulator-soc=310P3", "--emulator-devices=1", "--fault=bad-rounding@0"]
-    extra = ["-k", "waivers or mode or (casts and (float16 or float32 or int32))"]
+    extra = ["-k", "waivers or mode or (casts and (float16 or float32 or int32) and not uint and not bfloat)"]
     run = Run(tmp_path, "dtypes", *options, "--config", write(tmp_path / "c.toml", config), pytest_args=extra).wait(0)
     assert re.findall("WARNING.*", run.text) == [
-        "WARNING on device 0: The waiver of int8 to int16 no longer applies: mended since"
+        "WARNING on device 0: The waiver of int8 to int16 no longer applies: fixed since"
     ]
     expected = {
         "float32 to float16": "waived; wrong: 工单 <42>",

@@ -12,7 +12,7 @@ from ascendbench.health.findings import CHECK_THE_DRIVER, HOT, describe_heat, ju
 from ascendbench.health.readings import Reading
 from ascendbench.health.timeline import CardTimeline, Episode, Timeline
 from ascendbench.health.watcher import Outage, Watcher
-from ascendbench.results.model import FAILURES, MISSING, Check, Device, Symptom, name_devices
+from ascendbench.results.model import MISSING, Check, Device, Symptom, name_devices
 
 _SECONDS_AFTER_AN_INTERRUPT = 2.0
 
@@ -65,9 +65,8 @@ def _is_reported_by_the_suite(recorder: Recorder, episode: Episode) -> bool:
     """Tells whether the health suite has failed this card for a fault that it had from the start."""
     finding = episode.finding
     return episode.from_the_start and any(
-        (check.suite, check.symptom, check.devices) == ("health", "device_fault", [finding.device])
+        (check.suite, check.outcome, check.devices) == ("health", "failed", [finding.device])
         and check.params.get("subject") == finding.name
-        and check.outcome in FAILURES
         for check in recorder.results.values()
     )
 

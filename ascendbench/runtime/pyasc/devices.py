@@ -10,34 +10,37 @@ _SIMULATOR_CONTROL_ADDRESS = 255086295400448
 
 
 def use_npu(custom_lib_prefix: str | None = None) -> None:
-    """The default. `custom_lib_prefix` has no effect, here as in pyasc: ASCEND_HOME_PATH chooses the install."""
+    """Chooses the hardware, which is the default. As in pyasc, `custom_lib_prefix` has no effect."""
     SESSION.choose(False, SESSION.soc)
 
 
 def use_model(custom_lib_prefix: str | None = None) -> None:
-    """The install's simulator of `get_soc_version()`."""
+    """Chooses the install's simulator of `get_soc_version()`. Call it before anything that loads the library."""
     SESSION.choose(True, SESSION.soc)
 
 
 def set_soc_version(soc_version: Any) -> None:
-    """A SoC's name, or a member of pyasc's `Platform`."""
+    """Chooses the SoC to simulate, by its name or by a member of pyasc's `Platform`."""
     SESSION.choose(SESSION.model, soc_version)
 
 
 def get_soc_version() -> Any:
+    """Returns what `set_soc_version` was given. The default is Ascend910B1."""
     return SESSION.soc
 
 
 def is_model() -> bool:
+    """Tells whether the simulator is chosen."""
     return SESSION.model
 
 
 def is_initialized() -> bool:
+    """Tells whether a library has been loaded. After that it cannot be switched."""
     return SESSION.loaded is not None
 
 
 def unavailable_reason() -> str | None:
-    """Why the library does not load or finds no device. None if it does."""
+    """Says why the library does not load or finds no device. Returns None if it can be used."""
     try:
         _ = SESSION.calls
     except RuntimeError as error:
@@ -46,15 +49,17 @@ def unavailable_reason() -> str | None:
 
 
 def is_available() -> bool:
+    """Tells whether the chosen library loads and finds a device."""
     return unavailable_reason() is None
 
 
 def current_platform() -> str:
+    """Returns the SoC's name as the loaded library gives it."""
     return SESSION.calls.aclrtGetSocName()
 
 
 def acl_init() -> int:
-    """Joins ACL if another library has started it. The simulator has no ACL."""
+    """Starts ACL, or joins it if another library has, and returns 0. The simulator has no ACL."""
     with SESSION.lock:
         if not SESSION.model and (SESSION.acl is None or SESSION.acl.closed):
             SESSION.acl = root.Runtime()
@@ -77,56 +82,67 @@ class _NpuUtils(profiling.Reporter):
 
 
 def npu_utils() -> _NpuUtils:
+    """Returns the object that reports launches to CANN's profiler. The simulator has none."""
     if SESSION.model:
         raise RuntimeError("the simulator has no profiler to report to")
     return _NpuUtils(SESSION.calls)
 
 
 def check_device_handle(device_id: int) -> None:
+    """Raises unless the value can be a device's id. It does not check that the device exists."""
     number(device_id, "a device id")
 
 
 def default_device() -> int:
+    """Returns the device that a thread uses until it calls `set_device`."""
     return DEFAULT_DEVICE
 
 
 def device_count() -> int:
+    """Returns the number of devices that this process sees."""
     return int(SESSION.calls.aclrtGetDeviceCount())
 
 
 def current_device() -> int:
+    """Returns the calling thread's device. If it has none, the default one is opened."""
     return SESSION.device.index
 
 
 def set_device(device_id: int) -> None:
+    """Makes that device the calling thread's, and opens it if need be. Other devices stay open."""
     SESSION.select(number(device_id, "a device id"))
 
 
 def _named_or_current(device_id: int | None) -> int:
-    """Opens nothing."""
+    """Returns the given id, or else the thread's device, without opening it."""
     if device_id is not None:
         return number(device_id, "a device id")
     return SESSION.selected.index if SESSION.selected else DEFAULT_DEVICE
 
 
 def reset_device(device_id: int | None = None) -> None:
+    """Closes that device, by default the current one, with its streams, memory and binaries."""
     SESSION.reset(_named_or_current(device_id))
 
 
 def device_info(module_type: DeviceModuleType, info_type: DeviceInfoType, device_id: int | None = None) -> int:
+    """Returns one fact of a device, by default the current one, such as its number of AI cores."""
     question = number(module_type, "the module type"), number(info_type, "the info type")
     return int(SESSION.calls.rtGetDeviceInfo(_named_or_current(device_id), *question))
 
 
 def synchronize_device() -> None:
+    """Waits for all work on the current device."""
     SESSION.device.synchronize()
 
 
 def create_stream(priority: int = 0) -> Stream:
+    """Creates a stream on the current device. `priority` is from 0, the highest, to 7."""
     return SESSION.keep(SESSION.device.stream(number(priority, "a stream's priority", most=7)))
 
 
 def current_stream(device_id: int | None = None) -> Stream:
+    """Returns the default stream of a device, by default the current one. The first call creates it."""
     device = SESSION.device  # first, so that opening another does not leave the thread on that one
     with SESSION.lock:
         if device_id is not None:
@@ -138,6 +154,7 @@ def current_stream(device_id: int | None = None) -> Stream:
 
 
 def destroy_stream(stream_handle: Stream | None) -> None:
+    """Waits for a stream's work and destroys it. None is passed over."""
     if stream_handle is not None:
         SESSION.release(SESSION.get(streams.Stream, stream_handle, "a stream"))
 
@@ -153,15 +170,17 @@ class _Borrowed(streams.Stream):
 
 
 def stream_of(stream_handle: Stream | None) -> streams.Stream:
+    """Returns the object for a stream's handle, which may be another library's. None is the default stream."""
     handle = address(current_stream() if stream_handle is None else stream_handle, "a stream")
     stream = SESSION.find(streams.Stream, handle)
     if stream is None or (isinstance(stream, _Borrowed) and stream._scope is not SESSION.device):
-        SESSION.keep(stream := _Borrowed(SESSION.device, handle))
+        stream = _Borrowed(SESSION.device, handle)
+        SESSION.keep(stream)
     return stream
 
 
 def synchronize(stream_handle: Stream | None = None, timeout: int = 0) -> None:
-    """`timeout` is in milliseconds; 0 is no limit."""
+    """Waits for a stream, by default the current one. `timeout` is in milliseconds, and 0 is no limit."""
     limit = number(timeout, "the timeout in milliseconds")
     stream = stream_of(stream_handle)
     if limit:  # a time-out is a RuntimeError here, like any other status
@@ -174,17 +193,19 @@ def synchronize(stream_handle: Stream | None = None, timeout: int = 0) -> None:
 def set_pro_switch(
     command_type: profiling.Command, device_id: int | None = None, conf: int = profiling.DEFAULT_SWITCHES
 ) -> None:
+    """Sends a command to the runtime's profiling switch. `conf` is the mask of what to collect."""
     command = profiling.Command(number(command_type, "the command", most=max(profiling.Command)))
     with SESSION.device.current():
         profiling.switch(SESSION.calls, command, _named_or_current(device_id), conf)
 
 
 def c2c_ctrl_addr() -> int:
+    """Returns the address at which a kernel's cores synchronise."""
     return _SIMULATOR_CONTROL_ADDRESS if SESSION.model else SESSION.device.control_address()
 
 
 def current_tick() -> int | None:
-    """The simulator's clock; None on hardware."""
+    """Returns the simulator's clock, or None on hardware."""
     return int(SESSION.device._calls._ZN9tm_engine7tm_timeEv()) if SESSION.model else None
 
 

@@ -12,32 +12,34 @@ from ascendbench.runtime.pyasc.types import Function, Kernel, Stream, UsageError
 
 
 def register_device_binary_kernel(kernel_binary: bytes, core_type_id: int) -> Kernel:
-    """`core_type_id` is a `magic_elf_value`."""
+    """Registers a binary on the current device. `core_type_id` comes from `magic_elf_value`."""
     if not len(kernel_binary):
         raise UsageError("the kernel binary is empty")
     return SESSION.keep(kernels.Binary(SESSION.device, kernel_binary, core_type_id))
 
 
 def unregister_device_binary_kernel(kernel_handle: Kernel) -> None:
+    """Waits for the binary's launches, and releases it with its functions."""
     SESSION.release(SESSION.get(kernels.Binary, kernel_handle, "a binary"))
 
 
 def register_function(kernel_handle: Kernel, fn_name: str, mode: int) -> Function:
+    """Registers the binary's kernel of that name, and returns the handle for `launch_kernel`."""
     return SESSION.keep(SESSION.get(kernels.Binary, kernel_handle, "a binary").function(fn_name, mode))
 
 
 def _word(argument: Any, position: int) -> int:
-    """The 8 bytes that it fills. A scalar that has a width keeps its bits, in the low bytes."""
-    if (data := kernels.scalar_bytes(argument)) is not None:
+    """Returns the 8 bytes that the argument fills. A scalar that has a width keeps its bits, in the low bytes."""
+    data = kernels.scalar_bytes(argument)
+    if data is not None:
         return int.from_bytes(data, "little")
     if isinstance(argument, float):
         raise UsageError(
             f"argument {position} is the float {argument}; give its width, as in ctypes.c_float({argument})"
         )
-    return (
-        number(int(argument) if isinstance(argument, bool) else argument, f"argument {position}", -(2**63), 2**64 - 1)
-        % 2**64
-    )
+    if isinstance(argument, bool):
+        return int(argument)
+    return number(argument, f"argument {position}", -(2**63), 2**64 - 1) % 2**64
 
 
 def launch_kernel(
@@ -48,7 +50,11 @@ def launch_kernel(
     sm_desc: int | ctypes.c_uint64 | None = None,
     stream_handle: Stream | None = None,
 ) -> None:
-    """With `num_args`, zeros follow the arguments up to that count."""
+    """Queues a kernel for `block_num` blocks, by default on the current stream.
+
+    Each argument fills 8 bytes, and is an address, an integer, or a ctypes or NumPy scalar. With `num_args`, zeros
+    follow the arguments up to that count.
+    """
     function = SESSION.get(kernels.Function, fn_handle, "a function")
     blocks = number(block_num, "block_num", 1, kernels.MAX_BLOCKS)
     words = [_word(argument, position) for position, argument in enumerate(args)]

@@ -37,15 +37,17 @@ def malloc(
     memory_type: MemoryType = MemoryType.RT_MEMORY_DEFAULT,
     policy: MallocPolicy = MallocPolicy.RT_MEMORY_POLICY_NONE,
 ) -> Memory:
+    """Allocates `size` bytes on the current device, aligned to 512, and returns their address."""
     return SESSION.keep(_allocate(size, memory_type, policy))
 
 
 def free(mem_handle: Memory) -> None:
+    """Frees what `malloc` or `copy_data_to_device` returned, after the work that was queued with it."""
     SESSION.release(SESSION.get(_Aligned, mem_handle, "an allocation"))
 
 
 def free_mem() -> None:
-    """Every binary and allocation, on every device."""
+    """Releases every binary and allocation, on every device."""
     try:
         run_all([each.close for each in (*SESSION.all(Binary), *SESSION.all(_Aligned))])
     finally:
@@ -54,12 +56,13 @@ def free_mem() -> None:
 
 
 def allocation_at(start: int) -> DeviceBuffer | None:
+    """Returns our allocation that holds the address, or whose padding does. Returns None for any other address."""
     inside = (each for each in SESSION.all(_Aligned) if 0 <= start - each._handle < each.nbytes + _ALIGNMENT)
     return SESSION.find(_Aligned, start) or min(inside, key=lambda each: start - each._handle, default=None)
 
 
 def _checked(handle: Any, nbytes: int, what: str) -> int:
-    """The address. The size is known of our own allocations, of ctypes arrays and of bytes."""
+    """Returns the address, and refuses an overrun where the size is known: our allocations, ctypes arrays and bytes."""
     start, room = address(handle, what), nbytes
     if isinstance(handle, bytes | ctypes.Array):
         room = len(handle) if isinstance(handle, bytes) else ctypes.sizeof(handle)
@@ -71,7 +74,7 @@ def _checked(handle: Any, nbytes: int, what: str) -> int:
 
 
 def memcpy(mem_dst_handle: Any, dst_nbytes: int, mem_src_handle: Any, src_nbytes: int, kind: MemcpyKind) -> None:
-    """Copies `src_nbytes`. It waits for no stream."""
+    """Copies `src_nbytes` bytes into a destination that has room for `dst_nbytes`. It waits for no stream."""
     count, room = number(src_nbytes, "the size", 1, MAX_BYTES), number(dst_nbytes, "the capacity", 1, MAX_BYTES)
     if count > room:
         raise UsageError(f"{count} bytes do not fit in a capacity of {room}")
@@ -82,6 +85,7 @@ def memcpy(mem_dst_handle: Any, dst_nbytes: int, mem_src_handle: Any, src_nbytes
 
 
 def copy_data_to_device(src_mem_handle: Any, nbytes: int) -> Memory:
+    """Allocates device memory, copies `nbytes` from the host into it, and returns its address."""
     huge = number(nbytes, "the size", 1, MAX_BYTES) > _HUGE_ABOVE
     policy = MallocPolicy.RT_MEMORY_POLICY_HUGE_PAGE_ONLY if huge else MallocPolicy.RT_MEMORY_POLICY_NONE
     buffer = _allocate(nbytes, MemoryType.RT_MEMORY_HBM, policy)
@@ -91,4 +95,5 @@ def copy_data_to_device(src_mem_handle: Any, nbytes: int) -> Memory:
 
 
 def copy_data_from_device(mem_dst_handle: Any, mem_src_handle: Memory, nbytes: int) -> None:
+    """Copies `nbytes` from the device to a host address or ctypes array. It waits for no stream."""
     memcpy(mem_dst_handle, nbytes, mem_src_handle, nbytes, MemcpyKind.RT_MEMCPY_DEVICE_TO_HOST)

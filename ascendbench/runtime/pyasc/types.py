@@ -13,6 +13,8 @@ Function = ctypes.c_void_p
 
 
 class CoreType(enum.Enum):
+    """The kind of core that a kernel binary is built for."""
+
     AiCore = "AiCore"
     VectorCore = "VectorCore"
     CubeCore = "CubeCore"
@@ -20,6 +22,8 @@ class CoreType(enum.Enum):
 
 
 class DeviceModuleType(enum.IntEnum):
+    """The part of a device that `device_info` asks about."""
+
     RT_MODULE_TYPE_SYSTEM = 0
     RT_MODULE_TYPE_AICPU = 1
     RT_MODULE_TYPE_CCPU = 2
@@ -32,6 +36,8 @@ class DeviceModuleType(enum.IntEnum):
 
 
 class DeviceInfoType(enum.IntEnum):
+    """The fact that `device_info` asks for."""
+
     INFO_TYPE_ENV = 0
     INFO_TYPE_VERSION = 1
     INFO_TYPE_MASTERID = 2
@@ -48,6 +54,8 @@ class DeviceInfoType(enum.IntEnum):
 
 
 class MemoryType(enum.IntEnum):
+    """The kind of memory that `malloc` takes."""
+
     RT_MEMORY_DEFAULT = 0
     RT_MEMORY_HBM = 0x2
     RT_MEMORY_DDR = 0x4
@@ -63,6 +71,8 @@ class MemoryType(enum.IntEnum):
 
 
 class MallocPolicy(enum.IntEnum):
+    """The size of page that `malloc` prefers or demands, and whether other devices may reach it."""
+
     RT_MEMORY_POLICY_NONE = 0
     RT_MEMORY_POLICY_HUGE_PAGE_FIRST = 0x400
     RT_MEMORY_POLICY_HUGE_PAGE_ONLY = 0x800
@@ -73,6 +83,8 @@ class MallocPolicy(enum.IntEnum):
 
 
 class MemcpyKind(enum.IntEnum):
+    """The direction of a copy."""
+
     RT_MEMCPY_HOST_TO_HOST = 0
     RT_MEMCPY_HOST_TO_DEVICE = 1
     RT_MEMCPY_DEVICE_TO_HOST = 2
@@ -85,6 +97,8 @@ class MemcpyKind(enum.IntEnum):
 
 
 class MsprofTaskType(enum.IntEnum):
+    """The kind of task that a launch is reported to the profiler as."""
+
     MSPROF_TASK_TYPE_AI_CORE = 0
     MSPROF_TASK_TYPE_AI_CPU = 1
     MSPROF_TASK_TYPE_AIV = 2
@@ -94,6 +108,8 @@ class MsprofTaskType(enum.IntEnum):
 
 
 class ProfilingCommandHandle(structs.rtProfCommandHandle_t):
+    """A command to the profiling switch. `Type` lists the commands for `set_pro_switch`."""
+
     Type = profiling.Command
 
 
@@ -116,8 +132,10 @@ def _of_core(core_type: CoreType) -> tuple[int, int]:
 
 
 def magic_elf_value(core_type: CoreType) -> int:
+    """Returns the number that `register_device_binary_kernel` takes for that kind of core."""
     return _of_core(core_type)[0]
 
 
 def msprof_task_type(core_type: CoreType) -> int:
+    """Returns the profiler's type of task for that kind of core."""
     return int(_of_core(core_type)[1])

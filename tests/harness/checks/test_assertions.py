@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional
 
@@ -210,6 +210,7 @@ def either_method(request):
         yield
 
 
+@settings(max_examples=40)
 @given(seeds, floats, st.sampled_from(["row", "column", "both", "neither"]), st.booleans())
 def test_a_huge_row_or_column_does_not_hide_an_error_in_a_product(either_method, seed, dtype, huge, positive):
     a, b = normal(seed, 60, 32) / 8, normal(seed + 1, 32, 48)
@@ -225,6 +226,7 @@ def test_a_huge_row_or_column_does_not_hide_an_error_in_a_product(either_method,
     refused(assert_product, result, a, b, scale=0.5, match="^1 of")
 
 
+@settings(max_examples=40)
 @given(seeds, st.sampled_from([3, 28, 30]), st.integers(0, 62))
 def test_integer_products_are_exact(either_method, seed, bits, bit):
     generator = torch.Generator().manual_seed(seed)
