@@ -1,72 +1,152 @@
-"""An Ascend NPU, through torch_npu."""
+"""The `npu` target: Ascend cards, through torch_npu. The `emulator` target runs this code on an emulated CANN."""
+
+from __future__ import annotations
 
 import contextlib
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
-import torch
-import torch_npu
-
+from ascendbench.backends import private
 from ascendbench.backends.accelerator import Accelerator
-from ascendbench.backends.acl import features_lacking
+from ascendbench.backends.backend import Backend, Gate, Versions
+from ascendbench.backends.cpu import CpuBackend
+from ascendbench.backends.features import PRODUCT_DTYPES, REDUCED_DTYPES, why_among
 from ascendbench.backends.npu_gate import NpuGate
 from ascendbench.cann import Cann, CannError
-from ascendbench.cann.install import is_before
+from ascendbench.cann.install import is_before, is_before_8_2
 from ascendbench.cann.socs import family_of
 from ascendbench.errors import StackError
-from ascendbench.runtime.inventory import stack_versions
+from ascendbench.runtime import Context, Runtime
+from ascendbench.runtime.inventory import VISIBLE_DEVICES, Inventory, stack_versions, take_inventory
 from ascendbench.runtime.latch import Latch
 
-_LINK_KINDS = ("HCCS", "PIX", "PIB", "PHB", "SYS", "SIO", "HCCS_SW")  # by their bits
+if TYPE_CHECKING:
+    import torch
+
+_LINK_KINDS = ("HCCS", "PIX", "PIB", "PHB", "SYS", "SIO", "HCCS_SW")  # in the order of their bits
 _FLOAT16_SCALE = 2.0**-12  # exact, and keeps sums of int8 products well inside float16's range
 
 
-class NpuDevice(Accelerator):
-    _kind = "npu"
-    _collectives = "hccl"
-    _graph_class = "NPUGraph"
+def features_lacking(soc: str) -> set[str]:
+    """Gives the features that a SoC lacks under any software."""
+    family = family_of(soc)
+    products = {f"matmul:{name}" for name in PRODUCT_DTYPES if name not in family.products}
+    others = {name for name, has in {"ipc": family.peer_access, "graphs": family.graphs}.items() if not has}
+    reductions = {f"reduce:{name}" for name in REDUCED_DTYPES if name not in family.reduces}
+    return {*family.lacks, *family.lacks_collectives, *products, *reductions, *others}
 
-    def int8_product(self, a: torch.Tensor, b: torch.Tensor) -> tuple[Callable[[], torch.Tensor], float]:
-        """torch._int_mm has no NPU kernel, and would run on the host."""
-        result = getattr(torch, family_of(self.name).int8_result)
-        factor = 1.0 if result == torch.int32 else _FLOAT16_SCALE
-        scale = torch.tensor([factor]).to(self)
-        return lambda: torch_npu.npu_quant_matmul(a, b, scale, output_dtype=result), factor
 
-    def _link_kind(self, peer_index: int) -> str:
-        bits = ctypes.c_uint64()
-        with contextlib.suppress(CannError, StackError):
-            Cann().aclrtGetDevicesTopo(self.process_index, peer_index, ctypes.byref(bits))
-        return "+".join(name for place, name in enumerate(_LINK_KINDS) if bits.value >> place & 1)
+class NpuBackend(Accelerator):
+    """Ascend cards, through `torch.npu`. `Backend` describes each member."""
 
-    def _why_not(self, feature: str) -> str | None:
+    name = "npu"
+    device_type = "npu"
+    modules = ("torch", "torch_npu")
+    # The second makes an operator without an NPU kernel an error. It would otherwise test the host.
+    environment: Mapping[str, str] = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "1", "TORCH_NPU_FALLBACK_CPU_DISABLE": "1"}
+    visibility_variable = VISIBLE_DEVICES
+    collectives = "hccl"
+    uses_cann = True
+    graph_class = "NPUGraph"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._gates: dict[int, Gate] = {}
+
+    def discover(self) -> Inventory:
+        return take_inventory(Cann())
+
+    def for_stack(self, versions: Versions) -> Backend:
+        return RuntimeOnlyBackend() if is_before_8_2(versions.get("cann")) else self
+
+    def why_lacking(self, soc: str, index: int, feature: str) -> str | None:
         if feature == "graphs" and os.environ.get("TASK_QUEUE_ENABLE") == "2":
             return "torch_npu cannot capture graphs with TASK_QUEUE_ENABLE=2"
         if feature == "shared_tensors":
-            return self._why_no_sharing() or self._why_not("ipc")
-        return super()._why_not(feature)
+            return self._why_no_sharing(soc) or self.why_lacking(soc, index, "ipc")
+        too_old = set() if hasattr(self.api, self.graph_class) else {"graphs"}
+        return why_among(features_lacking(soc) | too_old, soc, feature)
 
-    def _why_no_sharing(self) -> str | None:
+    def _why_no_sharing(self, soc: str) -> str | None:
         versions = stack_versions(Cann())
         if is_before(versions["cann"], 8, 3) or is_before(versions["driver"], 25, 3):
             return "sharing tensors between processes needs CANN 8.3 and driver 25.3, or later"
-        if not hasattr(torch.UntypedStorage, "_share_npu_") or self.name.startswith("Ascend950DT"):
-            return f"this torch_npu cannot share tensors between processes on {self.name}"
+        if not private.can_share_storages(self.device_type) or soc.startswith("Ascend950DT"):
+            return f"this torch_npu cannot share tensors between processes on {soc}"
         return None
 
-    def _missing_features(self) -> set[str]:
-        return features_lacking(self.name) | (set() if hasattr(self._api, self._graph_class) else {"graphs"})
+    def link_kind(self, index: int, peer_index: int) -> str:
+        bits = ctypes.c_uint64()
+        with contextlib.suppress(CannError, StackError):
+            Cann().aclrtGetDevicesTopo(index, peer_index, ctypes.byref(bits))
+        return "+".join(name for place, name in enumerate(_LINK_KINDS) if bits.value >> place & 1)
 
-    def _open(self) -> None:
-        super()._open()
-        # float32 is to mean float32; convolutions default to the shorter HF32.
-        self._api.matmul.allow_hf32 = False
-        self._api.conv.allow_hf32 = False
+    def open(self, index: int) -> None:
+        super().open(index)
         # Before the A2, torch_npu compiles each operator for each new shape, which takes many seconds.
-        self._api.set_compile_mode(jit_compile=False)
-        cann = Cann()
-        if cann.modelled_clock:
-            self._clock = "device events on the emulator's modelled clock"
-        self.synchronize()  # torch_npu makes the context on first use, and the latch needs it
-        self._gate = NpuGate(Latch(cann), self._api, self.process_index)  # resetting the device at exit frees the latch
+        self.api.set_compile_mode(jit_compile=False)
+
+    def prepare_for_checks(self, index: int) -> None:
+        # HF32 has a shorter mantissa, and float32 is to mean float32. Convolutions use HF32 by default.
+        self.api.matmul.allow_hf32 = False
+        self.api.conv.allow_hf32 = False
+        self.synchronize(index)  # torch_npu makes the context on first use, and the latch needs it
+        self._gates[index] = NpuGate(Latch(Cann()), self.api, index)  # resetting the device at exit frees the latch
+
+    def clock_name(self) -> str:
+        return super().clock_name() + (" on the emulator's modelled clock" if Cann().modelled_clock else "")
+
+    def gate(self, index: int) -> Gate | None:
+        return self._gates.get(index)
+
+    def int8_product(self, soc: str, a: torch.Tensor, b: torch.Tensor) -> tuple[Callable[[], torch.Tensor], float]:
+        """Torch's own int8 product has no NPU kernel, so this uses the quantised one."""
+        import torch
+        import torch_npu
+
+        result = getattr(torch, family_of(soc).int8_result)
+        factor = 1.0 if result == torch.int32 else _FLOAT16_SCALE
+        scale = torch.tensor([factor]).to(a.device)
+        return lambda: torch_npu.npu_quant_matmul(a, b, scale, output_dtype=result), factor
+
+
+class RuntimeOnlyBackend(CpuBackend):
+    """Ascend cards under a CANN that is too old for torch_npu. Only checks that call CANN themselves can run."""
+
+    name = "npu"
+    device_type = "npu"
+    visibility_variable = VISIBLE_DEVICES
+    is_host = False
+    uses_cann = True
+
+    def __init__(self) -> None:
+        self._contexts: dict[int, Context] = {}
+
+    def why_lacking(self, soc: str, index: int, feature: str) -> str | None:
+        if feature in ("tensors", "graphs"):
+            return "torch_npu needs CANN 8.2 or later"
+        return why_among(features_lacking(soc), soc, feature)
+
+    def open(self, index: int) -> None:
+        self._contexts[index] = Runtime().device(index)
+
+    def select(self, index: int) -> None:
+        self._contexts[index].make_current()
+
+    def probe(self, index: int) -> None:
+        data = bytes(range(256))
+        with self._contexts[index].allocate(len(data)) as buffer:
+            buffer.write(data)
+            if buffer.read() != data:
+                raise RuntimeError("a small buffer came back changed")
+
+    def memory(self, index: int) -> tuple[int, int]:
+        return self._contexts[index].memory()
+
+    def synchronize(self, index: int) -> None:
+        self._contexts[index].synchronize()
+
+
+BACKEND = NpuBackend()

@@ -4,32 +4,40 @@ import sys
 import threading
 from typing import Any
 
-from ascendbench.backends.device import Work
+from ascendbench.backends import private
+from ascendbench.backends.backend import Work
 from ascendbench.runtime.latch import Latch
-
-# torch_npu calls that wait for the device. Most keep the GIL while they do, so the watchdog could not step in.
-_WAITING_CALLS = frozenset(
-    {"synchronize", "_npu_synchronize", "elapsed_time", "recorded_time", "_npu_emptyCache", "_npu_hostEmptyCache"}
-)
 
 
 class NpuGate:
+    """Holds the stream with a latch, and releases it early if the work turns out to wait for the device.
+
+    Such work would wait for ever behind the latch. Two things release it:
+
+    - A profile hook sees each call of a C function, and acts before one of those that wait. Most of them keep the GIL
+      while they wait, so no other thread could step in afterwards.
+    - A watchdog thread acts after ten times the expected time. It covers waits that the hook does not know.
+    """
+
     def __init__(self, latch: Latch, npu: Any, index: int) -> None:
+        self._waiting_calls = private.waiting_calls_of_torch_npu()
         self._latch = latch
         self._npu = npu
         self._index = index
         self._idle_stream = npu.Stream(index)
 
     def __call__(self, enqueue: Work, expected_seconds: float) -> bool:
-        once = threading.Lock()
+        """Runs `enqueue` while the current stream is held. Gives False if the stream had to be released earlier."""
+        once = threading.Lock()  # whoever takes it first releases the latch
 
         def release() -> bool:
-            if first := once.acquire(blocking=False):
+            is_first = once.acquire(blocking=False)
+            if is_first:
                 self._latch.release()
-            return first
+            return is_first
 
         def before_call(frame: object, event: str, function: Any) -> None:
-            if event == "c_call" and function.__name__ in _WAITING_CALLS:
+            if event == "c_call" and function.__name__ in self._waiting_calls:
                 release()
 
         watchdog = threading.Timer(10 * expected_seconds + 0.02, release)

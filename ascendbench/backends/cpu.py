@@ -1,0 +1,130 @@
+"""The `cpu` target: the host as one device. Other backends extend this one, and replace what differs."""
+
+from __future__ import annotations
+
+import platform
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import psutil
+
+from ascendbench.backends import private
+from ascendbench.backends.backend import Backend, Event, Gate, Versions, Work
+from ascendbench.backends.features import why_among
+from ascendbench.runtime.inventory import Card, Inventory
+
+if TYPE_CHECKING:
+    import torch
+
+
+class _HostEvent:
+    """The host queues nothing, so an event is the moment at which it is made."""
+
+    def __init__(self) -> None:
+        self.nanoseconds = time.perf_counter_ns()
+
+    def synchronize(self) -> None:
+        pass
+
+    def elapsed_time(self, end_event: Event, /) -> float:
+        assert isinstance(end_event, _HostEvent)
+        return (end_event.nanoseconds - self.nanoseconds) / 1e6
+
+
+class CpuBackend(Backend):
+    """Runs everything at once, on the calling thread. `Backend` describes each member."""
+
+    name = "cpu"
+    device_type = "cpu"
+    modules: Sequence[str] = ("torch",)
+    # Beside a torch_npu that has no CANN, `import torch` fails unless this is set.
+    environment: Mapping[str, str] = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+    visibility_variable: str | None = None
+    collectives = "gloo"
+    is_host = True
+    uses_cann = False
+
+    def discover(self) -> Inventory:
+        return Inventory(cards=[Card(id=0, index=0, name=f"CPU ({platform.machine()})")])
+
+    def for_stack(self, versions: Versions) -> Backend:
+        return self
+
+    def is_available(self) -> bool:
+        return True
+
+    def why_lacking(self, soc: str, index: int, feature: str) -> str | None:
+        return why_among({"host_link", "own_memory", "graphs", "cann"}, soc, feature)
+
+    def can_access(self, index: int, peer_index: int) -> bool:
+        return False
+
+    def link_kind(self, index: int, peer_index: int) -> str:
+        return ""
+
+    def open(self, index: int) -> None:
+        self.select(index)
+
+    def prepare_for_checks(self, index: int) -> None:
+        pass
+
+    def select(self, index: int) -> None:
+        pass
+
+    def probe(self, index: int) -> None:
+        """After an error torch_npu drops work without a word, so the result is compared."""
+        import torch
+
+        self.select(index)
+        values = torch.arange(64, dtype=torch.float32)
+        on_device = values.to(torch.device(self.device_type, index))
+        if not torch.equal((on_device + on_device).cpu(), values * 2):
+            raise RuntimeError("adding two small vectors gave a wrong result")
+
+    def memory(self, index: int) -> tuple[int, int]:
+        host = psutil.virtual_memory()
+        return host.available, host.total
+
+    def cache_bytes(self, index: int) -> int:
+        return 0
+
+    def release_cache(self, index: int) -> None:
+        pass
+
+    def pinned(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.clone()
+
+    def synchronize(self, index: int) -> None:
+        pass
+
+    def finish_stream(self, index: int) -> None:
+        pass
+
+    def record_event(self, index: int) -> Event:
+        return _HostEvent()
+
+    def clock_name(self) -> str:
+        return "host clock"
+
+    def gate(self, index: int) -> Gate | None:
+        return None
+
+    def concurrently(self, index: int, first: Work, second: Work) -> None:
+        first()
+        second()
+
+    def capture(self, index: int, work: Work) -> Work:
+        raise RuntimeError(f"the {self.name} target has no graphs")
+
+    def int8_product(self, soc: str, a: torch.Tensor, b: torch.Tensor) -> tuple[Callable[[], torch.Tensor], float]:
+        return lambda: private.multiply_int8(a, b), 1.0
+
+    def export_storage(self, storage: torch.UntypedStorage) -> Sequence[Any]:
+        raise ValueError(f"the memory of a {storage.device.type} device cannot be exported")
+
+    def import_storage(self, index: int, fields: Sequence[Any]) -> torch.UntypedStorage:
+        raise ValueError("the handle is one of a device's memory, and no such device was given")
+
+
+BACKEND = CpuBackend()

@@ -1,0 +1,30 @@
+"""What a check can ask of a device with `Device.supports`."""
+
+from collections.abc import Collection
+
+from ascendbench.dtypes.table import DTYPES
+
+PRODUCT_DTYPES = ("float16", "bfloat16", "float32", "int8")
+REDUCED_DTYPES = ("float32", "float16", "bfloat16", "int8", "int32", "int64")
+
+FEATURES = {
+    "host_link": "host link",
+    "own_memory": "memory of its own",
+    "graphs": "graphs",
+    "cann": "CANN",
+    "ipc": "memory that processes can share",
+    "tensors": "tensors",
+    "shared_tensors": "tensors that processes can share",
+    "wide_all_to_all": "all-to-all among more than 4 ranks",
+    "collectives": "collectives",
+    **{name: f"{name} between ranks" for name in ("broadcast", "reduce", "send")},
+    **{f"reduce:{name}": f"{name} reduction between ranks" for name in REDUCED_DTYPES},
+    **{dtype.name: dtype.name for dtype in DTYPES},
+    **{f"matmul:{name}": f"{name} matrix product" for name in PRODUCT_DTYPES},
+}
+"""Each feature, with its name in a message."""
+
+
+def why_among(lacking: Collection[str], soc: str, feature: str) -> str | None:
+    """Gives the reason to skip a check if the feature is one of those that the SoC lacks."""
+    return f"{soc} has no {FEATURES[feature]}" if feature in lacking else None

@@ -1,0 +1,81 @@
+"""Every private name of torch and torch_npu that the library uses.
+
+An upgrade may remove any of them, and users upgrade in order to test. So each is reached through `private_name`.
+A run that meets `MissingPrivateName` ends with that one message.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from ascendbench.errors import StackError
+
+if TYPE_CHECKING:
+    import torch
+
+_WAITING_IN_EVERY_RELEASE = ("_npu_synchronize", "_npu_emptyCache")
+
+
+class MissingPrivateName(StackError):
+    """A library no longer has a private name that ascendbench needs."""
+
+
+def private_name(owner: object, name: str, library: str, purpose: str) -> Any:
+    """Gives the attribute `name` of `owner`. `purpose` completes the sentence "ascendbench needs it to ..."."""
+    try:
+        return getattr(owner, name)
+    except AttributeError:
+        raise MissingPrivateName(
+            f"This {library} has no `{name}`, a private name that ascendbench needs to {purpose}.",
+            f"The machine is not at fault. Upgrade ascendbench, or use an earlier {library}.",
+        ) from None
+
+
+def can_share_storages(device_type: str) -> bool:
+    """Says whether torch can export such memory to another process. Older releases of torch_npu cannot."""
+    import torch
+
+    return hasattr(torch.UntypedStorage, f"_share_{device_type}_")
+
+
+def share_storage(storage: torch.UntypedStorage, library: str) -> Sequence[Any]:
+    """Exports a device's storage, and gives torch's fields without the first, which is the device's index."""
+    share = private_name(storage, f"_share_{storage.device.type}_", library, "share tensors between processes")
+    return list(share()[1:])
+
+
+def open_shared_storage(device_type: str, index: int, fields: Sequence[Any], library: str) -> torch.UntypedStorage:
+    """Imports what `share_storage` has exported."""
+    import torch
+
+    name = f"_new_shared_{device_type}"
+    opener = private_name(torch.UntypedStorage, name, library, "share tensors between processes")
+    storage: torch.UntypedStorage = opener(index, *fields)
+    return storage
+
+
+def multiply_int8(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    """Multiplies two int8 matrices into int32, on the host or on a CUDA card."""
+    import torch
+
+    result: torch.Tensor = private_name(torch, "_int_mm", "torch", "multiply int8 matrices")(a, b)
+    return result
+
+
+def spin_on_cuda(cycles: int) -> None:
+    """Queues a kernel that does nothing for that many cycles of the card's clock."""
+    import torch
+
+    private_name(torch.cuda, "_sleep", "torch", "hold a stream while it times work")(cycles)
+
+
+def waiting_calls_of_torch_npu() -> frozenset[str]:
+    """Names torch_npu's C functions that wait for the device. A gate that missed one of them would deadlock."""
+    import torch_npu
+
+    purpose = "hold a stream while it times work"
+    extension = private_name(torch_npu, "_C", "torch_npu", purpose)
+    for name in _WAITING_IN_EVERY_RELEASE:
+        private_name(extension, name, "torch_npu", purpose)
+    return frozenset({*_WAITING_IN_EVERY_RELEASE, "_npu_hostEmptyCache", "synchronize", "elapsed_time", "recorded_time"})
