@@ -11,6 +11,8 @@ from ascendbench.harness.config.tables import Tables
 
 @dataclass
 class Context:
+    """The run's settings as checks see them. Each worker and rank has one, `CURRENT`."""
+
     level: str = "quick"
     seed: int = 1
     duration: float | None = None
@@ -20,7 +22,11 @@ class Context:
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def seed_for(self, check_id: str) -> int:
-        """Each check gets its own data, the same in every run, so that memory left by another cannot satisfy it."""
+        """Seeds `random` for a check, and gives the seed.
+
+        Each check gets its own data, so that memory left by another cannot pass for its result. The data is the same
+        in every run, so that runs compare.
+        """
         seed = zlib.crc32(check_id.encode(errors="replace"), self.seed - 1 & 0xFFFFFFFF)
         self.random = np.random.default_rng(seed)
         return seed

@@ -11,7 +11,7 @@ import psutil
 import pytest
 import torch
 
-from ascendbench.backends.device import Device
+from ascendbench.backends.device import Device, why_lacking
 from ascendbench.harness.checks.context import CURRENT
 from ascendbench.harness.config.tables import Tables
 from ascendbench.results.sizes import format_size, parse_size
@@ -28,27 +28,28 @@ class Size(int):
 
 
 def by_level(quick: _Value, standard: _Value | None = None, full: _Value | None = None) -> _Value:
-    """The value for the run's level. A level that is left out has the value of the one below."""
+    """Gives the value for the run's level. A level that is left out has the value of the one below."""
     standard = quick if standard is None else standard
     return {"quick": quick, "standard": standard, "full": standard if full is None else full}[CURRENT.level]
 
 
 def configured() -> Tables:
-    """The config's tables, each a list under its name."""
+    """Gives the config's tables. Each is a list under its name, such as `configured().kernel`."""
     return CURRENT.tables
 
 
 def run_seed() -> int:
+    """Gives the value of `--seed`."""
     return CURRENT.seed
 
 
 def run_duration(default: float) -> float:
-    """Seconds of `--duration`."""
+    """Gives the seconds of `--duration`, or `default` if that option was not given."""
     return CURRENT.duration or default
 
 
 def property_settings(examples: int, **others: Any) -> hypothesis.settings:
-    """For Hypothesis in a check: with no deadline, leaving no files, and following `--hypothesis-seed`."""
+    """Gives Hypothesis's settings for a check: no deadline, no files left behind, and `--hypothesis-seed` applies."""
     return hypothesis.settings(
         max_examples=examples,
         derandomize=False,
@@ -62,7 +63,7 @@ def property_settings(examples: int, **others: Any) -> hypothesis.settings:
 
 @contextlib.contextmanager
 def extra_time(seconds: float) -> Iterator[None]:
-    """What happens inside, such as compiling a model, may take that long without counting against the deadline."""
+    """Lets the code inside take up to `seconds` without counting against the deadline, as for compiling a model."""
     began = time.monotonic()
     CURRENT.postpone(seconds)
     try:
@@ -83,20 +84,23 @@ def _expand(item: str, step: int) -> Iterator[int]:
 
 
 def sizes(quick: str, standard: str | None = None, full: str | None = None) -> list[Any]:
-    """Parameters in bytes, from lists such as `4KiB,1MiB..1GiB`. A range grows 4 times a step, and 2 at `full`."""
+    """Gives pytest parameters in bytes for the run's level, from lists such as `4KiB,1MiB..1GiB`.
+
+    A range grows 4 times in each step, and 2 times at `full`.
+    """
     items = by_level(quick, standard, full).split(",")
     counts = sorted({count for item in items for count in _expand(item, by_level(4, full=2))})
     return [pytest.param(Size(count), id=format_size(count)) for count in counts]
 
 
 def random_bytes(count: int) -> torch.Tensor:
-    """A host tensor of uint8, seeded by the check's id."""
+    """Gives a host tensor of `count` random bytes. They depend only on the check's id and on `--seed`."""
     words = CURRENT.random.bit_generator.random_raw((count + 7) // 8)
     return torch.from_numpy(words.view(np.uint8)[:count])
 
 
 def random_tensor(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tensor:
-    """A host tensor: standard normal for floats, and uniform over the whole range for integers."""
+    """Gives a seeded host tensor: standard normal for floats, and uniform over the whole range for integers."""
     if dtype.is_floating_point:
         return torch.from_numpy(CURRENT.random.standard_normal(shape, dtype=np.float32)).to(dtype)
     data = random_bytes(int(np.prod(shape)) * dtype.itemsize)
@@ -106,16 +110,17 @@ def random_tensor(*shape: int, dtype: torch.dtype = torch.float32) -> torch.Tens
 def require(device: Device, *features: str) -> None:
     """Skips the check unless the device has the features; see `Device.supports`."""
     for feature in features:
-        if reason := device._why_not(feature):
+        if reason := why_lacking(device, feature):
             pytest.skip(reason)
 
 
 def fits(device: Device, nbytes: int, host: int = 0) -> bool:
-    """Whether that much device memory, and that much host memory, is free."""
-    on_host = host + (nbytes if device == "cpu" else 0)
+    """Says whether `nbytes` on the device and `host` bytes on the host each fit in 80% of the free memory."""
+    on_host = host + (nbytes if device.backend.is_host else 0)
     return nbytes <= _USABLE_SHARE * device.memory()[0] and on_host <= _USABLE_SHARE * psutil.virtual_memory().available
 
 
 def require_memory(device: Device, nbytes: int, host: int = 0) -> None:
+    """Skips the check unless that much memory is free; see `fits`."""
     if not fits(device, nbytes, host):
         pytest.skip(f"it needs {nbytes >> 20} MiB on the device and {host >> 20} MiB on the host, and less is free")

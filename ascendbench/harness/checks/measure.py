@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 from pytest_benchmark.stats import Stats
 
-from ascendbench.backends.device import Device, Work
+from ascendbench.backends.backend import Work
+from ascendbench.backends.device import Device
+from ascendbench.harness.checks.findings import Findings
 from ascendbench.harness.checks.timing import Timing, is_steady, time_work
 from ascendbench.harness.config.settings import Level
 from ascendbench.results.model import MAX_SAMPLES, Metric
@@ -16,16 +18,29 @@ from ascendbench.results.model import MAX_SAMPLES, Metric
 _Rung = TypeVar("_Rung")
 HOST = Device(0, "host")
 
-# The default name and unit of each kind of rate, and how many things make one unit.
+
+
+class _Rate(NamedTuple):
+    name: str
+    unit: str
+    per_unit: float
+    """How many bytes, operations or items make one unit."""
+    impossible: float
+    """In that unit. It is over ten times what any one device does, so such a rate means that no work was done."""
+
+
 _RATES = {
-    "nbytes": ("bandwidth", "GB/s", 1e9),
-    "operations": ("throughput", "TFLOPS", 1e12),
-    "items": ("rate", "items/s", 1),
+    "nbytes": _Rate("bandwidth", "GB/s", 1e9, 2e5),
+    "operations": _Rate("throughput", "TFLOPS", 1e12, 2e5),
+    "items": _Rate("rate", "items/s", 1, math.inf),
 }
+_TIME = _Rate("latency", "us", 1, math.inf)
 
 
 @dataclass(frozen=True)
 class Measurement:
+    """The result of one call of `measure`."""
+
     value: float
     """The rate at the median time (a collective's mean) or, with no amount given, that time in microseconds."""
     unit: str
@@ -40,14 +55,27 @@ class Measurement:
 
 
 class Measure:
-    def __init__(self, device: Device, level: Level, size: int | None, link_kind: str | None = None) -> None:
-        self._link_kind = link_kind
+    """The `measure` fixture: it times a callable on the check's device, and puts the figure in the report.
+
+        measure(lambda: target.copy_(source), nbytes=size)
+
+    A check keeps its figures only if it passes, so verify the data after timing it.
+    """
+
+    def __init__(
+        self,
+        device: Device,
+        level: Level,
+        size: int | None,
+        link_kind: str | None = None,
+        findings: Findings | None = None,
+    ) -> None:
         self._device = device
         self._level = level
         self._size = size
+        self._link_kind = link_kind
+        self._findings = findings or Findings()
         self._last_wall = 0.0
-        self._metrics: list[Metric] = []
-        self._timings: dict[str, list[float]] = {}
 
     def __call__(
         self,
@@ -69,7 +97,23 @@ class Measure:
         record: bool = True,
         peers: bool = True,
     ) -> Measurement:
-        """Times `work`, which is called many times. docs/checks.md describes the arguments."""
+        """Times `work`, which takes no arguments and is called many times.
+
+        Args:
+            nbytes, operations, items: What one call handles. They give GB/s, TFLOPS or items/s. With none of them the
+                figure is the time of a call, in microseconds.
+            name, variant: The metric is called `name[variant]`, which must be unique within the check.
+            unit: Another name for the rate's unit, such as `tokens/s`.
+            size: Its place on a chart of sizes. By default it is the check's `size` parameter.
+            footprint: The bytes that a call touches. If they fit in L2, the method says so.
+            headline: A title under which the summary shows the figure.
+            gate: False includes the host's cost of launching the work.
+            clock: `host` is for work that waits for its own end.
+            calls, budget: The calls in one sample, and the seconds for all samples. By default they follow from the
+                speed of the work and from the level.
+            record: False leaves the figure out of the report.
+            peers: False says that the figure is the host's. It is not compared with other cards, and blames none.
+        """
         given = {"nbytes": nbytes, "operations": operations, "items": items}
         amounts = {kind: amount for kind, amount in given.items() if amount is not None}
         if len(amounts) > 1:
@@ -83,12 +127,13 @@ class Measure:
         if clock not in ("device", "host"):
             raise ValueError(f"clock is 'device' or 'host', not {clock!r}")
 
-        timing = time_work(work, HOST if clock == "host" else self._device, budget or self._level.budget, gate, calls)
+        device = HOST if clock == "host" else self._device
+        timing = time_work(work, device, budget or self._level.budget, gate, calls, must_work=bool(amounts))
         self._last_wall = timing.wall_seconds
-        kind, amount = next(iter(amounts.items()), (None, 0.0))
-        default_name, default_unit, scale = _RATES[kind] if kind else ("latency", "us", 1)
-        name = (name or default_name) + (f"[{variant}]" if variant else "")
-        metric = summarise(timing, name, unit or default_unit, amount / scale)
+        rate, amount = next(((_RATES[kind], amount) for kind, amount in amounts.items()), (_TIME, 0.0))
+        metric = summarise(timing, name or rate.name, unit or rate.unit, amount / rate.per_unit, variant=variant)
+        if metric.value > rate.impossible and not unit:
+            raise ValueError(f"the work did nothing on the device: {metric.value:,.0f} {rate.unit} is impossible")
         metric.size, metric.headline, metric.peers = size or self._size, headline, peers
         if footprint and footprint <= self._device.cache_bytes:
             metric.method += "; cache-resident (the data fits in L2)"
@@ -96,18 +141,40 @@ class Measure:
             self._add(metric, timing.samples)
         return measurement_of(metric)
 
-    def record(self, name: str, value: float, unit: str, *, better: Literal["higher", "lower"], method: str) -> None:
-        """Adds a figure that the check worked out itself."""
-        if not math.isfinite(value):
-            raise ValueError(f"the metric {name} must be finite, not {value!r}")
+    def record(
+        self,
+        name: str,
+        value: float,
+        unit: str,
+        *,
+        better: Literal["higher", "lower"],
+        method: str,
+        variant: str | None = None,
+        samples: Sequence[float] = (),
+        peers: bool = True,
+    ) -> None:
+        """Adds a figure that the check worked out itself. `method` says how, for the report.
+
+        `samples` are in the same unit. They tell the judges how much the figure varies. `variant` and `peers` are as
+        for a call of `measure`.
+        """
+        if not all(map(math.isfinite, [value, *samples])):
+            raise ValueError(f"the metric {name} must be finite, not {value!r}, and so must its samples")
         if better not in ("higher", "lower"):
             raise ValueError(f"better is 'higher' or 'lower', not {better!r}")
-        self._add(Metric(name=name, value=float(value), unit=unit, better=better, method=method), [])
+        name = f"{name}[{variant}]" if variant else name
+        metric = Metric(name=name, value=float(value), unit=unit, better=better, method=method, peers=peers)
+        metric.variant, metric.samples = variant or None, _evenly_chosen([float(each) for each in samples])
+        if len(samples) > 1:
+            first, median, third = np.percentile(samples, [25, 50, 75]).tolist()
+            metric.spread = (third - first) / abs(median) if median else None
+        self._add(metric, [])
 
     def ladder(self, rungs: Iterable[_Rung], cost: Callable[[_Rung], float]) -> Iterator[_Rung]:
-        """Yields ever larger sizes, until one call would take too long for the level, going by the last measurement.
+        """Yields ever larger sizes, until one call would take too long for the level.
 
-        So one check fits a slow host and a fast card alike. The first rung is always yielded.
+        The time of the next rung is estimated from the last measurement and from `cost`, which gives each rung's
+        relative amount of work. So one check fits a slow host and a fast card alike. The first rung is always yielded.
         """
         last_cost = None
         for rung in rungs:
@@ -117,30 +184,25 @@ class Measure:
             yield rung
 
     def _add(self, metric: Metric, samples: list[float]) -> None:
-        if metric.name in self._timings:
-            raise ValueError(f"this check has measured {metric.name!r} already; give each figure its own name=")
-        for field in ("name", "unit", "method", "headline"):
-            if not isinstance(getattr(metric, field), str | None):
-                raise TypeError(f"a metric's {field} must be text, not {getattr(metric, field)!r}")
-        metric.size = metric.size and int(metric.size)
         if self._link_kind is not None:
             metric.link, metric.link_kind = [0, 1], self._link_kind
-        self._metrics.append(metric)
-        self._timings[metric.name] = samples
+        self._findings.add_metric(metric, samples)
 
-    def _add_host_timing(self, samples: Sequence[float], calls: int, method: str) -> None:
-        metric = summarise(Timing(list(samples), calls, method, 0), "time", "us", 0)
-        metric.size = self._size
-        self._add(metric, list(samples))
+
+def _evenly_chosen(samples: list[float]) -> list[float]:
+    """Gives as many as a report keeps, spread evenly from the first to the last."""
+    places = np.linspace(0, len(samples) - 1, min(len(samples), MAX_SAMPLES)).round().astype(int)
+    return [float(f"{samples[place]:.6g}") for place in places]
 
 
 def measurement_of(metric: Metric) -> Measurement:
+    """Gives what a check is told of a timed metric."""
     median, p99 = float(metric.seconds["median"]), float(metric.seconds["p99"])
     return Measurement(metric.value, metric.unit, median, p99, metric.spread or 0, bool(metric.steady), metric.method)
 
 
-def summarise(timing: Timing, name: str, unit: str, amount: float, by_mean: bool = False) -> Metric:
-    """A rate if `amount` is not 0, else a time in microseconds."""
+def summarise(timing: Timing, name: str, unit: str, amount: float, by_mean: bool = False, variant: str | None = None) -> Metric:
+    """Makes a metric of a timing: the rate at which `amount` is handled, or with an `amount` of 0 the time in us."""
     stats = Stats()  # type: ignore[no-untyped-call]
     stats.data = timing.samples
     if stats.median <= 0 or (amount and stats.min <= 0):
@@ -150,16 +212,17 @@ def summarise(timing: Timing, name: str, unit: str, amount: float, by_mean: bool
         return float(amount / seconds if amount else seconds * 1e6)
 
     count = len(timing.samples)
-    kept = np.linspace(0, count - 1, min(count, MAX_SAMPLES)).round().astype(int)
     seconds = stats.as_dict()  # type: ignore[no-untyped-call]
     return Metric(
-        name=name,
+        name=f"{name}[{variant}]" if variant else name,
+        variant=variant or None,
+        clock=timing.clock,
         value=in_unit(stats.mean if by_mean else stats.median),
         unit=unit,
         better="higher" if amount else "lower",
         method=f"{timing.method}; {count} samples of {timing.calls} call{'s' if timing.calls > 1 else ''}",
-        samples=[float(f"{in_unit(timing.samples[index]):.6g}") for index in kept],
+        samples=_evenly_chosen([in_unit(each) for each in timing.samples]),
         spread=stats.iqr / stats.median,
         steady=is_steady(timing.samples),
-        seconds={**seconds, "iterations": timing.calls, "p99": float(np.percentile(timing.samples, 99))},
+        seconds={**seconds, "iterations": int(timing.calls), "p99": float(np.percentile(timing.samples, 99))},
     )

@@ -1,26 +1,32 @@
-"""The `notes` fixture: what a check found out, apart from its figures. It is kept whether or not the check passes."""
+"""The `notes` fixture."""
 
-from ascendbench.results.model import Points
+from ascendbench.harness.checks.findings import Findings
 from ascendbench.results.series import Series
 
 
 class Notes:
-    def __init__(self) -> None:
-        self._facts: dict[str, str] = {}
-        self._warnings: list[str] = []
-        self._charts: dict[str, Series] = {}
+    """Puts what a check found out, apart from its figures, in the report. It is kept even if the check fails."""
+
+    def __init__(self, findings: Findings | None = None) -> None:
+        self._findings = findings or Findings()
 
     def fact(self, name: str, value: object) -> None:
-        """Something about the device or the stack that a later run should find unchanged."""
-        self._facts[str(name)] = str(value)
+        """Stores something about the device or the stack. `compare` fails if a later run finds another value."""
+        self._findings.facts[_text(name)] = _text(value)
 
     def warn(self, message: str) -> None:
-        """Shown in the summary. It does not fail the run."""
-        self._warnings.append(str(message))
+        """Shows a warning in the summary. It does not fail the run."""
+        self._findings.warnings.append(_text(message))
 
     def chart(self, name: str, seconds: float, value: float) -> None:
-        """A point of a chart over time. However many there are, the report keeps a few hundred."""
-        self._charts.setdefault(str(name), Series()).add(seconds, value)
+        """Adds a point to a chart over time. However many there are, the report keeps a few hundred."""
+        self._findings.charts.setdefault(_text(name), Series()).add(float(seconds), float(value))
 
-    def _series(self) -> dict[str, Points]:
-        return {name: series.points() for name, series in self._charts.items()}
+    def memory_tested(self, nbytes: int) -> None:
+        """Says how much of the device's memory this check tests. The summary shows the largest such share."""
+        self._findings.memory_tested_bytes = max(self._findings.memory_tested_bytes, int(nbytes))
+
+
+def _text(value: object) -> str:
+    """Gives a plain `str` even for a subclass of it, such as NumPy's, which JSON cannot hold."""
+    return "".join(str(value))

@@ -20,7 +20,7 @@ _EXIT_SECONDS = 60.0
 
 
 class Helper:
-    """One process. It ends with the worker at the latest."""
+    """A process that runs one function. It ends with the worker at the latest."""
 
     def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...], fresh: bool) -> None:
         if not function.__qualname__.isidentifier():
@@ -34,7 +34,7 @@ class Helper:
         self.pid = self._child.pid
 
     def receive(self) -> Any:
-        """What the function yields next, or returns. Its failed assertion is raised here as one."""
+        """Gives what the function yields next, or what it returns. Its failed assertion is raised here as one."""
         try:
             kind, value = json.loads(self._connection.recv_bytes())
         except (EOFError, OSError):
@@ -48,7 +48,7 @@ class Helper:
         self._connection.send_bytes(json.dumps(value).encode())
 
     def result(self) -> Any:
-        """What the function returns, once its process has ended well."""
+        """Gives what the function returns, after its process has ended with status 0."""
         value = self.receive()
         ending = self._ending()
         if self._child.status != 0:
@@ -56,6 +56,7 @@ class Helper:
         return value
 
     def kill(self) -> None:
+        """Ends the process at once. Doing so twice is harmless."""
         self._child.close()
         self._connection.close()
 
@@ -65,15 +66,20 @@ class Helper:
 
 
 class Spawn(contextlib.ExitStack):
+    """The `spawn` fixture: it runs functions in processes of their own, and ends those with the check."""
+
     def __call__(self, function: Callable[..., Any], *arguments: Any, fresh: bool = False) -> Helper:
-        """Unless it must be `fresh`, the process may have imported torch and torch_npu already."""
+        """Starts a top-level function of a module with arguments that fit JSON, in a process that sees the same devices.
+
+        Unless it must be `fresh`, the process may have imported torch and torch_npu already.
+        """
         helper = Helper(function, arguments, fresh)
         self.callback(helper.kill)
         return helper
 
 
 def _load(name: str, file: str) -> ModuleType:
-    """By its file, since pytest can import a test module under a name that nothing else could."""
+    """Imports a module by its file, since pytest can import a test module under a name that nothing else could."""
     spec = importlib.util.spec_from_file_location(name, file)
     if spec is None or spec.loader is None:
         raise ImportError(f"{file} is not a Python file")
@@ -83,7 +89,7 @@ def _load(name: str, file: str) -> ModuleType:
 
 
 def load_test_module(file: Path) -> ModuleType:
-    """With its packages, and the folder above them on the path, as pytest does by default."""
+    """Imports a test file as pytest does by default: within its packages, and with the folder above on the path."""
     packages = list(itertools.takewhile(lambda folder: (folder / "__init__.py").exists(), file.parents))
     sys.path.insert(0, str((packages[-1] if packages else file).parent))
     return _load(".".join([*(folder.name for folder in reversed(packages)), file.stem]), str(file))
@@ -98,7 +104,10 @@ def _serve(descriptor: int) -> None:
 
     try:
         result = getattr(_load(module, file), name)(*arguments)
-        if inspect.isgenerator(steps := result):
+        if inspect.iscoroutine(result):
+            raise TypeError("it is an `async def`, whose body would never run")
+        if inspect.isgenerator(result):
+            steps = result
             try:
                 send("value", next(steps))
                 while True:

@@ -5,26 +5,36 @@ import math
 import statistics
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from ascendbench.backends.device import Device, Stamp, Work
+from ascendbench.backends.backend import Event, Gate, Work
+from ascendbench.backends.device import Device
 
 _SAMPLE_SECONDS = 0.005  # long enough to drown the cost of two events
-_MOST_GATED_CALLS = 50  # a held stream's queue is finite
+_MOST_GATED_CALLS = 50  # the queue of a held stream is finite
 _MOST_CALLS = 1000
 _LEAST_SAMPLES, _STEADY_SAMPLES, _MOST_SAMPLES = 5, 10, 1000
 _STEADY_WITHIN = 0.01
 _GATE_MISSES = 3
-_STRAY_SECONDS = 0.001
+_OTHER_STREAM_SECONDS = 0.001
+# A call that keeps the host this long is no launch: it waits or computes. Each try of a gate would take many seconds.
+_LONGEST_LAUNCH_SECONDS = 0.05
+# Work that returns faster than this cannot have waited for a device, so it has either queued something or done nothing.
+_SHORTEST_WAIT_SECONDS = 50e-6
+_SHORTEST_KERNEL_SECONDS = 0.3e-6  # the smallest kernels of today's accelerators take over 1 us
+_TRIES_FOR_NOTHING = 5
 
 
 class Timing(NamedTuple):
+    """The samples of one measurement, and how they were taken."""
+
     samples: list[float]
     """Seconds for one call: each is the mean over `calls` calls in a row."""
     calls: int
     method: str
     wall_seconds: float
     """What one call costs in real time, with its wait."""
+    clock: Literal["device", "host"] = "host"
 
 
 class _Trial(NamedTuple):
@@ -33,35 +43,52 @@ class _Trial(NamedTuple):
     host: float
     device: float
     wall: float
-    stray: float
+    other_streams: float
     """How long the device went on working after the current stream had finished."""
 
 
 def is_steady(samples: Sequence[float]) -> bool:
-    """Whether the median's 95% interval, 1.58 IQR / sqrt(n) as for a box plot's notch, is within 1% of it."""
+    """Says whether the median is known to within 1%.
+
+    Its 95% interval is taken as 1.58 IQR / sqrt(n), as for the notch of a box plot.
+    """
     if len(samples) < _STEADY_SAMPLES:
         return False
     first, median, third = statistics.quantiles(samples, n=4)
     return 1.58 * (third - first) / math.sqrt(len(samples)) <= _STEADY_WITHIN * median
 
 
-def _between(start: Stamp, end: Stamp) -> float:
+def record_event(device: Device) -> Event:
+    """Marks the point that the device's current stream has reached."""
+    return device.backend.record_event(device.process_index)
+
+
+def clock_of(device: Device) -> Literal["device", "host"]:
+    """Says whose clock the device's events use."""
+    return "host" if device.backend.is_host else "device"
+
+
+def _seconds_between(start: Event, end: Event) -> float:
     end.synchronize()
     return start.elapsed_time(end) / 1e3
 
 
 def _try_once(work: Work, device: Device) -> _Trial:
-    start, began = device._stamp(), time.perf_counter()
+    start, began = record_event(device), time.perf_counter()
     work()
-    returned, end = time.perf_counter(), device._stamp()
+    returned, end = time.perf_counter(), record_event(device)
     end.synchronize()
     device.synchronize()
-    finished, after = time.perf_counter(), device._stamp()
-    return _Trial(returned - began, _between(start, end), finished - began, _between(end, after))
+    finished, after = time.perf_counter(), record_event(device)
+    return _Trial(returned - began, _seconds_between(start, end), finished - began, _seconds_between(end, after))
 
 
 def _warm_up(work: Work, device: Device, seconds: float) -> _Trial:
-    """The first call may compile or allocate, so it tells nothing. Of the rest, the least is the least disturbed."""
+    """Finds out what a call costs.
+
+    The first call may compile or allocate, so it is discarded. Of the others the shortest counts, since a disturbance
+    only ever adds time.
+    """
     work()
     device.synchronize()
     limit = time.perf_counter() + seconds
@@ -72,84 +99,118 @@ def _warm_up(work: Work, device: Device, seconds: float) -> _Trial:
 
 
 class _Batch:
-    """Some calls between two stamps."""
+    """Some calls between two events."""
 
     def __init__(self, work: Work, device: Device, calls: int, whole_device: bool = False) -> None:
         self._work, self._device, self._calls, self._whole_device = work, device, calls, whole_device
 
     def enqueue(self) -> None:
         work = self._work
-        self._start = self._device._stamp()
+        self._start = record_event(self._device)
         for _ in range(self._calls):
             work()
         if self._whole_device:
             self._device.synchronize()
-        self._end = self._device._stamp()
+        self._end = record_event(self._device)
 
     def seconds(self) -> float:
-        seconds = _between(self._start, self._end)
+        seconds = _seconds_between(self._start, self._end)
         self._device.synchronize()
         return seconds
 
+    def seconds_behind(self, gate: Gate, expected: float) -> float | None:
+        """Gives None if the gate had to open before all calls were queued."""
+        was_held = gate(self.enqueue, expected)
+        seconds = self.seconds()
+        return seconds if was_held else None
 
-def _enough(samples: Sequence[float], limit: float) -> bool:
-    spent = len(samples) >= _MOST_SAMPLES or (len(samples) >= _LEAST_SAMPLES and time.perf_counter() > limit)
-    return spent or is_steady(samples)
+
+def _has_enough(samples: Sequence[float], limit: float) -> bool:
+    is_spent = len(samples) >= _MOST_SAMPLES or (len(samples) >= _LEAST_SAMPLES and time.perf_counter() > limit)
+    return is_spent or is_steady(samples)
 
 
-def _sample_gated(work: Work, device: Device, calls: int, trial: _Trial, budget: float) -> list[float] | str:
-    """The samples, or why a gate cannot time this work."""
-    assert device._gate
+def _sample_gated(work: Work, device: Device, gate: Gate, calls: int, trial: _Trial, budget: float) -> list[float] | str:
+    """Gives the samples, or the reason why a gate cannot time this work."""
+    if trial.host > _LONGEST_LAUNCH_SECONDS:
+        return "the work keeps the host busy"
     empty, batch = _Batch(work, device, 0), _Batch(work, device, calls)
-    device._gate(empty.enqueue, 1e-4)
-    floor = empty.seconds()
+    gate(empty.enqueue, 1e-4)
+    cost_of_events = empty.seconds()
     expected, misses, limit = calls * trial.host + 1e-4, 0, time.perf_counter() + budget
     samples: list[float] = []
-    while not _enough(samples, limit):
-        held = device._gate(batch.enqueue, expected)
-        seconds = batch.seconds()
-        if held:
+    while not _has_enough(samples, limit):
+        seconds = batch.seconds_behind(gate, expected)
+        if seconds is not None:
             samples.append(seconds / calls)
-        elif (misses := misses + 1) == _GATE_MISSES:
+            continue
+        misses += 1
+        if misses == _GATE_MISSES:
             return "the work waits for the device"
-        else:
-            expected *= 2  # the host may only have been slow
-    return samples if statistics.median(samples) * calls > 2 * floor else "the work queues next to nothing"
+        expected *= 2  # the host may only have been slow
+    return samples if statistics.median(samples) * calls > 2 * cost_of_events else "the work queues next to nothing"
 
 
 def _sample_ungated(batch: _Batch, calls: int, budget: float) -> list[float]:
     limit = time.perf_counter() + budget
     samples: list[float] = []
-    while not _enough(samples, limit):
+    while not _has_enough(samples, limit):
         batch.enqueue()
         samples.append(batch.seconds() / calls)
     return samples
 
 
-def _time(work: Work, device: Device, budget: float, gate: bool, calls: int | None) -> Timing:
+def _queues_nothing(work: Work, device: Device, gate: Gate, trial: _Trial) -> bool:
+    """Says whether many calls behind a gate take no longer than no call at all."""
+    if trial.host > _SHORTEST_WAIT_SECONDS:
+        return False
+    shortest = []
+    for calls in (_MOST_GATED_CALLS, 0):
+        batch = _Batch(work, device, calls)
+        tries = []
+        for _ in range(_TRIES_FOR_NOTHING):
+            seconds = batch.seconds_behind(gate, calls * trial.host + 1e-4)
+            if seconds is None:  # it waited for the device
+                return False
+            tries.append(seconds)
+        shortest.append(min(tries))
+    return shortest[0] - shortest[1] < _MOST_GATED_CALLS * _SHORTEST_KERNEL_SECONDS
+
+
+def _time(work: Work, device: Device, budget: float, use_gate: bool, calls: int | None, must_work: bool) -> Timing:
     trial = _warm_up(work, device, budget / 10)
-    fitting = min(_SAMPLE_SECONDS / max(trial.device, 1e-9), budget / _STEADY_SAMPLES / trial.wall)
-    stray = trial.stray > max(_STRAY_SECONDS, trial.device)
+    gate, clock_name = device.backend.gate(device.process_index), device.backend.clock_name()
+    leaves_work_running = trial.other_streams > max(_OTHER_STREAM_SECONDS, trial.device)
+    if must_work and gate and not leaves_work_running and _queues_nothing(work, device, gate, trial):
+        raise ValueError(
+            "the work did nothing on the device's current stream, so it has no rate; "
+            "if it is the host's work, pass clock='host'"
+        )
+    # A sample should fill `_SAMPLE_SECONDS`, and the budget should still hold enough samples.
+    fitting = math.ceil(min(_SAMPLE_SECONDS / max(trial.device, 1e-9), budget / _STEADY_SAMPLES / trial.wall))
     how = "ungated"
-    if stray:
+    if leaves_work_running:
         how = "ungated, to a synchronise of the device (the work leaves another stream running)"
-    elif gate and device._gate:
-        count = calls or min(math.ceil(fitting), _MOST_GATED_CALLS)
-        samples = _sample_gated(work, device, count, trial, budget)
+    elif use_gate and gate:
+        count = calls or min(fitting, _MOST_GATED_CALLS)
+        samples = _sample_gated(work, device, gate, count, trial, budget)
         if not isinstance(samples, str):
-            return Timing(samples, count, f"{device._clock}, gated", trial.wall)
+            return Timing(samples, count, f"{clock_name}, gated", trial.wall, clock_of(device))
         how = f"ungated ({samples})"
-    count = calls or min(math.ceil(fitting), _MOST_CALLS)
-    samples = _sample_ungated(_Batch(work, device, count, stray), count, budget)
-    return Timing(samples, count, f"{device._clock}, {how}" if device._gate else device._clock, trial.wall)
+    count = calls or min(fitting, _MOST_CALLS)
+    samples = _sample_ungated(_Batch(work, device, count, leaves_work_running), count, budget)
+    return Timing(samples, count, f"{clock_name}, {how}" if gate else clock_name, trial.wall, clock_of(device))
 
 
-def time_work(work: Work, device: Device, budget: float, gate: bool = True, calls: int | None = None) -> Timing:
-    device._select()
-    collecting = gc.isenabled()
-    gc.disable()
+def time_work(
+    work: Work, device: Device, budget: float, gate: bool = True, calls: int | None = None, must_work: bool = False
+) -> Timing:
+    """Times `work` for about `budget` seconds. With `must_work`, work that leaves the device idle is a ValueError."""
+    device.backend.select(device.process_index)
+    was_collecting = gc.isenabled()
+    gc.disable()  # a collection in the middle of a sample would be timed with it
     try:
-        return _time(work, device, budget, gate, calls)
+        return _time(work, device, budget, gate, calls, must_work)
     finally:
-        if collecting:
+        if was_collecting:
             gc.enable()
