@@ -95,8 +95,10 @@ class Check(msgspec.Struct, kw_only=True):
     cause: Cause | None = None
     """Every failure has one."""
     symptom: Symptom | None = None
-    kind: Literal["user", "built_in", "exact"] = "user"
-    """Whose check it is. `exact` is a built-in check of the hardware that has exact answers."""
+    kind: Literal["user", "built_in", "exact", "setup"] = "user"
+    """`exact` is a built-in check of the hardware that has exact answers, and `setup` a failure of the run itself."""
+    failed_as_expected: bool = False
+    """Whether it is marked xfail and did fail. Its outcome is then `skipped`."""
     message: str = ""
     next_step: str = ""
     repeat: str = ""
@@ -114,6 +116,7 @@ class Check(msgspec.Struct, kw_only=True):
 
     @property
     def label(self) -> str:
+        """Gives its id with its devices."""
         return f"{self.id} on {name_devices(self.devices)}" if self.devices else self.id
 
 
@@ -150,6 +153,8 @@ class Member(msgspec.Struct, kw_only=True):
 
 
 class Host(msgspec.Struct, kw_only=True):
+    """The machine that a run was started on."""
+
     name: str
     system: str = ""
     machine: str = ""
@@ -185,20 +190,23 @@ class Report(msgspec.Struct, kw_only=True):
 
 
 def stack_changes(before: dict[str, str | None], after: dict[str, str | None]) -> list[str]:
+    """Lists the versions that differ, such as `cann 8.2 to 8.5`."""
     changed = (name for name in {**before, **after} if before.get(name) != after.get(name))
     return [f"{name} {before.get(name) or 'none'} to {after.get(name) or 'none'}" for name in changed]
 
 
 def name_devices(ids: list[int]) -> str:
+    """Writes ids as `device 0` or `devices 0, 1`."""
     return f"device{'s' if len(ids) > 1 else ''} {', '.join(map(str, ids))}"
 
 
 def counted(count: int, noun: str) -> str:
+    """Writes a count with its noun, such as `2 checks`."""
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def moment(started: str) -> float:
-    """For sorting. A time that cannot be read comes first."""
+    """Turns a run's starting time into a number for sorting. A time that cannot be read comes first."""
     try:
         return datetime.fromisoformat(started.replace("Z", "+00:00")).timestamp()
     except ValueError:
@@ -206,5 +214,5 @@ def moment(started: str) -> float:
 
 
 def figure_key(check: Check, metric: Metric) -> str:
-    """The same in every run of one machine."""
+    """Names a figure in the same way in every run of one machine."""
     return f"{check.id} {metric.name} {check.devices}"

@@ -1,1 +1,3 @@
 """Casts between element types, bit for bit."""
+
+SUITE = {"title": "Casts", "order": 60, "default": True, "tables": {"waive": "tables:Waiver"}}

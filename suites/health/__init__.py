@@ -1,1 +1,3 @@
 """What the driver says of each card before any load."""
+
+SUITE = {"title": "Health of the cards", "order": 10, "default": True}

@@ -1,1 +1,3 @@
 """Device memory, written and compared on the device."""
+
+SUITE = {"title": "Device memory", "order": 30, "default": True}

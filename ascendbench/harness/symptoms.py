@@ -1,0 +1,87 @@
+"""Telling the symptom of a failure from an exception, or from the way that a process ended.
+
+torch_npu and torch raise a RuntimeError for everything, so the vendor's error code has to be read from its text.
+"""
+
+import errno
+import re
+import signal
+
+from ascendbench.errors import StackError
+from ascendbench.results.model import Symptom
+
+_CODE = re.compile(r"(?:error code(?: is|:)|failed with) ?(\d{6})\b")
+_SYMPTOM_OF_CODE: dict[int, Symptom] = {
+    # The driver reports broken hardware: a lost heartbeat, or errors of the device's memory.
+    **dict.fromkeys((507010, 507053, 507054, 507055), "device_fault"),
+    # A task failed on the device. A bad card does that, and so does a kernel that is given a bad index.
+    **dict.fromkeys((507001, 507011, 507013, 507015, 507018, 507035), "crashed"),
+    # A core or a wait timed out.
+    **dict.fromkeys((507014, 507017, 507034, 507046, 507047, 507048), "hung"),
+    507056: "link_fault",
+    207001: "out_of_device_memory",
+}
+# In the order in which they are tried.
+_SYMPTOM_OF_TEXT: dict[re.Pattern[str], Symptom] = {
+    re.compile(r"CUDA error: uncorrectable"): "device_fault",
+    re.compile(r"(?:NPU|CUDA|CUDA error:) out of memory"): "out_of_device_memory",
+    re.compile(r"CUDA error: "): "crashed",
+    re.compile(r"DefaultCPUAllocator: can't allocate|std::bad_alloc|No space left on device"): "host_fault",
+    re.compile(r"already (?:been )?bound|address already in use|EADDRINUSE|EJ0003|EI0019|EI0020", re.I): "host_fault",
+    re.compile(r"ERR0[0-2][12]00|failed with -?\d+|error code is \d+"): "call_failed",
+}
+_HOST_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EADDRINUSE)
+# Someone else sends these: the kernel when memory or a limit runs out, a scheduler, or an operator.
+_SENT_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGXCPU, signal.SIGXFSZ)
+# CANN's 507xxx codes come from the device or its driver.
+_DEVICE_ERROR = re.compile(r"(?:error code(?: is|:)|failed with) ?507\d{3}\b|CUDA error: (?!out of memory)")
+
+
+class HelperError(RuntimeError):
+    """A process that a check started has failed. It carries that process's symptom."""
+
+    def __init__(self, message: str, symptom: Symptom) -> None:
+        super().__init__(message)
+        self.symptom = symptom
+
+
+def symptom_of_exit(status: int | None) -> Symptom:
+    """Gives the symptom of a process that ended too early. A negative status is the number of a signal."""
+    if status is None:
+        return "hung"
+    if status >= 0:
+        return "raised"
+    return "host_fault" if -status in _SENT_SIGNALS else "crashed"
+
+
+def is_assertion(error: BaseException) -> bool:
+    """Says whether the error is a failed `assert` or a call of `pytest.fail`."""
+    import pytest
+
+    return isinstance(error, AssertionError | pytest.fail.Exception)
+
+
+def is_device_error(error: BaseException) -> bool:
+    """Says whether the device or its driver reported the error. The process cannot use that device any more."""
+    return not is_assertion(error) and bool(_DEVICE_ERROR.search(str(error)))
+
+
+def symptom_of_error(error: BaseException) -> Symptom:
+    """Gives the symptom of a check that raised this error."""
+    if is_assertion(error):
+        return "wrong"
+    if isinstance(error, HelperError):
+        return error.symptom
+    if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno in _HOST_ERRORS):
+        return "host_fault"
+    if isinstance(error, StackError):
+        return "unusable_stack"
+    text = str(error)
+    codes = [int(code) for code in _CODE.findall(text)]
+    by_code = [symptom for code, symptom in _SYMPTOM_OF_CODE.items() if code in codes]
+    by_text = [symptom for pattern, symptom in _SYMPTOM_OF_TEXT.items() if pattern.search(text)]
+    if by_code or by_text:
+        return [*by_code, *by_text][0]
+    # `raise ... from error` keeps the symptom of the error inside.
+    has_inner_error = error.__cause__ is not None and not is_assertion(error.__cause__)
+    return symptom_of_error(error.__cause__) if error.__cause__ and has_inner_error else "raised"

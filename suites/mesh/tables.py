@@ -1,0 +1,29 @@
+"""The config's `[[layout]]` tables."""
+
+import fnmatch
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from ascendbench.tables import Positive, Table, existing_file
+
+
+class LayoutSizes(Table):
+    """The parallel sizes of a training job. The check says whether they fit the number of ranks."""
+
+    dp: Positive | None = None
+    fsdp: Positive | None = None
+    tp: Positive | None = None
+    ring: Positive | None = None
+    ulysses: Positive | None = None
+    ep: Positive | None = None
+    efsdp: Positive | None = None
+    edp: Positive | None = None
+
+    @property
+    def given(self) -> dict[str, int]:
+        """Gives the sizes that the config states."""
+        return {name: size for name, size in msgspec.structs.asdict(self).items() if size}
+
+
