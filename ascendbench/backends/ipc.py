@@ -18,13 +18,13 @@ from typing import Any
 import msgspec
 import torch
 
+from ascendbench.backends.registry import backend_of
 from ascendbench.processes.cleanup import pending_removals, remove_at_exit, remove_now
 
 _SHARED_FOLDER = Path("/dev/shm")
 _COUNTERS_START = 64
 _FILE_NAME = "ascendbench-tensors"
 _ALIGNMENT = 64
-_VISIBILITY = {"npu": "ASCEND_RT_VISIBLE_DEVICES", "cuda": "CUDA_VISIBLE_DEVICES"}
 
 
 class DeviceHandle(msgspec.Struct, array_like=True, tag="device"):
@@ -55,34 +55,30 @@ _host_imports: weakref.WeakValueDictionary[tuple[int, int], mmap.mmap] = weakref
 
 
 def with_index(device: torch.device) -> torch.device:
-    if device.type in _VISIBILITY and device.index is None:
+    """Gives the device with its index. Without one it means the current device."""
+    if device.index is None and not backend_of(device).is_host:
         return torch.device(device.type, torch.get_device_module(device.type).current_device())
     return device
 
 
 def logic_name(device: torch.device) -> str:
-    """The same in processes that see different sets of devices."""
-    if device.type not in _VISIBILITY:
+    """Names a device in a way that is the same in processes that see different sets of devices."""
+    variable = backend_of(device).visibility_variable
+    if variable is None:
         return device.type
-    listed = os.environ.get(_VISIBILITY[device.type], "").split(",")
+    listed = os.environ.get(variable, "").split(",")
     return f"{device.type}:{(listed[device.index] if device.index < len(listed) else '').strip() or device.index}"
 
 
 def only_visible(device: torch.device) -> dict[str, str]:
-    """For the environment of a process in which that device is to be the only one."""
-    return {_VISIBILITY[device.type]: logic_name(device).partition(":")[2]} if device.type in _VISIBILITY else {}
-
-
-@functools.cache
-def _synchronizer(device: torch.device) -> Callable[[], None]:
-    """Finding it takes longer than waiting for an idle device."""
-    if device.type not in _VISIBILITY:
-        return lambda: None
-    return functools.partial(torch.get_device_module(device.type).synchronize, device.index)
+    """Gives the variables for a process that is to see only this device."""
+    variable = backend_of(device).visibility_variable
+    return {variable: logic_name(device).partition(":")[2]} if variable else {}
 
 
 def synchronize(device: torch.device) -> None:
-    _synchronizer(device)()
+    """Waits for all of the device's streams."""
+    backend_of(device).synchronize(device.index)
 
 
 def _forget_file(address: int, descriptor: int) -> None:
@@ -135,7 +131,7 @@ def export_storage(storage: torch.UntypedStorage) -> Handle:
         if (found := _host_handle(storage)) is None:
             raise ValueError("host memory can be exported only if it is from shareable_storages")
         return found
-    handle = DeviceHandle(*getattr(storage, f"_share_{storage.device.type}_")()[1:])
+    handle = DeviceHandle(*backend_of(storage.device).export_storage(storage))
     if (path := _counter_path(handle)) not in pending_removals():
         for old in pending_removals():
             if old.parent == _SHARED_FOLDER and not old.exists():
@@ -170,12 +166,7 @@ def import_storage(handle: Handle, device: torch.device) -> torch.UntypedStorage
         return _part_of(_map_theirs(handle), handle.offset, handle.nbytes)
     if not re.fullmatch(rb"/torch_\w+", handle.counter_file) or not 0 <= handle.counter_slot < 10_000:
         raise ValueError("the handle names no counter of torch's")
-    api: Any = torch.get_device_module(device.type)
-    with api.device(device):
-        api.init()  # torch_npu crashes without
-        opener = getattr(torch.UntypedStorage, f"_new_shared_{device.type}")
-        storage: torch.UntypedStorage = opener(device.index, *msgspec.structs.astuple(handle))
-    return storage
+    return backend_of(device).import_storage(device.index, msgspec.structs.astuple(handle))
 
 
 def view_of(

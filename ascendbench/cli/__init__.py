@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -33,7 +34,11 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command, and gives its exit status. `arguments` are the words after `ascendbench`."""
     words = list(sys.argv[1:] if arguments is None else arguments)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # under a locale such as GBK, not every character can be printed
+            stream.reconfigure(errors="backslashreplace")
     split = words.index("--") if "--" in words else len(words)
     parser = _Parser(prog="ascendbench", description="Validation and benchmarks for Huawei Ascend NPUs.")
     parser.add_argument("--version", action="version", version=f"ascendbench {__version__}")

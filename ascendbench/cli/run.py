@@ -1,53 +1,80 @@
 """Validate and benchmark this machine's devices, and write the reports."""
 
 import argparse
+import contextlib
 import os
 from pathlib import Path
 
 from ascendbench.errors import InputError
 from ascendbench.harness.config.options import OPTIONS
-from ascendbench.harness.config.suites import SUITES_FOLDER, suite_names
+from ascendbench.harness.config.suites import SUITES_FOLDER, registered_suites, suite_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the command's options to its parser."""
     parser.usage = "%(prog)s [SUITE|PATH ...] [options] [-- PYTEST_ARGS]"
-    parser.add_argument(
-        "what", nargs="*", metavar="SUITE|PATH", help=f"{', '.join(suite_names())} (default: all), or your own tests"
-    )
+    suites = ", ".join(f"{each.name} ({each.title})" if each.title else each.name for each in registered_suites().values())
+    parser.add_argument("what", nargs="*", metavar="SUITE|PATH", help=f"your own tests, or {suites}".replace("%", "%%"))
     for option in OPTIONS:
         parser.add_argument(f"--{option.name}", **option.argparse_keywords())
 
 
 def _locate(word: str) -> str:
     """A suite's name wins over a folder of that name, which can be written ./NAME."""
-    if word.lower() in suite_names():
-        return str(SUITES_FOLDER / word.lower())
+    suite = registered_suites().get(word.lower())
+    if suite and suite.problem:
+        raise InputError(suite.problem)
+    if suite:
+        return str(suite.path)
     if not os.path.exists(word.partition("::")[0]):
-        raise InputError(f"{word!r} is neither a suite ({', '.join(suite_names())}) nor a file or folder")
+        raise InputError(f"{word!r} is neither a suite ({', '.join(registered_suites())}) nor a file or folder")
     return word
 
 
+def _default_paths(has_duration: bool) -> list[str]:
+    others = (suite for suite in registered_suites().values() if not suite.is_built_in)
+    return [str(SUITES_FOLDER), *(str(suite.path) for suite in others if suite.runs_unnamed(has_duration))]
+
+
+def _isolation(paths: list[Path]) -> list[str]:
+    """Keeps a project that happens to lie around the suites' install from lending its settings or its conftest.py.
+
+    With any file of the user's own, that project is wanted, and pytest finds its settings as usual.
+    """
+    if not all(path.is_absolute() and (path == SUITES_FOLDER or suite_of(path)) for path in paths):
+        return []
+    others = [path if path.is_dir() else path.parent for path in paths if not path.is_relative_to(SUITES_FOLDER)]
+    folders = others if len(others) == len(paths) else [*others, SUITES_FOLDER]
+    root = os.path.commonpath(folders)
+    return ["-c", os.devnull, f"--rootdir={root}", f"--confcutdir={folders[0]}", "-p", "no:cacheprovider"]
+
+
 def execute(options: argparse.Namespace, pytest_args: list[str]) -> int:
+    """Runs pytest with the plugin awake, and gives the exit status."""
     import pytest
 
     from ascendbench.harness.config.settings import resolve_settings
+    from ascendbench.harness.plugin.controller import StartedBy
+    from ascendbench.harness.plugin.output import forgiving_stdout
     from ascendbench.harness.ranks.torchrun import torchrun_node
 
     settings = resolve_settings(vars(options))
-    paths = list(dict.fromkeys(map(_locate, options.what))) or [str(SUITES_FOLDER)]
+    paths = list(dict.fromkeys(map(_locate, options.what))) or _default_paths(bool(settings.duration))
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # another pytest plugin may import torch before ours is asked
-    if (node := torchrun_node()) and (node.is_spare or node.number):
+    node = torchrun_node()
+    if node and (node.is_spare or node.number):
         from ascendbench.harness.run.secondary_host import lend_ranks
 
         return 0 if node.is_spare else lend_ranks(node, settings, paths)
-    arguments = ["-p", "ascendbench.harness.plugin", "-o", "ascendbench=true"]
-    if all(Path(path).is_relative_to(SUITES_FOLDER) for path in paths):
-        # A project that happens to lie around the install must not lend its pytest settings or its conftest.py.
-        arguments += ["-c", os.devnull, f"--rootdir={SUITES_FOLDER}", f"--confcutdir={SUITES_FOLDER}"]
-        arguments += ["-p", "no:cacheprovider"]
+    arguments = ["-p", "ascendbench.harness.plugin", "-o", "ascendbench=true", *_isolation(list(map(Path, paths)))]
     for option in OPTIONS:
         value = getattr(options, option.field)
-        for each in [] if value is None else value if option.repeats else [value]:
-            arguments.append(f"--ascend-{option.name}" + ("" if each is True else f"={each}"))
-    status = pytest.main([*arguments, *paths, *pytest_args])
-    return {pytest.ExitCode.OK: 0, pytest.ExitCode.USAGE_ERROR: 2}.get(pytest.ExitCode(status), 1)
+        if value is True:
+            arguments.append(f"--ascend-{option.name}")
+        elif value is not None:
+            arguments += [f"--ascend-{option.name}={each}" for each in (value if option.repeats else [value])]
+    with contextlib.redirect_stdout(forgiving_stdout()):
+        status = pytest.main([*arguments, *paths, *pytest_args], plugins=[StartedBy(["ascendbench", *options.words])])
+    if status == pytest.ExitCode.USAGE_ERROR:
+        return 2
+    return 0 if status == pytest.ExitCode.OK else 1

@@ -6,6 +6,7 @@ torch_npu and torch raise a RuntimeError for everything, so the vendor's error c
 import errno
 import re
 import signal
+import sys
 
 from ascendbench.errors import StackError
 from ascendbench.results.model import Symptom
@@ -21,14 +22,15 @@ _SYMPTOM_OF_CODE: dict[int, Symptom] = {
     507056: "link_fault",
     207001: "out_of_device_memory",
 }
+_PORT_IN_USE = re.compile(r"already (?:been )?bound|address already in use|EADDRINUSE|EJ0003|EI0019|EI0020", re.I)
 # In the order in which they are tried.
 _SYMPTOM_OF_TEXT: dict[re.Pattern[str], Symptom] = {
     re.compile(r"CUDA error: uncorrectable"): "device_fault",
     re.compile(r"(?:NPU|CUDA|CUDA error:) out of memory"): "out_of_device_memory",
     re.compile(r"CUDA error: "): "crashed",
     re.compile(r"DefaultCPUAllocator: can't allocate|std::bad_alloc|No space left on device"): "host_fault",
-    re.compile(r"already (?:been )?bound|address already in use|EADDRINUSE|EJ0003|EI0019|EI0020", re.I): "host_fault",
-    re.compile(r"ERR0[0-2][12]00|failed with -?\d+|error code is \d+"): "call_failed",
+    _PORT_IN_USE: "host_fault",
+    re.compile(r"ERR0[0-2][12]00|failed with -?\d+ \(|error code is \d+"): "call_failed",
 }
 _HOST_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EADDRINUSE)
 # Someone else sends these: the kernel when memory or a limit runs out, a scheduler, or an operator.
@@ -54,11 +56,15 @@ def symptom_of_exit(status: int | None) -> Symptom:
     return "host_fault" if -status in _SENT_SIGNALS else "crashed"
 
 
+def is_port_in_use(text: str) -> bool:
+    """Says whether an error of HCCL or torch means that another process has a port that it needs."""
+    return bool(_PORT_IN_USE.search(text))
+
+
 def is_assertion(error: BaseException) -> bool:
     """Says whether the error is a failed `assert` or a call of `pytest.fail`."""
-    import pytest
-
-    return isinstance(error, AssertionError | pytest.fail.Exception)
+    pytest = sys.modules.get("pytest")  # a helper process need not spend the time to import it
+    return isinstance(error, AssertionError) or (pytest is not None and isinstance(error, pytest.fail.Exception))
 
 
 def is_device_error(error: BaseException) -> bool:

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from ascendbench.harness.symptoms import HelperError, symptom_of_error, symptom_of_exit
 from ascendbench.processes.child import Child, inherited_descriptors
 
 _EXIT_SECONDS = 60.0
@@ -38,9 +39,10 @@ class Helper:
         try:
             kind, value = json.loads(self._connection.recv_bytes())
         except (EOFError, OSError):
-            raise RuntimeError(f"the process that runs {self._name} {self._ending()}") from None
-        if kind != "value":
-            raise (RuntimeError if kind == "error" else AssertionError)(value)
+            message = f"the process that runs {self._name} {self._ending()}"
+            raise HelperError(message, symptom_of_exit(self._child.status)) from None
+        if kind != "value":  # it is the symptom of an error
+            raise AssertionError(value) if kind == "wrong" else HelperError(value, kind)
         return value
 
     def send(self, value: Any = None) -> None:
@@ -52,7 +54,8 @@ class Helper:
         value = self.receive()
         ending = self._ending()
         if self._child.status != 0:
-            raise RuntimeError(f"after {self._name} had returned, its process {ending}")
+            message = f"after {self._name} had returned, its process {ending}"
+            raise HelperError(message, symptom_of_exit(self._child.status))
         return value
 
     def kill(self) -> None:
@@ -118,9 +121,9 @@ def _serve(descriptor: int) -> None:
     except Exception as error:
         traceback.print_exc()
         if isinstance(error, AssertionError):
-            send("AssertionError", str(error) or f"failed: {traceback.extract_tb(error.__traceback__)[-1].line}")
+            send("wrong", str(error) or f"failed: {traceback.extract_tb(error.__traceback__)[-1].line}")
         else:
-            send("error", f"in {name}: {type(error).__name__}: {error}")
+            send(symptom_of_error(error), f"in {name}: {type(error).__name__}: {error}")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,13 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-TARGETS = ("auto", "npu", "emulator", "cuda", "cpu")
+from ascendbench.backends import backend_names
+
+PREFIX = "ascend_"
+"""It starts the name of each option among pytest's."""
+WORKER = "ascendbench-worker"
+"""The name of the plugin that a worker's pytest has."""
+TARGETS = ("auto", "emulator", *backend_names())
 LEVELS = ("quick", "standard", "full")
 DEFAULT_LOCK_DIR = "/tmp/ascendbench-locks"  # not $TMPDIR: all users of a machine must meet in one place
 
@@ -22,9 +28,13 @@ def _one_of(*choices: str) -> Callable[[str], str]:
     return parse
 
 
+def _is_number(text: str) -> bool:
+    return text.isdecimal() and len(text) <= 19
+
+
 def _count(text: str) -> int:
-    if not text.strip().isdecimal() or not int(text):
-        raise ValueError("give a whole number of at least 1")
+    if not _is_number(text.strip()) or not int(text):
+        raise ValueError("give a whole number of at least 1, with at most 19 digits")
     return int(text)
 
 
@@ -39,12 +49,10 @@ def _seconds(text: str, allow_zero: bool = False) -> float:
 
 
 def _duration(text: str) -> float:
-    match = re.fullmatch(
-        r"(?:Nh)?(?:Nm(?:in)?)?(?:Ns?)?".replace("N", r"(\d+(?:\.\d+)?)"), "".join(text.lower().split())
-    )
-    seconds = (
-        sum(float(part or 0) * unit for part, unit in zip(match.groups(), (3600, 60, 1), strict=True)) if match else 0
-    )
+    number = r"(\d+(?:\.\d+)?)"
+    match = re.fullmatch(rf"(?:{number}h)?(?:{number}m(?:in)?)?(?:{number}s?)?", "".join(text.lower().split()))
+    hours, minutes, seconds = map(float, match.groups("0")) if match else (0.0, 0.0, 0.0)
+    seconds += 3600 * hours + 60 * minutes
     if not 0 < seconds <= 30 * 86400:
         raise ValueError("give a time such as 90s, 30m or 1h30m, of at most 720h")
     return seconds
@@ -52,7 +60,7 @@ def _duration(text: str) -> float:
 
 def _ids(text: str) -> list[int]:
     items = [item.strip() for item in text.split(",")]
-    if not all(item.isdecimal() for item in items):
+    if not all(map(_is_number, items)):
         raise ValueError("give device ids separated by commas, such as 0,1")
     return sorted(set(map(int, items)))
 
@@ -64,6 +72,8 @@ def _path(text: str) -> str:
 
 
 class Option(NamedTuple):
+    """One option of a run."""
+
     name: str
     metavar: str | None
     """None for a flag."""
@@ -73,14 +83,19 @@ class Option(NamedTuple):
 
     @property
     def field(self) -> str:
+        """Gives its name in `Settings`."""
         return self.name.replace("-", "_")
 
     @property
     def is_path(self) -> bool:
+        """Says whether its value is a path. In a config, a path is relative to the file."""
         return self.parse is _path
 
     def argparse_keywords(self, prefix: str = "") -> dict[str, Any]:
-        """Values stay text, and None when absent, until `resolve_settings` has also seen the config."""
+        """Gives the arguments for `add_argument`.
+
+        Values stay text, and None when absent, until `resolve_settings` has also seen the config.
+        """
         keywords = {"dest": prefix + self.field, "default": None, "help": self.help}
         if self.metavar is None:
             return {**keywords, "action": "store_true"}
@@ -122,6 +137,3 @@ OPTIONS = (
     Option("require-judged", None, "fail if any metric is unjudged or inconclusive"),
     *EMULATOR_OPTIONS,
 )
-
-PREFIX = "ascend_"
-WORKER = "ascendbench-worker"

@@ -1,6 +1,7 @@
 """A run's settings, from the command line over the config over the defaults."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +12,19 @@ from ascendbench.cann.socs import SOCS
 from ascendbench.emulator.machine import Machine
 from ascendbench.errors import InputError
 from ascendbench.harness.config.options import DEFAULT_LOCK_DIR, EMULATOR_OPTIONS, OPTIONS, Option
-from ascendbench.harness.config.tables import Tables, read_tables
+from ascendbench.harness.config.tables import Tables, normalised_key, read_tables, table_names
+from ascendbench.tables import expand_home
 
 MAX_CONFIG_BYTES = 1 << 20
+_MOST_KEY_PARTS = 32
+# The time that Python's TOML parser takes grows with the square of the number of parts in a dotted key.
+_KEY_PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
+_LONG_DOTTED_KEY = re.compile(rf"(?:\.[ \t]*{_KEY_PART}[ \t]*){{{_MOST_KEY_PARTS}}}")
+_MOST_SHOWN = 60
 
 
 class Level(NamedTuple):
-    """All in seconds."""
+    """The time limits of one level, in seconds."""
 
     deadline: float
     budget: float
@@ -30,6 +37,8 @@ LEVEL_LIMITS = {"quick": Level(60, 0.15, 0.02), "standard": Level(300, 1.0, 0.25
 
 
 class Settings(msgspec.Struct, kw_only=True, frozen=True):
+    """What a run is asked to do. Each field is an option of `options.OPTIONS`, but for the config's tables."""
+
     target: str = "auto"
     level: str = "quick"
     duration: float | None = None
@@ -57,13 +66,16 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
 
     @property
     def check_deadline(self) -> float:
+        """Gives the seconds that one check may take."""
         return self.deadline or LEVEL_LIMITS[self.level].deadline
 
     @property
     def emulator_options_given(self) -> list[str]:
+        """Lists the emulator's options that the user gave."""
         return [option.name for option in EMULATOR_OPTIONS if getattr(self, option.field)]
 
     def machine(self) -> Machine:
+        """Describes the emulated machine. Raises InputError if the options describe none."""
         soc = self.emulator_soc
         given: dict[str, Any] = {
             "devices": self.emulator_devices,
@@ -78,7 +90,16 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
         return Machine(**{name: value for name, value in given.items() if value})
 
 
-def _convert(option: Option, value: object, where: str) -> Any:
+def _shown(value: object) -> str:
+    try:
+        text = repr(value)
+    except (ValueError, RecursionError):  # Python refuses to print a number of thousands of digits
+        return "so large"
+    return text if len(text) <= _MOST_SHOWN else f"{text[:_MOST_SHOWN]}..."
+
+
+def _convert(option: Option, value: object, folder: Path, where: str) -> Any:
+    """Checks one value of an option. A path is taken to be relative to `folder`."""
     items = value if isinstance(value, list) else [value]
     try:
         if option.metavar is None:
@@ -91,9 +112,10 @@ def _convert(option: Option, value: object, where: str) -> Any:
             return [option.parse(str(item)) for item in items]
         if isinstance(value, list) and option.name != "devices":
             raise ValueError("give one value, not a list")
-        return option.parse(",".join(map(str, items)))
+        parsed = option.parse(",".join(map(str, items)))
+        return str(folder / expand_home(parsed)) if option.is_path else parsed
     except ValueError as error:
-        raise InputError(f"{where}{option.name} cannot be {value!r}: {error}") from error
+        raise InputError(f"{where}{option.name} cannot be {_shown(value)}: {error}") from error
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -102,58 +124,58 @@ def _read_toml(path: Path) -> dict[str, Any]:
             data = file.read(MAX_CONFIG_BYTES + 1)
         if len(data) > MAX_CONFIG_BYTES:
             raise InputError(f"the config {path} is larger than the limit of {MAX_CONFIG_BYTES >> 20} MiB")
-        table: dict[str, Any] = msgspec.toml.decode(data.decode("utf-8-sig"))
+        text = data.decode("utf-8-sig")
     except OSError as error:
         raise InputError(f"cannot read the config {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"the config {path} is not UTF-8 text; save it as UTF-8") from error
-    except (msgspec.DecodeError, RecursionError) as error:
+    if _LONG_DOTTED_KEY.search(text):
+        raise InputError(f"the config {path} has a dotted key of more than {_MOST_KEY_PARTS} parts")
+    try:
+        table: dict[str, Any] = msgspec.toml.decode(text)
+    except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise InputError(f"the config {path} is not valid TOML: {error}") from error
     return table
 
 
+def _as_model_tables(value: Any) -> list[Any]:
+    """In place of `[[model]]` tables, a config may give a path or a list of paths."""
+    return [{"file": item} if isinstance(item, str) else item for item in (value if isinstance(value, list) else [value])]
+
+
 def read_config(path: Path) -> dict[str, Any]:
-    """Keys may have any letter case, and `-` or `_`. Paths are relative to the file."""
-    known = {option.name: option for option in OPTIONS if option.name not in ("config", "model")}
+    """Reads a config as arguments for `Settings`. Keys may have any letter case, and `-` or `_`."""
+    options = {option.field: option for option in OPTIONS if option.name not in ("config", "model")}
     values: dict[str, Any] = {}
-    tables = {}
+    tables: dict[str, Any] = {}
     for key, value in _read_toml(path).items():
-        name = key.lower().replace("_", "-")
-        if name == "model" and name not in tables:  # a path, or a list of them, is short for tables
-            value = [
-                {"file": item} if isinstance(item, str) else item
-                for item in (value if isinstance(value, list) else [value])
-            ]
-        if name in Tables.__struct_fields__ and name not in tables:
-            tables[name] = value
-            continue
-        if name in tables:
-            raise InputError(f"{path}: {name} is given twice")
-        if name not in known:
-            close = difflib.get_close_matches(name, [*known, *Tables.__struct_fields__], n=1)
-            hint = f"did you mean {close[0]}?" if close else f"the keys, outside any [table], are {', '.join(known)}"
-            raise InputError(f"{path}: there is no option {key!r}; {hint}")
-        option = known[name]
-        if option.field in values:
-            raise InputError(f"{path}: {name} is given twice")
-        value = _convert(option, value, f"{path}: ")
-        values[option.field] = str(path.parent / Path(value).expanduser()) if option.is_path else value
+        name = normalised_key(key)
+        if name in values or name in tables:
+            raise InputError(f"{path}: {key} is given twice")
+        if name in options:
+            values[name] = _convert(options[name], value, path.parent, f"{path}: ")
+        elif name in table_names():
+            tables[name] = _as_model_tables(value) if name == "model" else value
+        else:
+            keys = [option.name for option in options.values()]
+            close = difflib.get_close_matches(name.replace("_", "-"), [*keys, *table_names()], n=1)
+            hint = f"did you mean {close[0]}?" if close else f"the keys, outside any [table], are {', '.join(keys)}"
+            raise InputError(f"{path}: there is no option {_shown(key)}; {hint}")
     return {**values, "tables": read_tables(tables, path.parent, str(path))}
 
 
 def resolve_settings(arguments: Mapping[str, Any], prefix: str = "") -> Settings:
-    """`arguments` is what argparse made of `Option.argparse_keywords(prefix)`."""
-    given = {}
-    for option in OPTIONS:
-        if (value := arguments.get(prefix + option.field)) is not None:
-            value = _convert(option, value, "")
-            is_one_path = option.is_path and not option.repeats
-            given[option.field] = str(Path(value).expanduser().absolute()) if is_one_path else value
-    settings = Settings(**{**(read_config(Path(given["config"])) if "config" in given else {}), **given})
+    """Makes the settings from what argparse made of `Option.argparse_keywords(prefix)`, and from the config."""
+    given = {
+        option.field: _convert(option, arguments[prefix + option.field], Path.cwd(), "")
+        for option in OPTIONS
+        if arguments.get(prefix + option.field) is not None
+    }
+    from_config = read_config(Path(given["config"])) if "config" in given else {}
+    settings = Settings(**{**from_config, **given})
     if settings.model:
-        settings.tables.model = read_tables(
-            {"model": [{"file": file} for file in settings.model]}, Path.cwd(), "--model"
-        ).model
+        models = read_tables({"model": _as_model_tables(settings.model)}, Path.cwd(), "--model")
+        settings = msgspec.structs.replace(settings, tables=settings.tables.with_table("model", models))
     if settings.emulator_options_given and settings.target not in ("auto", "emulator"):
         raise InputError(
             f"{settings.emulator_options_given[0]} is for the emulator, and the target is {settings.target}"

@@ -1,20 +1,17 @@
 """Listing a target's devices from a child process, since a broken stack may abort or hang whoever loads it."""
 
-import os
-import platform
-import shutil
-import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from ascendbench.cann import Cann
+from ascendbench.backends.backend import Backend
+from ascendbench.backends.registry import backend_named
 from ascendbench.errors import StackError
+from ascendbench.harness.encoding import decode_exactly, encode_exactly
 from ascendbench.processes.child import Child, read_log
-from ascendbench.runtime.inventory import Card, Inventory, take_inventory
+from ascendbench.runtime.inventory import Inventory
 
 _DEADLINE = 90.0
 
@@ -22,66 +19,36 @@ _DEADLINE = 90.0
 class _Answer(msgspec.Struct):
     inventory: Inventory | None = None
     problem: tuple[str, str] = ("", "")
+    """The cause and the fix."""
 
 
-def discover(backend: str, environment: Mapping[str, str], scratch: Path) -> Inventory:
-    if backend == "cpu":
-        return Inventory(cards=[Card(id=0, index=0, name=f"CPU ({platform.machine()})")])
-    answer_file = scratch / "discover.json"
+def discover(backend: Backend, environment: Mapping[str, str], scratch: Path) -> Inventory:
+    """Lists the cards that a process with this environment sees. Raises `StackError` if it sees none."""
+    if backend.is_host:
+        return backend.discover()
+    answer_file, log = scratch / "discovery.json", scratch / "discovery.log"
     answer_file.unlink(missing_ok=True)
-    with Child(
-        __name__, [backend, str(answer_file)], environment, log := scratch / "discover.log", fresh=True
-    ) as child:
-        ended = child.wait(_DEADLINE)
+    with Child(__name__, [backend.name, str(answer_file)], environment, log, fresh=True) as child:
+        has_ended = child.wait(_DEADLINE)
     if not answer_file.exists():
-        how = child.ending if ended else f"gave no answer in {_DEADLINE:.0f} s"
+        how = child.ending if has_ended else f"gave no answer in {_DEADLINE:.0f} s"
+        last_line = read_log(log).rpartition("\n")[2]
         raise StackError(
-            f"The process that lists the devices {how}. {next(reversed(read_log(log).splitlines()), '')}".strip(),
+            f"The process that lists the devices {how}. {last_line}".strip(),
             "Check that the driver works (`npu-smi info` or `nvidia-smi`) and that the toolkit's version fits it.",
         )
-    answer = msgspec.json.decode(answer_file.read_bytes(), type=_Answer)
+    answer: _Answer = decode_exactly(answer_file.read_bytes(), _Answer)
     if answer.inventory is None:
         raise StackError(*answer.problem)
     return answer.inventory
 
 
-def _cuda_processes() -> list[tuple[str, int]] | None:
-    if not shutil.which("nvidia-smi"):
-        return None
-    query = ["nvidia-smi", "--query-compute-apps=gpu_uuid,pid", "--format=csv,noheader"]
-    rows = (line.partition(", ") for line in subprocess.run(query, capture_output=True, text=True).stdout.splitlines())
-    return [(uuid, int(pid)) for uuid, _, pid in rows if pid.isdecimal()]
-
-
-def _cuda_inventory() -> Inventory:
-    users = _cuda_processes()  # before this process could be one of them
-    import torch
-
-    if not torch.cuda.is_available():
-        built = "" if torch.version.cuda else ", which is built without CUDA"
-        raise StackError(
-            f"No CUDA device is visible to torch {torch.__version__}{built}.",
-            "Install a CUDA build of torch, and check `nvidia-smi` and CUDA_VISIBLE_DEVICES.",
-        )
-    listed = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    cards = []
-    for index in range(torch.cuda.device_count()):
-        facts: Any = torch.cuda.get_device_properties(index)
-        named = index < len(listed) and listed[index].strip().isdecimal()
-        card = Card(id=int(listed[index]) if named else index, index=index, name=facts.name, serial=f"GPU-{facts.uuid}")
-        if hasattr(facts, "pci_bus_id"):
-            card.bus_id = f"{facts.pci_domain_id:04x}:{facts.pci_bus_id:02x}:{facts.pci_device_id:02x}.0"
-        card.processes = None if users is None else [pid for uuid, pid in users if uuid == card.serial]
-        cards.append(card)
-    return Inventory(cards=cards, versions={"cuda": torch.version.cuda})
-
-
 def _main(backend: str, answer_file: str) -> None:
     try:
-        answer = _Answer(_cuda_inventory() if backend == "cuda" else take_inventory(Cann()))
+        answer = _Answer(backend_named(backend).discover())
     except StackError as error:
         answer = _Answer(problem=(error.cause, error.fix))
-    Path(answer_file).write_bytes(msgspec.json.encode(answer))
+    Path(answer_file).write_bytes(encode_exactly(answer))
 
 
 if __name__ == "__main__":

@@ -18,8 +18,11 @@ from ascendbench.runtime.inventory import Card
 
 
 def lease_keys(kind: str, card: Card) -> list[str]:
-    """Every identity that is known, because a container may be denied one that another is given. The logic id is the
-    last resort: each container counts from 0."""
+    """Names the locks of a card: one for each identity that is known.
+
+    A container may be denied an identity that another is given, so all of them are locked. The logic id is the last
+    resort, since each container counts from 0.
+    """
     identities = {
         "serial": card.serial and f"{card.serial}-{card.chip}",
         "bus": card.bus_id and f"{card.bus_id}-{card.chip}",
@@ -30,7 +33,10 @@ def lease_keys(kind: str, card: Card) -> list[str]:
 
 
 def _open_for_all(path: Path) -> int:
-    """Linux refuses O_CREAT on another user's file in a sticky folder, even when it exists."""
+    """Opens a lock file that any user may use.
+
+    Linux refuses O_CREAT on another user's file in a sticky folder, even when that file exists.
+    """
     try:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o666)
     except FileExistsError:
@@ -40,6 +46,8 @@ def _open_for_all(path: Path) -> int:
 
 
 class Leases:
+    """The leases of one run. `kind` is its target, so that an emulated card never waits for a real one."""
+
     def __init__(self, folder: Path, kind: str) -> None:
         self._folder = folder
         self._kind = kind
@@ -48,8 +56,10 @@ class Leases:
         self._keys: dict[int, str] = {}
 
     def acquire(self, cards: Sequence[Card], seconds: float, on_wait: Callable[[list[int]], None]) -> bool:
-        """Waits until all are free at once, holding none meanwhile, so that two runs cannot deadlock. When the time is
-        up it keeps those that are free. True if it had to wait."""
+        """Leases the cards, waiting up to `seconds`. Gives True if it had to wait.
+
+        It holds none while it waits for all, so two runs cannot deadlock. When the time is up it keeps those that are free.
+        """
         limit, waited = time.monotonic() + seconds, False
         while True:
             taken = [card.id for card in cards if not self._try(card)]
@@ -85,11 +95,13 @@ class Leases:
         return descriptor
 
     def release(self, device: int) -> None:
+        """Ends the lease on one device, if there is one."""
         for descriptor in self.held.pop(device, []):
             del self._keys[descriptor]
             os.close(descriptor)
 
     def close(self) -> None:
+        """Ends all leases."""
         for device in list(self.held):
             self.release(device)
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ascendbench.backends.backend import Backend
+from ascendbench.backends.registry import backend_named
 from ascendbench.cann.install import HOME_VARIABLES, driver_folder, usual_homes
 from ascendbench.emulator.compiler import compiler
 from ascendbench.emulator.environment import emulator_environment
@@ -13,30 +15,43 @@ from ascendbench.emulator.machine import VARIABLE
 from ascendbench.harness.config.settings import Settings
 from ascendbench.runtime.inventory import VISIBLE_DEVICES, Card
 
-_BACKENDS = {"npu": "npu", "emulator": "npu", "cuda": "cuda", "cpu": "cpu"}
-_VISIBILITY = {"npu": VISIBLE_DEVICES, "cuda": "CUDA_VISIBLE_DEVICES"}
 _VARIABLES = (*HOME_VARIABLES, "ASCEND_OPP_PATH", VISIBLE_DEVICES, "ASCEND_VISIBLE_DEVICES")
 _HUAWEI = "0x19e5"
 _NPU_PRODUCTS = "0xd"  # Huawei's network cards, management chips and Kunpeng bridges have other device ids
-_SILENCERS = ("TORCH_NPU_WARNING_DISABLE", "TORCH_NPU_DISABLED_WARNING", "RANK")  # each hides the fall-back warning
-_TORCHRUNS = ("TORCHELASTIC_RUN_ID", "TORCHELASTIC_USE_AGENT_STORE", "WORLD_SIZE", "LOCAL_RANK")
+_NOT_INHERITED = (
+    # Each of these hides torch_npu's warning that an operator runs on the CPU.
+    *("TORCH_NPU_WARNING_DISABLE", "TORCH_NPU_DISABLED_WARNING", "RANK"),
+    # These describe torchrun's processes, and not the run's ranks.
+    *("TORCHELASTIC_RUN_ID", "TORCHELASTIC_USE_AGENT_STORE", "WORLD_SIZE", "LOCAL_RANK"),
+    # This one removes every `assert`, so that no check could fail.
+    "PYTHONOPTIMIZE",
+)
 
 
 class Target(NamedTuple):
+    """What a run uses, and why that was chosen."""
+
     name: str
     reason: str
 
     @property
-    def backend(self) -> str:
-        return _BACKENDS[self.name]
+    def backend(self) -> Backend:
+        """Gives the target's backend. The emulator has that of `npu`, since it lies below CANN's C interface."""
+        return backend_named("npu" if self.name == "emulator" else self.name)
+
+    @property
+    def builds_emulator(self) -> bool:
+        """Says whether the run brings its own emulated machine. Under `ascendbench emulate` there is one already."""
+        return self.name == "emulator"
 
     @property
     def emulated(self) -> bool:
-        """As far as can be told before the discover has asked the libraries."""
+        """Says whether it is emulated, as far as can be told before discovery has asked the libraries."""
         return self.name == "emulator" or (self.name == "npu" and VARIABLE in os.environ)
 
 
 def ascend_signs(environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> Iterator[str]:
+    """Yields each sign that this is an Ascend machine, in words."""
     yield from (f"{variable} is set" for variable in _VARIABLES if variable in environ)
     paths = [*root.glob("dev/davinci*"), driver_folder(root), root / "etc/ascend_install.info"]
     yield from (f"{path} exists" for path in [*paths, *usual_homes(environ, root)] if os.path.lexists(path))
@@ -50,11 +65,13 @@ def ascend_signs(environ: Mapping[str, str] = os.environ, root: Path = Path("/")
 
 
 def choose_target(settings: Settings, environ: Mapping[str, str] = os.environ, root: Path = Path("/")) -> Target:
+    """Gives the target that was named. For `auto` it gives `npu` on any sign of one, so a broken stack cannot pass."""
     if settings.target != "auto":
         return Target(settings.target, "it was named")
     if settings.emulator_options_given:
         return Target("emulator", f"{settings.emulator_options_given[0]} was given")
-    if sign := next(ascend_signs(environ, root), None):
+    sign = next(ascend_signs(environ, root), None)
+    if sign:
         return Target("npu", sign)
     if not importlib.util.find_spec("torch_npu"):
         return Target("cpu", "nothing suggests an Ascend machine, and the emulator needs torch_npu")
@@ -63,19 +80,26 @@ def choose_target(settings: Settings, environ: Mapping[str, str] = os.environ, r
     return Target("emulator", "nothing suggests an Ascend machine, and torch_npu and a C compiler are here")
 
 
+def needs_emulator_for_cann(settings: Settings) -> bool:
+    """Says whether a command that calls CANN without torch must bring the emulator. It has no other target to try."""
+    if settings.target != "auto":
+        return settings.target == "emulator"
+    return bool(settings.emulator_options_given) or next(ascend_signs(), None) is None
+
+
 def target_environment(target: Target, settings: Settings, scratch: Path) -> dict[str, str]:
-    environment = {name: value for name, value in os.environ.items() if name not in (*_SILENCERS, *_TORCHRUNS)}
-    environment["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "1" if target.backend == "npu" else "0"
-    environment["TORCH_NPU_FALLBACK_CPU_DISABLE"] = "1"
+    """Gives the environment of the run's processes. An emulated machine keeps its state in `scratch`."""
+    environment = {name: value for name, value in os.environ.items() if name not in _NOT_INHERITED}
+    environment.update(target.backend.environment)
     environment.setdefault("HYPOTHESIS_STORAGE_DIRECTORY", str(scratch / "hypothesis"))
-    if target.name == "emulator":
+    if target.builds_emulator:
         environment.update(emulator_environment(settings.machine(), scratch))
     return environment
 
 
 def restrict(environment: Mapping[str, str], target: Target, cards: Sequence[Card]) -> dict[str, str]:
-    """For a process that sees only `cards`, so that no slip, ours or a test's, can touch another card."""
-    variable = _VISIBILITY.get(target.backend)
+    """Gives the environment of a process that sees only `cards`, so that no mistake can touch another card."""
+    variable = target.backend.visibility_variable
     if variable is None:
         return dict(environment)
     listed = environment[variable].split(",") if variable in environment else None

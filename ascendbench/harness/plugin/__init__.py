@@ -9,6 +9,7 @@ from ascendbench.harness.config.options import OPTIONS, PREFIX, WORKER
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Declares the `--ascend-` options and the ini key."""
     group = parser.getgroup("ascendbench", "ascendbench (any of these options wakes it)")
     for option in OPTIONS:
         group.addoption(f"--ascend-{option.name}", **option.argparse_keywords(PREFIX))
@@ -23,6 +24,7 @@ def _should_control(config: pytest.Config, arguments: dict[str, Any]) -> bool:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    """Lets a user's conftest.py import torch in the controller."""
     arguments = vars(early_config.known_args_namespace)
     if not _should_control(early_config, arguments):
         return (yield)
@@ -34,6 +36,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure(config: pytest.Config) -> None:
+    """Takes over the run, if it has been asked to."""
     if _should_control(config, vars(config.option)):
         from ascendbench.harness.plugin.controller import Controller
 

@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import os
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +16,12 @@ from ascendbench.errors import InputError, StackError
 from ascendbench.harness.config.options import PREFIX
 from ascendbench.harness.config.settings import resolve_settings
 from ascendbench.harness.machine.targets import choose_target
-from ascendbench.harness.plugin.forwarding import relay_to_benchmark_session, relay_to_pytest
+from ascendbench.harness.plugin.forwarding import forward_to_benchmark_session, forward_to_pytest
 from ascendbench.harness.plugin.progress import LiveProgress
-from ascendbench.harness.run.local import Run, new_report_folder
+from ascendbench.harness.run.local import Run
+from ascendbench.harness.run.header import new_report_folder
+from ascendbench.harness.plugin.output import forgiving_stdout
+from ascendbench.harness.plugin.private import benchmark_session
 from ascendbench.harness.workers.protocol import Done
 from ascendbench.results.model import EMULATED_NOTICE, Report
 from ascendbench.results.render.exports import EXPORTS
@@ -29,17 +32,31 @@ _REFUSED = {
     "usepdb": "--pdb cannot be used: checks run in worker processes",
     "trace": "--trace cannot be used: checks run in worker processes",
 }
+# With any of these pytest calls no test, so there is nothing to report.
+_LISTING_ONLY = ("collectonly", "setupplan", "setuponly")
+
+
+class StartedBy:
+    """A pytest plugin without hooks, through which `ascendbench run` hands on its own command line."""
+
+    NAME = __name__ = "ascendbench-command"  # pytest registers a plugin under its `__name__`
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self.words = list(words)
 
 
 @contextlib.contextmanager
 def torch_importable(arguments: Mapping[str, Any]) -> Iterator[None]:
-    """The controller loads conftest.py too, which may import torch or torch_npu on a machine without CANN. For that
-    it gets the emulator's libraries, with no device behind them."""
+    """Lets the code inside import torch and torch_npu on a machine without CANN.
+
+    The controller loads conftest.py too, which may import them. For that it gets the emulator's libraries, with no
+    device behind them.
+    """
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
     variables = {}
     with contextlib.suppress(InputError, StackError, OSError):  # each comes up again, and is reported, later
         settings = resolve_settings(arguments, PREFIX)
-        if choose_target(settings).name == "emulator":
+        if choose_target(settings).builds_emulator:
             home = build(settings.machine().cann)
             variables = {name: value for name, value in install_variables(home).items() if name not in os.environ}
             for library in sorted(home.glob("lib64/*.so")):
@@ -61,6 +78,8 @@ def _as_usage_error() -> Iterator[None]:
 
 
 class Controller:
+    """A pytest plugin that replaces pytest's collection and loop by a `Run`, and shows that run as its `Observer`."""
+
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         for option, message in _REFUSED.items():
@@ -70,7 +89,7 @@ class Controller:
             self._settings = resolve_settings(vars(config.option), PREFIX)
         self._target = choose_target(self._settings)
         self._emulated = self._target.emulated
-        self._console = Console(highlight=False)
+        self._console = Console(file=forgiving_stdout(), highlight=False)
         self._progress = LiveProgress(self._console)
         self._unjudged: dict[str, Done] = {}
         self._ending: tuple[Report, Path] | None = None
@@ -87,12 +106,14 @@ class Controller:
             config.option.no_summary, config.option.tbstyle = not self._feeds_benchmark_session, "no"
 
     def note(self, text: str) -> None:
+        """Shows one line now."""
         say(self._console, text)
 
     def _announce_emulation(self) -> None:
         say(self._console, EMULATED_NOTICE, "bold black on yellow")
 
     def discovered(self, header: Report) -> None:
+        """Says what the run will use."""
         if header.emulated and not self._emulated:
             self._emulated = True
             self._announce_emulation()
@@ -100,6 +121,7 @@ class Controller:
         self.note(f"Target {header.target}, because {header.target_reason}. Level {header.level}. Devices: {devices}.")
 
     def result(self, nodeid: str, done: Done, total: int) -> None:
+        """Shows a result, and hands it to pytest. One with figures waits until they have been judged."""
         self._session.testscollected = total
         if done.output and self._config.option.capture == "no":
             self.note(done.output)
@@ -108,55 +130,71 @@ class Controller:
         if done.check.metrics:
             self._unjudged[nodeid] = done
         else:
-            relay_to_pytest(self._config, nodeid, done)
+            forward_to_pytest(self._config, nodeid, done)
         if self._feeds_benchmark_session:
-            relay_to_benchmark_session(self._config, done, self._emulated)
+            forward_to_benchmark_session(self._config, done, self._emulated)
 
     def should_stop(self) -> bool:
+        """Says whether pytest wants the run to end, as under `-x`."""
         return bool(self._session.shouldfail or self._session.shouldstop)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
+        """Says first of all if the run is emulated."""
         self._session = session
+        if self._feeds_benchmark_session:
+            with _as_usage_error():
+                benchmark_session(self._config)
         if self._emulated:
             self._announce_emulation()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> bool:
+        """Collects nothing: importing the tests would import torch."""
         return True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        run = Run(self._settings, self._target, list(map(str, self._config.invocation_params.args)), self)
+        """Carries out the run, or only lists its checks."""
+        run = Run(self._settings, self._target, self._pytest_args, self)
         with _as_usage_error():
-            if self._config.option.collectonly:
+            if any(self._config.getoption(option, False) for option in _LISTING_ONLY):
                 labels = run.collect()
                 session.testscollected = len(labels)
                 self.note("\n".join(labels))
+                if not self._config.option.collectonly:
+                    self.note("These checks were only listed. Nothing ran, so there is no report.")
                 return True
-            named = self._settings.out
-            out = (
-                Path(named)
-                if named
-                else new_report_folder(self._config.invocation_params.dir / "reports", self._target)
-            )
-            try:
-                with self._progress if self._brief else contextlib.nullcontext():
-                    self._ending = run.execute(out), out
-            finally:
-                if not named and not any(out.iterdir()):
-                    out.rmdir()
+            self._ending = self._execute(run)
         judged = {check.label: check for check in self._ending[0].checks}
         for nodeid, done in self._unjudged.items():  # only now is it known whether they have passed
-            relay_to_pytest(self._config, nodeid, Done(judged[done.check.label]))
+            forward_to_pytest(self._config, nodeid, Done(judged[done.check.label]))
         return True
+
+    @property
+    def _pytest_args(self) -> list[str]:
+        return list(map(str, self._config.invocation_params.args))
+
+    def _execute(self, run: Run) -> tuple[Report, Path]:
+        started_by = self._config.pluginmanager.get_plugin(StartedBy.NAME)
+        command = started_by.words if isinstance(started_by, StartedBy) else ["pytest", *self._pytest_args]
+        named = self._settings.out
+        out = Path(named) if named else new_report_folder(self._config.invocation_params.dir / "reports", self._target)
+        try:
+            with self._progress if self._brief else contextlib.nullcontext():
+                return run.execute(out, command)
+        finally:
+            if not named and not any(out.iterdir()):
+                out.rmdir()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> tuple[str, str, str] | None:
+        """Hides pytest's dots, unless its own listing was asked for."""
         return (report.outcome if report.when == "call" else "", "", "") if self._brief else None
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_benchmark_update_json(self, output_json: dict[str, Any]) -> None:
+        """Puts the notice of an emulated run at the top of pytest-benchmark's file."""
         if self._emulated:
             rest = dict(output_json)
             output_json.clear()
@@ -164,6 +202,7 @@ class Controller:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        """Sets the exit status from the verdict, and prints the summary last of all."""
         if self._ending is None:
             return (yield)
         report, out = self._ending

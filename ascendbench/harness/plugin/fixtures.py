@@ -11,17 +11,30 @@ import torch
 from ascendbench.backends.device import Device
 from ascendbench.harness.checks.context import CURRENT
 from ascendbench.harness.checks.inputs import require
-from ascendbench.harness.checks.measure import HOST, Measure
+from ascendbench.harness.checks.measure import HOST, Measure, summarise
+from ascendbench.harness.checks.findings import Findings
+from ascendbench.harness.checks.timing import Timing
+from ascendbench.harness.plugin.private import fixture_definitions
 from ascendbench.harness.checks.notes import Notes
 from ascendbench.harness.checks.spawn import Spawn
 from ascendbench.harness.config.settings import LEVEL_LIMITS
-from ascendbench.harness.plugin.identity import DEVICE_MARK, DeviceIds, describe, devices_of, size_of, takes_pair
+from ascendbench.harness.plugin.identity import CHECK, DeviceIds, devices_of, size_of, takes_pair
 
-MEASURE = pytest.StashKey[Measure]()
-NOTES = pytest.StashKey[Notes]()
+FINDINGS = pytest.StashKey[Findings]()
+_MEASURE = pytest.StashKey[Measure]()
+_MARKERS = (
+    "exclusive: its timing shares a host link or host cores, so it runs alone",
+    "together: it runs on all devices at once, even where they share host cores",
+    "once: it takes long, so a figure that looks slow is decided without measuring it again",
+    "cann: it calls CANN and not torch, so it also runs where torch_npu cannot",
+    "exact: a built-in check of the hardware with exact answers, whose failure names even the only card",
+    "driver_report: its assertions only pass on what the driver says of the card",
+)
 
 
 class Fixtures:
+    """A pytest plugin that gives checks their devices and tools. `selected` are all the run's devices."""
+
     def __init__(self, selected: list[int], devices: dict[int, Device]) -> None:
         self._selected = selected
         self._devices = devices
@@ -57,13 +70,13 @@ class Fixtures:
     def measure(self, request: pytest.FixtureRequest) -> Measure:
         """Times a callable on the test's first device, and puts the figure in the report."""
         item: pytest.Item = request.node
-        return item.stash[MEASURE]
+        return item.stash[_MEASURE]
 
     @pytest.fixture
     def notes(self, request: pytest.FixtureRequest) -> Notes:
         """Puts facts and warnings in the report."""
         item: pytest.Item = request.node
-        return item.stash.setdefault(NOTES, Notes())
+        return Notes(item.stash[FINDINGS])
 
     @pytest.fixture
     def spawn(self) -> Iterator[Spawn]:
@@ -72,11 +85,12 @@ class Fixtures:
             yield spawn
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        config.addinivalue_line("markers", "exclusive: its timing shares a host link or host cores, so it runs alone")
-        config.addinivalue_line("markers", "together: it runs on all devices at once, even where they share host cores")
-        config.addinivalue_line("markers", "cann: it calls CANN and not torch, so it also runs where torch_npu cannot")
+        """Declares the markers."""
+        for marker in _MARKERS:
+            config.addinivalue_line("markers", marker)
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        """Repeats a test for each device or pair. Every worker collects them all, and runs only its own."""
         choices: dict[str, list[tuple[int, ...]]] = {
             "device": [(id,) for id in self._selected],
             "device_pair": list(itertools.permutations(self._selected, 2)),
@@ -85,8 +99,8 @@ class Fixtures:
         }
         for name, groups in choices.items():
             if name in metafunc.fixturenames and self._is_ours(metafunc, name):
-                params = [pytest.param(DeviceIds(ids), id=DEVICE_MARK + ",".join(map(str, ids))) for ids in groups]
-                lone = pytest.param(DeviceIds(), id=DEVICE_MARK, marks=pytest.mark.skip(reason="it needs two devices"))
+                params = [pytest.param(DeviceIds(ids), id=DeviceIds(ids).pytest_id) for ids in groups]
+                lone = pytest.param(DeviceIds(), id=DeviceIds().pytest_id, marks=pytest.mark.skip(reason="it needs two devices"))
                 metafunc.parametrize(name, params or [lone], indirect=True, scope="session")
 
     def _is_ours(self, metafunc: pytest.Metafunc, name: str) -> bool:
@@ -95,19 +109,22 @@ class Fixtures:
             names = mark.args[0] if mark.args else mark.kwargs["argnames"]
             if name in ([each.strip() for each in names.split(",")] if isinstance(names, str) else names):
                 return False
-        *_, nearest = definitions = metafunc._arg2fixturedefs[name]
-        return len(definitions) == 1 or name in nearest.argnames
+        definitions = fixture_definitions(metafunc, name)
+        return len(definitions) == 1 or name in definitions[-1].argnames  # theirs may build on ours
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        """Skips a test that its devices cannot run, seeds its data, and makes its timers."""
         self._in_use = [self._devices[id] for id in devices_of(item)]
         first = self._in_use[0] if self._in_use else HOST
         for device in self._in_use:
             require(device, "cann" if item.get_closest_marker("cann") else "tensors")
-        first._select()
-        torch.manual_seed(CURRENT.seed_for(describe(item).id))
-        link_kind = first._link_kind(self._in_use[1].process_index) if takes_pair(item) else None
-        item.stash[MEASURE] = Measure(first, LEVEL_LIMITS[CURRENT.level], size_of(item), link_kind)
+        first.backend.select(first.process_index)
+        torch.manual_seed(CURRENT.seed_for(item.stash[CHECK].id))
+        link_kind = None
+        if takes_pair(item):
+            link_kind = first.backend.link_kind(first.process_index, self._in_use[1].process_index)
+        item.stash[_MEASURE] = Measure(first, LEVEL_LIMITS[CURRENT.level], size_of(item), link_kind, item.stash[FINDINGS])
         if self._in_use and "benchmark" in getattr(item, "fixturenames", ()):
             marker = item.get_closest_marker("benchmark")
             options = {**(marker.kwargs if marker else {}), "timer": self._clock}
@@ -115,9 +132,16 @@ class Fixtures:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        """Waits for what the test left queued, and takes the result of pytest-benchmark's fixture."""
         yield
         self._synchronize()  # so that a fault in work left queued is this check's, and not the next one's
         benchmark: Any = getattr(item, "funcargs", {}).get("benchmark")
-        if timed := getattr(benchmark, "stats", None):
+        timed = getattr(benchmark, "stats", None)
+        if timed:
             method = "pytest-benchmark, host clock" + (" after synchronising the device" if self._in_use else "")
-            item.stash[MEASURE]._add_host_timing(timed.stats.data, timed.iterations, method)
+            metric = summarise(Timing(list(timed.stats.data), timed.iterations, method, 0), "time", "us", 0)
+            metric.size = size_of(item)
+            if takes_pair(item):
+                first, second = self._in_use[:2]
+                metric.link, metric.link_kind = [0, 1], first.backend.link_kind(first.process_index, second.process_index)
+            item.stash[FINDINGS].add_metric(metric, list(timed.stats.data))

@@ -6,11 +6,13 @@ from typing import Any, Literal
 import pytest
 from pytest_benchmark.stats import Metadata
 
+from ascendbench.harness.plugin.private import benchmark_session
 from ascendbench.harness.workers.protocol import Done
 from ascendbench.results.render.pytest_benchmark import describe_benchmark
 
 
-def relay_to_pytest(config: pytest.Config, nodeid: str, done: Done) -> None:
+def forward_to_pytest(config: pytest.Config, nodeid: str, done: Done) -> None:
+    """Tells the controller's pytest of a result, as if the test had run there."""
     check = done.check
     location = (nodeid.partition("::")[0], 0, check.label)
     outcome: Literal["passed", "skipped", "failed"] = "failed"
@@ -29,11 +31,13 @@ def relay_to_pytest(config: pytest.Config, nodeid: str, done: Done) -> None:
     config.hook.pytest_runtest_logfinish(nodeid=nodeid, location=location)
 
 
-def relay_to_benchmark_session(config: Any, done: Done, emulated: bool) -> None:
+def forward_to_benchmark_session(config: Any, done: Done, emulated: bool) -> None:
+    """Adds a check's timings to pytest-benchmark's table and files."""
     for metric in done.check.metrics:
-        if samples := done.timings.get(metric.name):
+        samples = done.timings.get(metric.name)
+        if samples:
             description = describe_benchmark(done.check, metric, emulated)
             fixture = SimpleNamespace(**description, cprofile_stats=None, has_error=False)
             benchmark = Metadata(fixture, metric.seconds["iterations"], {})  # type: ignore[no-untyped-call]
             benchmark.stats.data = samples
-            config._benchmarksession.benchmarks.append(benchmark)
+            benchmark_session(config).benchmarks.append(benchmark)

@@ -1,20 +1,35 @@
-"""Naming a check the same way on every host, install and device."""
+"""Naming a check in the same way on every host, install and device."""
 
 import shlex
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
 
 import pytest
 
 from ascendbench.harness.config.options import EMULATOR_OPTIONS
 from ascendbench.harness.config.settings import Settings
-from ascendbench.harness.config.suites import SUITES_FOLDER, is_burn, suite_and_module
+from ascendbench.harness.config.suites import distinct_module_names, suite_and_module, suite_of
+from ascendbench.harness.encoding import as_valid_text
+from ascendbench.harness.plugin.private import parameter_ids
 from ascendbench.results.model import Check
 
-DEVICE_MARK = "device:"  # starts the part of a pytest id that names devices
+CHECK = pytest.StashKey[Check]()
+"""The check as it stands before it has run."""
+KEY = pytest.StashKey[str]()
+"""Pytest's id of the test, made unique in the run."""
+MODULE = pytest.StashKey[str]()
+"""The part of the check's id that names its file."""
 
 
 class DeviceIds(tuple[int, ...]):
     """The parameter behind a device fixture. A project's own `device` parameter is of another type."""
+
+    @property
+    def pytest_id(self) -> str:
+        """Gives its part of pytest's id. A check's id leaves that part out."""
+        return f"device:{','.join(map(str, self))}"
 
 
 def _params(item: pytest.Item) -> dict[str, Any]:
@@ -23,48 +38,100 @@ def _params(item: pytest.Item) -> dict[str, Any]:
 
 
 def devices_of(item: pytest.Item) -> list[int]:
-    """In order of first mention."""
+    """Lists the devices of a test, in the order of their first mention."""
     return list(dict.fromkeys(id for value in _params(item).values() if isinstance(value, DeviceIds) for id in value))
 
 
 def takes_ranks(item: pytest.Item) -> bool:
+    """Says whether a test takes the `rank` fixture."""
     return isinstance(_params(item).get("rank"), DeviceIds)
 
 
 def takes_pair(item: pytest.Item) -> bool:
-    return isinstance(pair := _params(item).get("device_pair"), DeviceIds) and len(pair) == 2
+    """Says whether a test takes the `device_pair` fixture, and has two devices for it."""
+    pair = _params(item).get("device_pair")
+    return isinstance(pair, DeviceIds) and len(pair) == 2
 
 
 def size_of(item: pytest.Item) -> int | None:
+    """Gives a test's `size` parameter, if it has one that is a number."""
     size = _params(item).get("size")
     return int(size) if isinstance(size, int) else None
 
 
-def describe(item: pytest.Item) -> Check:
-    """The check as it stands before it has run."""
-    suite, module = suite_and_module(item.path)
-    scope = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-    callspec = getattr(item, "callspec", None)
-    parts = [part for part in callspec._idlist if not part.startswith(DEVICE_MARK)] if callspec else []
-    name = getattr(item, "originalname", item.name) + (f"[{'-'.join(parts)}]" if parts else "")
-    params = {key: _label(value) for key, value in _params(item).items() if not isinstance(value, DeviceIds)}
-    id = "::".join([module, *scope, name])
-    return Check(id=id, suite=suite, devices=devices_of(item), outcome="not_run", params=params)
+def kind_of_file(path: Path) -> Literal["user", "built_in"]:
+    """Says whether a test file comes with ascendbench."""
+    suite = suite_of(path)
+    return "built_in" if suite and suite.is_built_in else "user"
+
+
+def _function_name(item: pytest.Item) -> str:
+    return str(getattr(item, "originalname", item.name))
 
 
 def _label(value: object) -> str:
+    """A value's text may hold its address, which differs in every process."""
     text = str(value)
     return type(value).__name__ if " at 0x" in text or len(text) > 80 else text
 
 
-def command_to_repeat(item: pytest.Item, settings: Settings) -> str:
-    built_in = item.path.resolve().is_relative_to(SUITES_FOLDER)
-    words = ["ascendbench", "run", item.path.parent.name if built_in else str(item.path), "--level", settings.level]
+def _describe(item: pytest.Item, suite: str, module: str) -> Check:
+    classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+    parts, params = parameter_ids(item), {}
+    for name, value in _params(item).items():
+        if not isinstance(value, DeviceIds):
+            params[name] = _label(value)
+        elif value.pytest_id in parts:
+            parts.remove(value.pytest_id)
+    name = _function_name(item) + (f"[{'-'.join(parts)}]" if parts else "")
+    id = "::".join([module, *classes, name])
+    check = Check(id=id, suite=suite, devices=devices_of(item), outcome="not_run", params=params)
+    check.kind = kind_of_file(item.path)
+    if check.kind == "built_in" and item.get_closest_marker("exact"):
+        check.kind = "exact"
+    return check
+
+
+def _options_to_repeat(settings: Settings) -> list[str]:
+    words = ["--level", settings.level]
     words += [] if settings.target == "auto" else ["--target", settings.target]
     words += ["--config", settings.config] if settings.config else []
-    words += ["--seed", str(settings.seed)] if settings.seed != 1 or is_burn(item.path) else []
-    words += ["--duration", f"{settings.duration:.10g}s"] if settings.duration and is_burn(item.path) else []
+    words += [f"--model={Path(model).absolute()}" for model in settings.model or ()]
+    words += [f"--devices={','.join(map(str, settings.devices))}"] if settings.devices else []
+    words += [f"--deadline={settings.deadline:.10g}"] if settings.deadline else []
     for option in EMULATOR_OPTIONS:
         value = getattr(settings, option.field)
-        words += [f"--{option.name}={each}" for each in (value or () if option.repeats else filter(None, [value]))]
-    return shlex.join([*words, "--", "-k", getattr(item, "originalname", item.name)])
+        values = value if option.repeats else [value]
+        words += [f"--{option.name}={each}" for each in values or () if each]
+    return words
+
+
+def _command_to_repeat(item: pytest.Item, settings: Settings, options: list[str]) -> str:
+    suite = suite_of(item.path)
+    uses_duration = suite is not None and suite.uses_duration
+    words = ["ascendbench", "run", suite.name if suite else str(item.path), *options]
+    words += ["--seed", str(settings.seed)] if settings.seed != 1 or uses_duration else []
+    words += ["--duration", f"{settings.duration:.10g}s"] if settings.duration and uses_duration else []
+    return shlex.join([*words, "--", "-k", _function_name(item)])
+
+
+def name_checks(items: Sequence[pytest.Item], settings: Settings) -> None:
+    """Gives each test its `CHECK`, `KEY` and `MODULE`.
+
+    Two tests must never share a name: the result of one would replace that of the other. Pytest's ids alone do not
+    ensure that, so a later test with the same name gets a number.
+    """
+    modules, options = distinct_module_names(item.path for item in items), _options_to_repeat(settings)
+    suites = {path: suite_and_module(path)[0] for path in modules}
+    seen: Counter[object] = Counter()
+
+    def numbered(name: str, identity: object) -> str:
+        seen[identity] += 1
+        return name if seen[identity] == 1 else f"{name} #{seen[identity]}"
+
+    for item in items:
+        check = as_valid_text(_describe(item, suites[item.path], modules[item.path]))
+        check.id = numbered(check.id, (check.id, *check.devices))
+        check.repeat = _command_to_repeat(item, settings, options)
+        item.stash[CHECK], item.stash[MODULE] = check, modules[item.path]
+        item.stash[KEY] = numbered(as_valid_text(item.nodeid), item.nodeid)

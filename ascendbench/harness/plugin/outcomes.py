@@ -1,4 +1,4 @@
-"""From what pytest saw of a test to a check's outcome, and to what should happen to the worker."""
+"""From what pytest saw of a test to the check's outcome and symptom, and to what should happen to the worker."""
 
 import re
 from collections.abc import Sequence
@@ -9,89 +9,111 @@ from msgspec.structs import replace
 
 from ascendbench.errors import StackError
 from ascendbench.harness import advice
-from ascendbench.harness.advice import MAX_MESSAGE, clip, explain
+from ascendbench.harness.advice import MAX_DETAILS, MAX_MESSAGE, clip, explain
 from ascendbench.harness.ranks.diagnosis import RanksFailed
 from ascendbench.harness.ranks.store import Cluster
+from ascendbench.harness.symptoms import is_device_error, symptom_of_error
 from ascendbench.harness.workers.protocol import Done
 from ascendbench.results.model import Check
 from ascendbench.results.verdicts import blaming_ranks
-
-_MAX_DETAILS = 20_000
 
 # torch_npu 2.13 can refuse to fall back, and names the operator. Older ones, and some kernels, only warn.
 _FALLBACK = re.compile(
     r"The operator '?(\w+::[\w.]*\w)[^\n]*?(?:fall ?back to run on the CPU|would execute its main computation on CPU)"
 )
-# CANN's 507xxx codes come from the device or its driver. A refused argument or a missing operator has another.
-_DEVICE_FAULT = re.compile(r"(?:error code(?: is|:)|failed with) ?507\d{3}\b|CUDA error: (?!out of memory)")
 # torch_npu's code for any failed CANN call. After one in its task queue, it drops work or waits for it for ever.
 _FAILED_CALL = "ERR00100"
 
 
 class Phase(NamedTuple):
+    """The setup, the call or the teardown of a test. Each subtest is a further call, before the test's own."""
+
     report: pytest.TestReport
     error: BaseException | None
 
 
+class Test(NamedTuple):
+    """What the outcome needs to know about the test's function."""
+
+    hint: str = ""
+    """The first paragraph of its docstring, which says what a wrong result points at."""
+    is_driver_report: bool = False
+    """Whether its assertions only pass on what the driver says of the card."""
+
+
 def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
+    """Gives the reason why a test or a file was skipped."""
     if hasattr(report, "wasxfail"):
         return f"expected to fail: {report.wasxfail}".removesuffix(": ")
     reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else str(report.longrepr)
     return reason.removeprefix("Skipped: ")
 
 
-def conclude(check: Check, phases: Sequence[Phase], log: str, hint: str, command: str) -> Done:
-    """`check` carries the metrics. They are kept only if it passed: a figure counts once its data is verified."""
+def _without_failure(check: Check, phases: Sequence[Phase]) -> Check:
+    """A subtest that skips, or a teardown that does, leaves the result of the test itself as it is."""
+    own = [phase.report for phase in phases if phase.report.when != "teardown"][-1]
+    if own.skipped:
+        has_failed = own.when == "call" and hasattr(own, "wasxfail")
+        return replace(check, outcome="skipped", message=skip_reason(own), metrics=[], failed_as_expected=has_failed)
+    if own.when != "call":
+        message = "An option or a plugin of pytest kept the test from being called."
+        return replace(check, outcome="not_run", message=message, next_step="Run it without that.")
+    return replace(check, outcome="passed")
+
+
+def _of_ranks(check: Check, failure: RanksFailed, cluster: Cluster | None, test: Test) -> Done:
+    """The ranks are other processes, so this worker can go on whatever happened to them."""
+    check = replace(
+        check,
+        outcome=failure.outcome,
+        symptom=failure.symptom,
+        message=clip(failure.message, MAX_MESSAGE),
+        next_step=failure.next_step or (test.hint if failure.outcome == "failed" else ""),
+        details=clip(failure.details, MAX_DETAILS),
+    )
+    members = cluster.members if cluster else []
+    return Done(blaming_ranks(check, failure.suspects, members), is_incident=failure.is_incident)
+
+
+def _of_error(check: Check, phase: Phase, test: Test) -> Done:
+    error = phase.error
+    if error is None:  # a strict xfail that passed, or a test whose subtests failed
+        return Done(replace(check, outcome="failed", symptom="raised", message=phase.report.longreprtext))
+    symptom = symptom_of_error(error)
+    check = replace(check, symptom=symptom, message=explain(error))
+    if isinstance(error, StackError):
+        return Done(replace(check, message=error.cause, next_step=error.fix))
+    if symptom == "wrong":
+        symptom = "device_fault" if test.is_driver_report else symptom
+        return Done(replace(check, outcome="failed", symptom=symptom, next_step=test.hint))
+    return Done(check)
+
+
+def conclude(check: Check, phases: Sequence[Phase], log: str, test: Test, cluster: Cluster | None) -> Done:
+    """Decides how a check has ended. `log` is what its process printed outside Python.
+
+    `check` carries the metrics. They are kept only if it passed: a figure counts once its data is verified.
+    """
     output = "\n".join(filter(None, [*(text.strip() for _, text in phases[-1].report.sections), log]))
-    failed = [phase for phase in phases if phase.report.failed]
     errors = "\n".join(str(phase.error) for phase in phases if phase.error)
     fallback = _FALLBACK.search(f"{errors}\n{output}")
-    device_fault = bool(check.devices and _DEVICE_FAULT.search(errors))
+    # An error of the device counts even in a test that is marked xfail.
+    on_device = [phase for phase in phases if check.devices and phase.error and is_device_error(phase.error)]
+    failed = [phase for phase in phases if phase.report.failed]
     check = replace(check, duration=round(sum(phase.report.duration for phase in phases), 3))
-    if not failed and not fallback and not device_fault:
-        if skipped := next((phase.report for phase in phases if phase.report.skipped), None):
-            return Done(replace(check, outcome="skipped", message=skip_reason(skipped), metrics=[]), output=output)
-        return Done(replace(check, outcome="passed"), output=output)
+    if not failed and not fallback and not on_device:
+        return Done(_without_failure(check, phases), output=output)
 
     details = "\n\n".join(filter(None, [*(phase.report.longreprtext for phase in failed), output]))
-    check = replace(check, outcome="error", metrics=[], details=clip(details, _MAX_DETAILS))
-    if fallback:
+    check = replace(check, outcome="error", metrics=[], details=clip(details, MAX_DETAILS))
+    if fallback and not on_device:
         message = f"torch_npu has no NPU kernel for {fallback[1]}, and falls back to the CPU."
+        check = replace(check, symptom="unusable_stack", message=message, next_step=advice.FALLBACK)
         # It warns once for each operator and process, so the next check needs a new process to be caught as well.
-        must_restart = not _FALLBACK.search(errors)
-        return Done(
-            replace(check, message=message, next_step=advice.FALLBACK), output=output, must_restart=must_restart
-        )
+        return Done(check, output=output, must_restart=not _FALLBACK.search(errors))
 
-    first = failed[0] if failed else next(phase for phase in phases if phase.error)
-    check = replace(check, message=explain(first.error) if first.error else first.report.longreprtext)
-    if device_fault:
-        check = replace(check, next_step=advice.after_incident(check.devices), implicates=True)
-        return Done(check, output=output, device_fault=True, must_restart=True)
-    if isinstance(first.error, StackError):
-        return Done(replace(check, message=first.error.cause, next_step=first.error.fix), output=output)
-    if first.error is None or isinstance(first.error, AssertionError | pytest.fail.Exception):
-        then = advice.WRONG_RESULT if len(check.devices) == 1 else advice.after_incident(check.devices)
-        next_step = f"{hint} Repeat it with `{command}`. {then}".strip()
-        return Done(
-            replace(check, outcome="failed", next_step=next_step, implicates=bool(check.devices)), output=output
-        )
-    return Done(replace(check, next_step=advice.BROKEN_CHECK), output=output, must_restart=_FAILED_CALL in errors)
-
-
-def blame_ranks(done: Done, failure: RanksFailed, cluster: Cluster | None, hint: str) -> Done:
-    """The ranks are other processes, so this worker can go on whatever happened to them."""
-    if done.check.next_step == advice.FALLBACK:
-        return done
-    then = advice.WRONG_RESULT if failure.suspects else advice.SUSPECT_CARDS
-    check = replace(
-        done.check,
-        outcome=failure.outcome,
-        message=clip(failure.message, MAX_MESSAGE),
-        next_step=failure.next_step or f"{hint} {then}".strip(),
-        details=clip(failure.details, _MAX_DETAILS),
-        implicates=False,
-    )
-    return Done(
-        blaming_ranks(check, failure.suspects, cluster.members if cluster else []), device_fault=failure.broke_down
-    )
+    first = [*on_device, *failed][0]
+    if isinstance(first.error, RanksFailed):
+        return replace(_of_ranks(check, first.error, cluster, test), output=output)
+    done = _of_error(check, first, test)
+    return replace(done, output=output, is_incident=bool(on_device), must_restart=bool(on_device) or _FAILED_CALL in errors)

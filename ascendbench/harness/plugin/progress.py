@@ -15,6 +15,8 @@ _SECONDS_BETWEEN_LINES = 5.0
 
 
 class LiveProgress:
+    """Shows how far the run is. Use it as a context manager."""
+
     def __init__(self, console: Console) -> None:
         self._console = console
         label = TextColumn("{task.description}", table_column=Column(no_wrap=True, ratio=1))
@@ -31,12 +33,13 @@ class LiveProgress:
         self._last_line = 0.0
 
     def advance(self, check: Check, total: int) -> None:
-        self._count += check.suite != "setup"
+        """Counts a check that has ended. A failure is shown at once."""
+        self._count += check.kind != "setup"
         total = max(total, self._count)
         self._bar.update(self._task, completed=self._count, total=total, description=escape(printable(check.label)))
         failed = check.outcome in FAILURES
         due = not self._console.is_terminal and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
-        if total and check.suite != "setup" and (failed or due):
+        if total and check.kind != "setup" and (failed or due):
             self._last_line = time.monotonic()
             say(self._console, f"[{self._count}/{total}] {check.outcome} {check.label}", "red" if failed else "")
 

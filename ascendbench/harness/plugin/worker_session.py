@@ -1,4 +1,4 @@
-"""The plugin's part in a worker's pytest."""
+"""The plugin's part in a worker's pytest: opening the devices, and running one check for each order."""
 
 import contextlib
 import gc
@@ -7,93 +7,85 @@ import traceback
 from collections.abc import Generator
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import pytest
 from msgspec.structs import replace
 
 from ascendbench.backends.device import Device
-from ascendbench.harness import advice
-from ascendbench.harness.advice import explain
+from ascendbench.backends.private import MissingPrivateName
+from ascendbench.backends.registry import open_device
+from ascendbench.harness.advice import MAX_DETAILS, clip, explain
 from ascendbench.harness.checks.context import CURRENT
+from ascendbench.harness.checks.findings import Findings
 from ascendbench.harness.config.options import WORKER
-from ascendbench.harness.config.suites import is_burn, suite_and_module, suite_rank
-from ascendbench.harness.plugin.fixtures import MEASURE, NOTES, Fixtures
-from ascendbench.harness.plugin.identity import command_to_repeat, describe
-from ascendbench.harness.plugin.outcomes import Phase, blame_ranks, conclude, skip_reason
+from ascendbench.harness.plugin.fixtures import FINDINGS, Fixtures
+from ascendbench.harness.plugin.identity import CHECK, KEY
+from ascendbench.harness.plugin.outcomes import Phase, Test, conclude
 from ascendbench.harness.plugin.rank_fixture import RankFixture
-from ascendbench.harness.ranks.diagnosis import RanksFailed
+from ascendbench.harness.plugin.worker_collection import Collection
+from ascendbench.harness.symptoms import symptom_of_error
 from ascendbench.harness.workers import protocol
 from ascendbench.processes.child import read_log
-from ascendbench.results.model import FAILURES, Check
+from ascendbench.results.model import FAILURES, Symptom
 
 # These act in the controller, on the results of all workers.
 _CONTROLLER_OPTIONS = ("maxfail", "collectonly", "xmlpath", "benchmark_json", "benchmark_save", "benchmark_autosave")
 
 
-def _plan(item: pytest.Item) -> protocol.Planned:
-    timed = not {"measure", "benchmark"}.isdisjoint(getattr(item, "fixturenames", ()))
-    timed = timed and item.get_closest_marker("together") is None
-    return protocol.Planned(item.nodeid, describe(item), timed, item.get_closest_marker("exclusive") is not None)
+def _describe_test(item: pytest.Item) -> Test:
+    function = getattr(item, "function", None)
+    first_paragraph = ((function and inspect.getdoc(function)) or "").partition("\n\n")[0]
+    return Test(" ".join(first_paragraph.split()), item.get_closest_marker("driver_report") is not None)
 
 
 class WorkerSession:
+    """A pytest plugin that replaces pytest's loop over the tests by one that follows the controller's orders."""
+
     __name__ = WORKER  # pytest registers a plugin under this
 
     def __init__(self, connection: Connection, assignment: protocol.Assignment, devices: dict[int, Device]) -> None:
+        self.fatal_error: MissingPrivateName | None = None
+        """An error that every further check would meet too. It ends the run with one message."""
         self._connection = connection
         self._assignment = assignment
         self._devices = devices
-        self._problems: list[Check] = []
-        self._ids: list[str] = []
+        self._collection = Collection(assignment)
         self._phases: list[Phase] = []
         CURRENT.level, CURRENT.tables = assignment.settings.level, assignment.settings.tables
         CURRENT.seed, CURRENT.duration = assignment.settings.seed, assignment.settings.duration
-        CURRENT.postpone = lambda seconds: self._send(protocol.Postpone(seconds))
+        CURRENT.postpone = lambda seconds: self._send(protocol.Postpone(float(seconds)))
 
     def _send(self, reply: protocol.FromWorker) -> None:
-        protocol.send(self._connection, reply)
+        protocol.send_reply(self._connection, reply)
+
+    def _keep_if_fatal(self, error: BaseException | None) -> None:
+        if isinstance(error, MissingPrivateName):
+            self.fatal_error = error
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
+        """Turns off the controller's options, and adds the fixtures."""
         for option in _CONTROLLER_OPTIONS:
             setattr(config.option, option, None)
         config.option.hypothesis_seed = getattr(config.option, "hypothesis_seed", None) or "0"  # so that runs compare
+        config.pluginmanager.register(self._collection)
         config.pluginmanager.register(Fixtures(self._assignment.selected, self._devices))
         config.pluginmanager.register(RankFixture(self._assignment, self._devices))
 
-    def pytest_itemcollected(self, item: pytest.Item) -> None:
-        self._ids.append(describe(item).id)
+    def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
+        """Sees each error of a collection or a test."""
+        self._keep_if_fatal(call.excinfo.value if call.excinfo else None)
 
-    @pytest.hookimpl(trylast=True)
-    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
-        named = (config.invocation_params.dir / word.partition("::")[0] for word in config.args)
-        if not CURRENT.duration and not any(map(is_burn, named)):
-            items[:] = [item for item in items if not is_burn(item.path)]
-        items.sort(key=lambda item: suite_rank(item.path))
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_make_collect_report(
-        self, collector: pytest.Collector
-    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        report = yield
-        if not report.passed:
-            suite, module = suite_and_module(collector.path)
-            check = Check(id=f"{module}::collection", suite=suite, devices=[], outcome="skipped")
-            if report.skipped:
-                self._problems.append(replace(check, message=skip_reason(report)))
-            else:
-                text = report.longreprtext
-                cause = next((line[1:].strip() for line in reversed(text.splitlines()) if line.startswith("E ")), text)
-                message = f"{collector.path} cannot be loaded: {cause}"
-                self._problems.append(
-                    replace(check, outcome="error", message=message, next_step=advice.BROKEN_FILE, details=text)
-                )
-        return report
+    def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        """Sees an error that ends this pytest."""
+        self._keep_if_fatal(excinfo.value)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Keeps each phase of the running test with its exception, which pytest's report does not hold."""
         report = yield
         self._phases.append(Phase(report, call.excinfo.value if call.excinfo else None))
         return report
@@ -105,11 +97,17 @@ class WorkerSession:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        items = {item.nodeid: item for item in session.items}
-        self._send(protocol.Collected([_plan(item) for item in items.values()], self._problems, self._ids))
-        if self._open_devices():
-            while isinstance(order := protocol.receive_order(self._connection), protocol.RunCheck):
-                self._send(self._run(items[order.nodeid], items.get(order.following or "")))
+        """Reports the collected tests, opens the devices, and runs checks until it is told to stop."""
+        if self.fatal_error:
+            return True
+        items = {item.stash[KEY]: item for item in session.items}
+        self._send(self._collection.result(session))
+        is_ready = self._open_devices()
+        while is_ready and not self.fatal_error:
+            order = protocol.receive_order(self._connection)
+            if not isinstance(order, protocol.RunCheck):
+                break
+            self._answer(items[order.nodeid], items.get(order.following or ""))
         return True
 
     def _open_devices(self) -> bool:
@@ -117,42 +115,55 @@ class WorkerSession:
         for id, device in self._devices.items():
             self._send(protocol.Probing(id))
             try:
-                device._open()
-                device._probe()
+                open_device(device, for_checks=True)
+                device.backend.probe(device.process_index)
                 free, total = device.memory()
-                memory[id] = free >> 20, total >> 20
-            except Exception as error:
-                self._send(protocol.Refused(explain(error), details=traceback.format_exc()))
+            except MissingPrivateName as error:
+                self.fatal_error = error
                 return False
+            except Exception as error:
+                self._send(protocol.ProbeFailed(explain(error), symptom_of_error(error), traceback.format_exc()))
+                return False
+            memory[id] = free >> 20, total >> 20
         self._send(protocol.Ready(memory))
         return True
+
+    def _answer(self, item: pytest.Item, following: pytest.Item | None) -> None:
+        """Runs a check and sends its result. Pytest catches the check's errors, so any other is ascendbench's own."""
+        try:
+            done = self._run(item, following)
+            if not self.fatal_error:
+                self._send(done)
+        except (pytest.exit.Exception, KeyboardInterrupt) as error:
+            self._send_error(item, "raised", f"The check tried to end pytest. {explain(error)}")
+        except Exception as error:
+            self._send_error(item, "host_fault" if symptom_of_error(error) == "host_fault" else "internal", explain(error))
+
+    def _send_error(self, item: pytest.Item, symptom: Symptom, message: str) -> None:
+        details = clip(traceback.format_exc(), MAX_DETAILS)
+        check = replace(item.stash[CHECK], outcome="error", symptom=symptom, message=message, details=details)
+        self._send(protocol.Done(check, must_restart=True))
 
     def _run(self, item: pytest.Item, following: pytest.Item | None) -> protocol.Done:
         log = Path(self._assignment.log)
         log_start = log.stat().st_size
         self._phases = []
+        findings = item.stash[FINDINGS] = Findings()
         item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
 
-        measure = item.stash.get(MEASURE, None)
-        check = replace(describe(item), metrics=measure._metrics if measure else [])
-        if notes := item.stash.get(NOTES, None):
-            check = replace(check, facts=notes._facts, warnings=notes._warnings, series=notes._series())
-        hint = " ".join((inspect.getdoc(getattr(item, "function", None)) or "").partition("\n\n")[0].split())
-        command = command_to_repeat(item, self._assignment.settings)
-        done = conclude(check, self._phases, read_log(log, log_start), hint, command)
-        if failure := next((each.error for each in self._phases if isinstance(each.error, RanksFailed)), None):
-            done = blame_ranks(done, failure, self._assignment.cluster, f"{hint} Repeat it with `{command}`.")
-        done.timings = measure._timings if measure else {}
+        check = replace(item.stash[CHECK], metrics=findings.metrics, facts=findings.facts, warnings=findings.warnings)
+        check.series = {name: series.points() for name, series in findings.charts.items()}
+        done = conclude(check, self._phases, read_log(log, log_start), _describe_test(item), self._assignment.cluster)
+        done.timings, done.memory_tested_bytes = findings.timings, findings.memory_tested_bytes
         self._phases = []  # a traceback holds the check's tensors
-        done.must_restart = done.must_restart or (
-            done.check.outcome in FAILURES and not self._still_works(done.check.devices)
-        )
-        if not done.must_restart and following and following.path.parent != item.path.parent:
+        if done.check.outcome in FAILURES and not done.must_restart and not self._still_works(check.devices):
+            done.is_incident = done.must_restart = True
+        if not done.must_restart and following and following.stash[CHECK].suite != check.suite:
             self._release_caches()
         return done
 
     def _release_caches(self) -> None:
-        """What torch keeps from one suite would be missing for CANN itself, and for other processes, in the next."""
+        """What torch keeps from one suite would be missing in the next, for CANN itself and for other processes."""
         gc.collect()
         for device in self._devices.values():
             with contextlib.suppress(RuntimeError):  # the next check shows what is wrong with the device
@@ -160,8 +171,8 @@ class WorkerSession:
 
     def _still_works(self, ids: list[int]) -> bool:
         try:
-            for id in ids:
-                self._devices[id]._probe()
+            for device in map(self._devices.__getitem__, ids):
+                device.backend.probe(device.process_index)
         except Exception:
             return False
         return True

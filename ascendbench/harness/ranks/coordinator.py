@@ -1,4 +1,4 @@
-"""The coordinator: it runs a check on all ranks, under a deadline, and keeps the ranks for the next check."""
+"""Running a check on all ranks, and narrowing down a failure."""
 
 import platform
 import random
@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from ascendbench.harness import advice
-from ascendbench.harness.ranks.diagnosis import ENDINGS, RanksFailed, diagnose, name_ranks, narrow_down
+from ascendbench.harness.ranks.diagnosis import ENDINGS, FAILED_ENDINGS, RanksFailed, diagnose, name_ranks, narrow_down
 from ascendbench.harness.ranks.launcher import Launcher
 from ascendbench.harness.ranks.process import PROBES
 from ascendbench.harness.ranks.store import Cluster, Event, Order, RankStore, loopback_store
@@ -22,57 +22,79 @@ _PORTS = range(20_000, 32_000, 32)  # below those that Linux hands out; HCCL tak
 
 
 class Coordinator:
-    def __init__(self, cluster: Cluster | list[int], make_host: Callable[[Cluster], Launcher], deadline: float) -> None:
-        """Without a cluster, give the id of each rank's device."""
+    """Gives orders to all ranks, under a deadline. It keeps their processes for the next check unless they broke down."""
+
+    def __init__(self, cluster: Cluster | list[int], make_launcher: Callable[[Cluster], Launcher], deadline: float) -> None:
+        """On a single host there is no cluster yet: give the id of each rank's device instead."""
         if isinstance(cluster, list):
             self._server = loopback_store()
             members = [Member(rank=rank, host=platform.node(), device=id) for rank, id in enumerate(cluster)]
             cluster = Cluster(self._server.host, self._server.port, "ascendbench", members)
         self.members, self._hosts, self._deadline = cluster.members, cluster.hosts, deadline
-        self._store, self._host = RankStore.of(cluster), make_host(cluster)
+        self._store, self._launcher = RankStore.of(cluster), make_launcher(cluster)
         self._job: RankStore | None = None
-        self._narrowed: tuple[list[int], str] | None = None
 
     @property
     def most_seconds(self) -> float:
-        """That `run` can take."""
+        """Gives an upper bound on the time that `run` takes."""
         return 2 * (START_SECONDS + _END_SECONDS) + self._deadline + _PAIRS_SECONDS
 
-    def run(self, order: Order) -> list[Event]:
-        """How each rank ended. Raises `RanksFailed`."""
+    def run(self, order: Order, is_built_in: bool) -> list[Event]:
+        """Gives how each rank ended, or raises `RanksFailed`.
+
+        One rank's failure soon spreads to the others. So after each failure, probes look for the card or link.
+        """
         events = self._carry_out(order, self._deadline)
-        if (failure := diagnose(events, self.members, self._deadline)) is None:
+        failure = diagnose(events, self.members, self._deadline)
+        if failure is None:
             return [event for event in events if event.kind in ENDINGS]
         reason = ""
-        if failure.outcome == "failed":
-            self._narrowed = self._narrowed or self._try_pairs()
-            failure.suspects, reason = self._narrowed
-        elif failure.outcome == "timeout" and not failure.suspects:
-            failure.suspects, reason = self._try_alone()
+        if failure.symptom == "wrong":
+            reason = self._try_pairs(failure)
+        elif failure.symptom == "call_failed":
+            reason = self._try_each(failure, Order(PROBES, "own_group"), "Fails even in a group of its own")
+        elif failure.symptom == "hung" and not (failure.suspects and is_built_in):
+            # In a user's check, a rank that stays behind may only have a call that the others lack.
+            reason = self._try_each(failure, Order(PROBES, "alone", joins=False), "Never arrived even when tried alone")
+        if failure.on_every_rank and failure.symptom == "wrong" and not failure.suspects:
+            failure.symptom = "alike_on_ranks"
         failure.message = f"{failure.message}\n{reason}".strip()
         raise failure
 
-    def _try_pairs(self) -> tuple[list[int], str]:
+    def _try_pairs(self, failure: RanksFailed) -> str:
+        """Sets the failure's suspects and symptom from collectives in pairs, and gives the reason."""
         events = self._carry_out(Order(PROBES, "wrong_groups"), _PAIRS_SECONDS)
-        if failure := diagnose(events, self.members, _PAIRS_SECONDS):
-            return failure.suspects, f"Trying the ranks in pairs failed too. {failure.message}"
-        return narrow_down((group for event in events for group in event.value or ()), self.members)
+        second = diagnose(events, self.members, _PAIRS_SECONDS)
+        if second:
+            failure.suspects, failure.on_every_rank = second.suspects, False
+            return f"Trying the ranks in pairs failed too. {second.message}"
+        wrong = [group for event in events for group in event.value or ()]
+        failure.suspects, symptom, reason = narrow_down(wrong, self.members)
+        failure.symptom = symptom or failure.symptom
+        return reason
 
-    def _try_alone(self) -> tuple[list[int], str]:
-        events = self._carry_out(Order(PROBES, "alone", joins=False), min(self._deadline, _ALONE_SECONDS))
-        stuck = set(range(len(self.members))) - {event.rank for event in events if event.kind == "passed"}
-        if not 0 < len(stuck) < len(self.members):
-            return [], "Tried alone in new processes, no rank differs from the others."
-        return sorted(stuck), f"Never arrived even when tried alone: {name_ranks(stuck, self.members)}."
+    def _try_each(self, failure: RanksFailed, probe: Order, finding: str) -> str:
+        """Sets the failure's suspects from a probe that needs no other rank, and gives the reason."""
+        events = self._carry_out(probe, min(self._deadline, _ALONE_SECONDS), waits_for_all=True)
+        sound = {event.rank for event in events if event.kind == "passed"}
+        # A rank that the host killed, or that ran out of memory, has not shown anything about its card.
+        excused = {event.rank for event in events if event.symptom in ("host_fault", "out_of_device_memory")}
+        bad = sorted(set(range(len(self.members))) - sound - excused)
+        failure.suspects = bad if sound else []
+        if not failure.suspects:
+            return "Tried alone in new processes, no rank differs from the others."
+        failure.is_incident = True
+        return f"{finding}: {name_ranks(bad, self.members)}."
 
-    def _carry_out(self, order: Order, seconds: float) -> list[Event]:
+    def _carry_out(self, order: Order, seconds: float, waits_for_all: bool = False) -> list[Event]:
         if self._job is None:
             self._start()
         assert self._job
         self._job.post(f"order/{self._orders}", order)
         self._orders += 1
-        events = self._await(ENDINGS, seconds)
-        if sum(event.kind in ENDINGS[:3] for event in events) < len(self.members):
+        events = self._await(ENDINGS, seconds, waits_for_all)
+        # After anything worse than a failed assertion, the ranks may disagree on which collective comes next.
+        if sum(event.kind in ("passed", "skipped", "failed") for event in events) < len(self.members):
             events += self._end(broken=True)
         return events
 
@@ -83,25 +105,30 @@ class Coordinator:
         self._job.post("port", random.SystemRandom().choice(_PORTS))
         self._store.count("job", number - running)
         events = self._await(["ready"], START_SECONDS)
-        if absent := set(range(len(self.members))) - {event.rank for event in events if event.kind == "ready"}:
+        absent = set(range(len(self.members))) - {event.rank for event in events if event.kind == "ready"}
+        if absent:
             events += self._end(broken=True)
             failure = diagnose(events, self.members, START_SECONDS)
             assert failure
             if failure.outcome == "timeout":
                 message = f"Not started after {START_SECONDS:g} s: {name_ranks(absent, self.members)}."
-                raise RanksFailed("timeout", message, advice.HUNG_RANK, broke_down=True, details=failure.details)
+                raise RanksFailed("timeout", "hung", message, advice.HUNG_RANK, is_incident=True, details=failure.details)
             raise failure
 
     def _new_events(self) -> list[Event]:
         assert self._job
-        self._host.poll()
+        self._launcher.poll()
         events = []
-        while self._job.has(name := f"event/{self._seen + 1}"):
-            events.append(self._job.read(name, Event))
+        while self._job.has(f"event/{self._seen + 1}"):
             self._seen += 1
+            events.append(self._job.read(f"event/{self._seen}", Event))
         return events
 
-    def _await(self, kinds: Sequence[str], seconds: float) -> list[Event]:
+    def _await(self, kinds: Sequence[str], seconds: float, waits_for_all: bool = False) -> list[Event]:
+        """Collects events until every rank has sent one of `kinds`, or the time is up.
+
+        After a rank has failed the others would wait for it in vain, so they get only a short grace.
+        """
         limit, waiting, events = time.monotonic() + seconds, set(range(len(self.members))), []
         while waiting and time.monotonic() < limit:
             time.sleep(_TICK_SECONDS)
@@ -109,14 +136,17 @@ class Coordinator:
                 events.append(event)
                 if event.kind in kinds:
                     waiting.discard(event.rank)
-                if event.kind in ("failed", "error", "died"):
+                if event.kind in FAILED_ENDINGS and not waits_for_all:
                     limit = min(limit, time.monotonic() + _GRACE_SECONDS)
         return events
 
     def _end(self, broken: bool) -> list[Event]:
         """Waits until every host has ended its ranks, since the next job needs their devices and ports."""
         assert self._job
-        self._job.post(*(("broken",) if broken else (f"order/{self._orders}", Order())))
+        if broken:
+            self._job.post("broken")
+        else:
+            self._job.post(f"order/{self._orders}", Order())
         self._store.count("job", 1)
         limit, events = time.monotonic() + _END_SECONDS, []
         while self._job.count("ended") < self._hosts and time.monotonic() < limit:
@@ -127,6 +157,7 @@ class Coordinator:
         return [event for event in events if event.kind == "log"]
 
     def close(self) -> None:
+        """Ends the ranks."""
         if self._job:
             self._end(broken=False)
-        self._host.close()
+        self._launcher.close()

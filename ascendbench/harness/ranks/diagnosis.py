@@ -1,30 +1,36 @@
 """From what the ranks said to what went wrong first, and where. Pure functions."""
 
-import re
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ascendbench.harness import advice
 from ascendbench.harness.ranks.store import Event
-from ascendbench.results.model import Member, Outcome
-from ascendbench.results.verdicts import sole_common_device
+from ascendbench.harness.symptoms import is_port_in_use
+from ascendbench.results.causes import sole_common_device
+from ascendbench.results.model import Member, Outcome, Symptom
 
 _MOST_NAMED = 8
-# A device's own errors. Time-outs and 507057, "suspect remote error", follow from another rank's.
-_OWN_FAULT = re.compile(r"(?:error code(?: is|:)|failed with) ?507(?!057|04[678])\d{3}\b|CUDA error: (?!out of memory)")
-_PORT_IN_USE = re.compile(r"already (?:been )?bound|address already in use|EADDRINUSE|EJ0003|EI0019|EI0020", re.I)
-ENDINGS = ("passed", "skipped", "failed", "error", "died")
+FAILED_ENDINGS = ("failed", "error", "died")
+ENDINGS = ("passed", "skipped", *FAILED_ENDINGS)
+# These happen to a rank by itself. A time-out or a lost connection may only follow from another rank's failure.
+_OWN_SYMPTOMS = ("device_fault", "crashed", "host_fault", "out_of_device_memory")
 
 
 @dataclass
 class RanksFailed(Exception):
+    """A check has failed on one rank or more."""
+
     outcome: Outcome
+    symptom: Symptom
     message: str
     next_step: str = ""
     suspects: list[int] = field(default_factory=list)
-    """Ranks whose cards the evidence points at."""
-    broke_down: bool = False
+    """The ranks whose cards the evidence points at."""
+    is_incident: bool = False
+    """Whether it crashed, hung or met an error of a device."""
+    on_every_rank: bool = False
     details: str = ""
 
     def __str__(self) -> str:
@@ -32,6 +38,8 @@ class RanksFailed(Exception):
 
 
 def name_ranks(ranks: Iterable[int], members: Sequence[Member]) -> str:
+    """Writes ranks with their devices, and with their hosts if there are several."""
+
     def name(member: Member) -> str:
         host = f"{member.host}, " if members[-1].node else ""
         return f"rank {member.rank} ({host}device {member.device})"
@@ -41,22 +49,31 @@ def name_ranks(ranks: Iterable[int], members: Sequence[Member]) -> str:
 
 
 def _first_error(errors: Sequence[Event], members: Sequence[Member]) -> RanksFailed:
-    """A death is noticed later than the errors that it causes, and a device's own fault may be too."""
-    own = [event for event in errors if event.kind == "died" or _OWN_FAULT.search(event.text)]
+    """A death is noticed later than the errors that it causes, and a device's own fault may be too. So those lead."""
+    own = [event for event in errors if event.kind == "died" or event.symptom in _OWN_SYMPTOMS]
     first = (own or errors)[0]
+    symptom = first.symptom or "raised"
     message = f"First, on {name_ranks([first.rank], members)}: {first.text}"
-    if others := {event.rank for event in errors} - {first.rank}:
+    others = {event.rank for event in errors} - {first.rank}
+    if others:
         message += f"\nAfter that, on {name_ranks(others, members)}; see the details."
-    if own:
-        suspects = [first.rank] if len({event.rank for event in own}) < len(members) else []
-        return RanksFailed("error", message, advice.SUSPECT_CARD if suspects else advice.BROKEN_STACK, suspects, True)
-    if first.kind == "failed":
-        return RanksFailed("failed", message)
-    in_use = _PORT_IN_USE.search(first.text)
-    return RanksFailed("error", message, advice.PORT_IN_USE if in_use else advice.BROKEN_CHECK)
+    alike = sorted({event.rank for event in errors if event.symptom == symptom})
+    failure = RanksFailed("failed" if first.kind == "failed" else "error", symptom, message)
+    failure.on_every_rank = len(alike) == len(members)
+    failure.is_incident = symptom in ("device_fault", "crashed", "hung")
+    if symptom == "device_fault":
+        failure.suspects = alike
+    elif symptom == "crashed" and failure.on_every_rank:
+        failure.symptom = "alike_on_ranks"
+    elif symptom == "crashed":
+        failure.suspects = [first.rank]
+    elif is_port_in_use(first.text):
+        failure.next_step = advice.PORT_IN_USE
+    return failure
 
 
 def _hang(events: Sequence[Event], members: Sequence[Member], seconds: float) -> RanksFailed:
+    """Each rank announces its steps. Those that are behind the others are the suspects, if they are few."""
     steps: dict[int, list[str]] = {member.rank: [] for member in members}
     for event in events:
         if event.kind == "step":
@@ -74,12 +91,12 @@ def _hang(events: Sequence[Event], members: Sequence[Member], seconds: float) ->
         suspects = behind
     else:
         message += f"Most ranks wait in {at}. Gone on without them: {name_ranks(set(steps) - set(behind), members)}."
-    return RanksFailed("timeout", message, f"{advice.HUNG_RANK} {advice.TOO_SLOW}", suspects, True)
+    return RanksFailed("timeout", "hung", message, f"{advice.HUNG_RANK} {advice.TOO_SLOW}", suspects, is_incident=True)
 
 
 def diagnose(events: Sequence[Event], members: Sequence[Member], seconds: float) -> RanksFailed | None:
-    """`events` are those of one order, as they came."""
-    errors = [event for event in events if event.kind in ("failed", "error", "died")]
+    """Says how one order has failed, or gives None if it has not. `events` are in the order in which they came."""
+    errors = [event for event in events if event.kind in FAILED_ENDINGS]
     if not errors and sum(event.kind in ENDINGS for event in events) == len(members):
         return None
     failure = _first_error(errors, members) if errors else _hang(events, members, seconds)
@@ -88,15 +105,23 @@ def diagnose(events: Sequence[Event], members: Sequence[Member], seconds: float)
     return failure
 
 
-def narrow_down(wrong: Iterable[Sequence[int]], members: Sequence[Member]) -> tuple[list[int], str]:
-    """From the single ranks and the pairs that gave wrong results: the suspects, and the reason."""
+def narrow_down(wrong: Iterable[Sequence[int]], members: Sequence[Member]) -> tuple[list[int], Symptom | None, str]:
+    """From the single ranks and the pairs that gave wrong results, gives the suspects, the symptom and the reason.
+
+    The symptom is None if nothing was found.
+    """
     groups = {tuple(group) for group in wrong}
     alone = sorted(group[0] for group in groups if len(group) == 1)
+    if not groups:
+        return [], None, "Tried in pairs, all ranks are right."
     if len(alone) == len(members):
-        return [], "Every rank is wrong even by itself, so suspect the software stack."
+        return [], "unusable_stack", "Every rank is wrong even by itself."
     if alone:
-        return alone, f"Wrong even in a group of its own: {name_ranks(alone, members)}."
-    if (common := sole_common_device(groups)) is not None:
-        return [common], f"Tried in pairs, all that are wrong include {name_ranks([common], members)}."
+        return alone, "wrong", f"Wrong even in a group of its own: {name_ranks(alone, members)}."
+    common = sole_common_device(groups)
+    if common is not None:
+        return [common], "wrong", f"Tried in pairs, all that are wrong include {name_ranks([common], members)}."
+    if len(groups) == math.comb(len(members), 2) > 1:
+        return [], "unusable_stack", "Tried in pairs, every pair is wrong."
     links = "; ".join(name_ranks(group, members) for group in sorted(groups)[:_MOST_NAMED])
-    return [], f"Tried in pairs, these links are wrong: {links}." if groups else "Tried in pairs, all ranks are right."
+    return [], "link_fault", f"Tried in pairs, these links are wrong: {links}."

@@ -10,6 +10,8 @@ import msgspec
 
 from ascendbench.harness.config.tables import Tables
 from ascendbench.harness.ranks.store import Cluster, Event, RankStore
+from ascendbench.harness.encoding import encode_exactly
+from ascendbench.harness.symptoms import symptom_of_exit
 from ascendbench.processes.child import Child, read_log
 from ascendbench.runtime.inventory import Card
 
@@ -23,11 +25,13 @@ class RankResources(msgspec.Struct):
     backend: str
     cards: list[Card]
     files: dict[str, str]
-    """The only ones that an order can name, by their module's name in a check's id."""
+    """The only test files that an order can name, each under its name in a check's id."""
     tables: Tables
 
 
 class RankAssignment(msgspec.Struct):
+    """What a rank's process is told when it starts."""
+
     cluster: Cluster
     job: int
     rank: int
@@ -35,7 +39,10 @@ class RankAssignment(msgspec.Struct):
 
 
 class Launcher:
-    """The counter `job` is odd while a job should be running."""
+    """Starts and ends the ranks of one host, as the coordinator asks through the counter `job`.
+
+    The counter is odd while a job should be running, and even between jobs.
+    """
 
     def __init__(
         self,
@@ -58,7 +65,9 @@ class Launcher:
         return self._folder / f"rank-{self._job}-{rank}.log"
 
     def poll(self) -> None:
-        if (wanted := self._store.count("job")) != self._job:
+        """Follows the counter, and announces each rank that has died. Call it often."""
+        wanted = self._store.count("job")
+        if wanted != self._job:
             if self._children:
                 self._end(self._store.within(self._job))
             self._job, self._reported_dead = wanted, set()
@@ -67,7 +76,7 @@ class Launcher:
         for rank, child in self._children.items():
             if child.status is not None and rank not in self._reported_dead:
                 self._reported_dead.add(rank)
-                self._store.within(self._job).announce(Event(rank, "died", f"its process {child.ending}"))
+                self._store.within(self._job).announce(Event(rank, "died", f"its process {child.ending}", symptom=symptom_of_exit(child.status)))
 
     def _start(self) -> None:
         ports = {
@@ -87,7 +96,7 @@ class Launcher:
             }
             environment = {**ports, **self._environment, **{name: str(value) for name, value in numbers.items()}}
             assignment = self._log(rank).with_suffix(".json")
-            assignment.write_bytes(msgspec.json.encode(RankAssignment(self._cluster, self._job, rank, self._resources)))
+            assignment.write_bytes(encode_exactly(RankAssignment(self._cluster, self._job, rank, self._resources)))
             module = "ascendbench.harness.ranks.process"
             self._children[rank] = Child(module, [str(assignment)], environment, self._log(rank), self._leases)
 
@@ -106,5 +115,6 @@ class Launcher:
         job.count("ended", 1)
 
     def close(self) -> None:
+        """Ends all ranks at once."""
         while self._children:
             self._children.popitem()[1].close()

@@ -12,9 +12,9 @@ _ROUNDS_ALONE = 50
 
 
 def alone(rank: Rank) -> None:
-    """It needs no other rank, so one that does not finish has a card that hangs."""
+    """Works on the device without any other rank. So a rank that does not finish has a card that hangs."""
     for _ in range(_ROUNDS_ALONE):
-        rank.device._probe()
+        rank.device.backend.probe(rank.device.process_index)
 
 
 def _is_right(rank: Rank, ranks: list[int], group: Any) -> bool:
@@ -26,8 +26,15 @@ def _is_right(rank: Rank, ranks: list[int], group: Any) -> bool:
     return torch.equal(gathered.cpu(), torch.cat(parts)) and torch.equal(own.cpu(), torch.stack(parts).sum(0).int())
 
 
+def own_group(rank: Rank) -> None:
+    """Makes a communicator of this rank alone, and uses it. So an error is this rank's own."""
+    group, _ = dist.new_subgroups_by_enumeration([[each] for each in range(rank.world)])
+    assert _is_right(rank, [rank.index], group), "a collective in a group of one gave a wrong result"
+    dist.destroy_process_group(group)
+
+
 def wrong_groups(rank: Rank) -> list[list[int]]:
-    """Of this rank by itself, and of its pairs, those in which it got a wrong result."""
+    """Lists the groups in which this rank got a wrong result: itself alone, and its pairs."""
     group, _ = dist.new_subgroups_by_enumeration([[each] for each in range(rank.world)])
     wrong = [] if _is_right(rank, [rank.index], group) else [[rank.index]]
     dist.destroy_process_group(group)

@@ -11,11 +11,13 @@ from typing import Any
 import torch.distributed as dist
 from msgspec.structs import replace
 
-from ascendbench.backends.device import Device, Work
+from ascendbench.backends.device import Device
+from ascendbench.backends.backend import Work
+from ascendbench.harness.checks.findings import Findings
 from ascendbench.harness.checks.context import CURRENT
 from ascendbench.harness.checks.measure import Measure, Measurement, measurement_of, summarise
 from ascendbench.harness.checks.notes import Notes
-from ascendbench.harness.checks.timing import Timing
+from ascendbench.harness.checks.timing import Timing, clock_of, record_event
 from ascendbench.harness.config.settings import LEVEL_LIMITS
 from ascendbench.harness.ranks.pairing import rounds_of_pairs
 from ascendbench.harness.ranks.store import Event, RankStore
@@ -27,7 +29,11 @@ _MOST_CALLS, _LEAST_SAMPLES, _MOST_SAMPLES = 20, 5, 25
 
 
 class Rank:
-    """All ranks must call `measure`, `gather` and `pairs` alike."""
+    """The `rank` fixture: one of the processes that run a check together, with the default process group set up.
+
+    `index` is its rank, `world` the number of ranks, `device` its device, and `notes` is like the fixture of that name.
+    All ranks must call `measure`, `gather` and `pairs` in the same order.
+    """
 
     def __init__(
         self,
@@ -38,40 +44,48 @@ class Rank:
         job: RankStore,
         order: int,
         places: Sequence[Place],
+        findings: Findings | None = None,
+        failures: list[AssertionError] | None = None,
     ) -> None:
-        self.index, self.world, self.device, self.notes = index, len(members), device, Notes()
+        """Only ascendbench makes one. It reads `findings` and `failures` after the check has returned."""
+        self._findings = findings or Findings()
+        self._failures = [] if failures is None else failures
+        self.index, self.world, self.device, self.notes = index, len(members), device, Notes(self._findings)
         self._members, self._visible, self._job, self._places = members, visible, job, places
         self._gathers = (job.within(f"gather/{order}/{number}") for number in itertools.count())
-        self._measure = Measure(device, LEVEL_LIMITS[CURRENT.level], None)
-        self._failure: AssertionError | None = None
+        self._last_wall = 0.0
+
+    def _finish_stream(self) -> None:
+        self.device.backend.finish_stream(self.device.process_index)
 
     def step(self, name: str) -> None:
-        """Waits for the current stream, and says that this rank has got so far. A hang is told by its step."""
-        self.device._finish_stream()
+        """Waits for the current stream, and says that this rank has got so far. A hang is reported by its step."""
+        self._finish_stream()
         self._job.announce(Event(self.index, "step", name))
 
     def gather(self, value: Any) -> list[Any]:
-        """Every rank's value, as JSON and without a collective."""
+        """Gives every rank's value, in the order of the ranks. The values travel as JSON, and not by a collective."""
         store = next(self._gathers)
         store.post(self.index, value)
         return store.read_all(self.world)
 
     @contextlib.contextmanager
     def checking(self) -> Iterator[None]:
-        """An assertion that fails inside fails the check at its end, so that the other ranks are not left waiting."""
+        """Delays a failed assertion inside until the check ends, so that the other ranks are not left waiting."""
         try:
             yield
         except AssertionError as error:
-            self._failure = self._failure or error
+            self._failures.append(error)
 
     def why_refused(self, groups: Iterable[Sequence[int]]) -> str | None:
-        """The reason, if the machine's wiring rules out one of these groups of ranks."""
+        """Gives the reason if the machine's wiring rules out one of these groups of ranks, and otherwise None."""
         return next(filter(None, (why_no_group([self._places[rank] for rank in group]) for group in groups)), None)
 
     def pairs(self) -> Iterator[tuple[list[int], Any]]:
-        """Turn by turn: this rank's pair and its process group, or `[]` and None while it sits out."""
-        for every in rounds_of_pairs(self.world):
-            turns = [kept for turn in every if (kept := [pair for pair in turn if not self.why_refused([pair])])]
+        """Yields, turn by turn, this rank's pair with its process group. While it sits out it gets `[]` and None."""
+        for all_turns in rounds_of_pairs(self.world):
+            allowed = ([pair for pair in turn if not self.why_refused([pair])] for turn in all_turns)
+            turns = [turn for turn in allowed if turn]
             if not turns:
                 continue
             self.step("making groups of two")
@@ -95,28 +109,35 @@ class Rank:
         pair: Sequence[int] = (),
         record: bool = True,
     ) -> Measurement:
-        """Times a collective by its slowest rank, and gives its algorithm bandwidth. docs/mesh.md has the rest."""
+        """Times a collective by its slowest rank, and gives its algorithm bandwidth: `nbytes` over the time.
+
+        It also records the latency, and the bus bandwidth, which is `bus_factor` times as large. With `pair` from
+        `pairs`, it records one figure for each pair instead; a rank that sits out passes None for `work`. The other
+        arguments are those of the `measure` fixture.
+        """
         self.step(f"timing {variant or nbytes}")
-        timed = self._time(work)
-        slowest: dict[tuple[int, ...], tuple[Timing, str]] = {}
-        for timing, ends, kind in self.gather([timed, pair, self._link_kind(pair)]):
-            if timing and sum(timing[0]) >= sum(slowest.get(tuple(ends), ([[]],))[0][0]):
-                slowest[tuple(ends)] = Timing(*timing), kind
+        own = self._time(work)
+        slowest: dict[tuple[int, ...], tuple[Timing, str]] = {}  # for each pair, or for the whole world under ()
+        for fields, ends, kind in self.gather([own, [int(end) for end in pair], self._link_kind(pair)]):
+            timing, known = fields and Timing(*fields), slowest.get(tuple(ends))
+            if timing and (known is None or sum(timing.samples) >= sum(known[0].samples)):
+                slowest[tuple(ends)] = timing, kind
         for ends, (timing, kind) in slowest.items():
-            suffix = f"[{ends[0]} and {ends[1]}]" if ends else f"[{variant}]" if variant else ""
-            figure = functools.partial(summarise, timing, by_mean=True)  # as nccl-tests and hccl_test do
-            algbw = figure(f"algbw{suffix}", "GB/s", nbytes / 1e9)
+            # The mean, as nccl-tests and hccl_test give it.
+            label = f"{ends[0]} and {ends[1]}" if ends else variant
+            figure = functools.partial(summarise, timing, by_mean=True, variant=label)
+            algbw = figure("algbw", "GB/s", nbytes / 1e9)
             metrics = [replace(algbw, link=list(ends), link_kind=kind)]
             if not ends:
-                busbw = figure(f"busbw{suffix}", "GB/s", bus_factor * nbytes / 1e9)
-                metrics += [replace(busbw, headline=headline), figure(f"latency{suffix}", "us", 0)]
+                busbw = figure("busbw", "GB/s", bus_factor * nbytes / 1e9)
+                metrics += [replace(busbw, headline=headline), figure("latency", "us", 0)]
             for metric in metrics if record else []:
-                self._measure._add(replace(metric, size=size), timing.samples)
+                self._findings.add_metric(replace(metric, size=size), timing.samples)
         return measurement_of(algbw)
 
     def is_affordable(self, growth: float) -> bool:
-        """Whether a call that many times as long as the last one measured would suit the level."""
-        return self._measure._last_wall * growth <= LEVEL_LIMITS[CURRENT.level].longest_call
+        """Says whether a call that is `growth` times as long as the last one measured would suit the level."""
+        return self._last_wall * growth <= LEVEL_LIMITS[CURRENT.level].longest_call
 
     def _time(self, work: Work | None) -> Timing | None:
         """The ranks agree on the number of calls first. Waiting for one more call then lines them up."""
@@ -125,38 +146,29 @@ class Rank:
             began = time.perf_counter()
             if work:
                 work()
-            device._finish_stream()
+            self._finish_stream()
             walls.append(time.perf_counter() - began)
-        wall = self._measure._last_wall = max(self.gather(min(walls)))
+        wall = self._last_wall = max(self.gather(min(walls)))
         if work is None:
             return None
         calls = min(_MOST_CALLS, math.ceil(_SAMPLE_SECONDS / wall))
         count = min(_MOST_SAMPLES, max(_LEAST_SAMPLES, int(LEVEL_LIMITS[CURRENT.level].budget / 4 / calls / wall)))
         work()
-        device._finish_stream()
-        stamps = [device._stamp()]
+        self._finish_stream()
+        events = [record_event(device)]
         for _ in range(count):
             for _ in range(calls):
                 work()
-            stamps.append(device._stamp())
-        device._finish_stream()
-        stamps[-1].synchronize()
-        samples = [start.elapsed_time(end) / 1e3 / calls for start, end in itertools.pairwise(stamps)]
-        return Timing(samples, calls, f"{device._clock}, ungated, the mean on the slowest of the ranks", wall)
+            events.append(record_event(device))
+        self._finish_stream()
+        events[-1].synchronize()
+        samples = [start.elapsed_time(end) / 1e3 / calls for start, end in itertools.pairwise(events)]
+        return Timing(samples, calls, f"{device.backend.clock_name()}, ungated, the mean on the slowest of the ranks", wall, clock_of(device))
 
     def _link_kind(self, pair: Sequence[int]) -> str:
         if not pair:
             return ""
         ours, theirs = self._members[self.index], self._members[sum(pair) - self.index]
-        return self.device._link_kind(self._visible.index(theirs.device)) if ours.node == theirs.node else "network"
-
-    def _conclude(self) -> None:
-        self.step("its end")
-        if self._failure:
-            raise self._failure
-
-    def _with_findings(self, event: Event) -> Event:
-        figures = (self._measure._metrics, self._measure._timings) if self.index == 0 else ([], {})
-        event.metrics, event.timings = figures
-        event.facts, event.warnings = self.notes._facts, self.notes._warnings
-        return event
+        if ours.node != theirs.node:
+            return "network"
+        return self.device.backend.link_kind(self.device.process_index, self._visible.index(theirs.device))

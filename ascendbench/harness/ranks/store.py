@@ -9,13 +9,16 @@ from typing import Any, Literal
 
 import msgspec
 
-from ascendbench.results.model import Member, Metric
+from ascendbench.results.model import Member, Metric, Symptom
+from ascendbench.harness.encoding import as_valid_text
 
 _FOR_EVER = timedelta(days=365)
 _CONNECT = timedelta(seconds=600)
 
 
 class Cluster(msgspec.Struct):
+    """The ranks of a run, and where their store is."""
+
     address: str
     port: int
     prefix: str
@@ -23,11 +26,12 @@ class Cluster(msgspec.Struct):
 
     @property
     def hosts(self) -> int:
+        """Gives the number of hosts."""
         return self.members[-1].node + 1
 
 
 class Order(msgspec.Struct):
-    """With no function, the job is over."""
+    """A function that every rank is to call. An order without a function ends the job."""
 
     module: str = ""
     function: str = ""
@@ -40,10 +44,13 @@ class Order(msgspec.Struct):
 
 
 class Event(msgspec.Struct):
+    """Something that has happened on a rank. The ending of an order also carries what the rank found."""
+
     rank: int
     kind: Literal["ready", "step", "passed", "skipped", "failed", "error", "died", "log"]
     text: str = ""
     details: str = ""
+    symptom: Symptom | None = None
     value: Any = None
     metrics: list[Metric] = []
     timings: dict[str, list[float]] = {}
@@ -52,7 +59,7 @@ class Event(msgspec.Struct):
 
 
 def loopback_store() -> Any:
-    """A new one, which only this host can reach."""
+    """Starts a TCP store that only this host can reach."""
     from torch.distributed import TCPStore
 
     listener = socket.create_server(("127.0.0.1", 0))
@@ -62,11 +69,14 @@ def loopback_store() -> Any:
 
 
 class RankStore:
+    """The keys of a TCP store under one prefix, with JSON as their values."""
+
     def __init__(self, store: Any, prefix: str) -> None:
-        self.store, self._prefix = store, prefix
+        self.tcp_store, self._prefix = store, prefix
 
     @classmethod
     def of(cls, cluster: Cluster) -> "RankStore":
+        """Connects to a cluster's store."""
         from torch.distributed import TCPStore
 
         store = TCPStore(cluster.address, cluster.port, timeout=_CONNECT)
@@ -74,26 +84,33 @@ class RankStore:
         return cls(store, cluster.prefix)
 
     def within(self, name: object) -> "RankStore":
-        return RankStore(self.store, self.key(name))
+        """Gives the keys under a longer prefix."""
+        return RankStore(self.tcp_store, self.key(name))
 
     def key(self, name: object) -> str:
+        """Gives the whole key for a name."""
         return f"{self._prefix}/{name}"
 
     def post(self, name: object, value: Any = None) -> None:
-        self.store.set(self.key(name), msgspec.json.encode(value))
+        """Stores a value."""
+        self.tcp_store.set(self.key(name), msgspec.json.encode(value))
 
     def has(self, name: object) -> bool:
-        return bool(self.store.check([self.key(name)]))
+        """Says whether a value has been stored under the name."""
+        return bool(self.tcp_store.check([self.key(name)]))
 
     def read(self, name: object, kind: Any = Any) -> Any:
-        """Waits for it."""
-        return msgspec.json.decode(self.store.get(self.key(name)), type=kind)
+        """Waits for a value, and gives it as that type."""
+        return msgspec.json.decode(self.tcp_store.get(self.key(name)), type=kind)
 
     def read_all(self, count: int) -> list[Any]:
-        return list(map(msgspec.json.decode, self.store.multi_get([self.key(place) for place in range(count)])))
+        """Waits for the values under the names 0 to `count` - 1."""
+        return list(map(msgspec.json.decode, self.tcp_store.multi_get([self.key(place) for place in range(count)])))
 
     def count(self, name: str, more: int = 0) -> int:
-        return int(self.store.add(self.key(name), more))
+        """Adds `more` to a counter, and gives its value."""
+        return int(self.tcp_store.add(self.key(name), more))
 
     def announce(self, event: Event) -> None:
-        self.post(f"event/{self.count('events', 1)}", event)
+        """Stores an event under the next free number."""
+        self.post(f"event/{self.count('events', 1)}", as_valid_text(event))

@@ -21,10 +21,15 @@ class Place(NamedTuple):
 
 
 def place_of(node: int, card: Card) -> Place:
+    """Gives the place of a card of this host, whose number among the hosts is `node`."""
     return Place(node, card.name, card.id if card.physical_id is None else card.physical_id, os.getenv(_ROCE) == "1")
 
 
 def why_no_group(places: Sequence[Place]) -> str | None:
+    """Gives the reason why HCCL would refuse a group of these cards, or None if it would not.
+
+    Some servers are wired as two halves. A group that spans both needs the same places in each.
+    """
     node, soc, _, roce = places[0]
     family, cards = family_of(soc), sorted(place.physical_id for place in places)
     if any(place.node != node for place in places) or cards[-1] >= 2 * family.half:

@@ -17,6 +17,8 @@ _FIX = "Run the same command on every host, and read that host's output."
 
 
 class Node(NamedTuple):
+    """This process's place among those that torchrun has started."""
+
     number: int
     hosts: int
     is_spare: bool
@@ -24,6 +26,7 @@ class Node(NamedTuple):
 
 
 def torchrun_node() -> Node | None:
+    """Gives this process's place, or None if torchrun has not started it."""
     if "TORCHELASTIC_RUN_ID" not in os.environ:
         return None
     return Node(int(os.environ["GROUP_RANK"]), int(os.environ["GROUP_WORLD_SIZE"]), os.environ["LOCAL_RANK"] != "0")
@@ -38,6 +41,8 @@ class _Offer(msgspec.Struct):
 
 
 class Rendezvous:
+    """Where the hosts of a run find each other: torchrun's own store."""
+
     def __init__(self, node: Node) -> None:
         from torch.distributed import TCPStore
 
@@ -47,27 +52,30 @@ class Rendezvous:
         self.store = RankStore(TCPStore(*self._place, is_master=serves, wait_for_workers=False), self._prefix)
 
     def offer(self, cards: Sequence[Card], emulated: bool, stack: dict[str, str | None], problem: str = "") -> None:
+        """Tells the first host which cards this one has, or the problem that keeps it from taking part."""
         self.store.post(f"host/{self._node.number}", _Offer(platform.node(), list(cards), emulated, stack, problem))
 
     def join(self, seconds: float) -> Cluster:
-        """On the first host, after its own offer."""
+        """Waits for every host's offer, and numbers the ranks. The first host calls it, after its own offer."""
         limit, offers = time.monotonic() + seconds, []
         for number in range(self._node.hosts):
             while not self.store.has(f"host/{number}"):
                 if time.monotonic() > limit:
                     raise StackError(f"Host {number} of torchrun has not come within {seconds:g} s.", _FIX)
                 time.sleep(0.05)
-            offers.append(offer := self.store.read(f"host/{number}", _Offer))
+            offer = self.store.read(f"host/{number}", _Offer)
+            offers.append(offer)
             if offer.problem or offer.emulated != offers[0].emulated:
                 problem = offer.problem or "Only one of it and the first host is emulated."
                 raise StackError(f"Host {number} ({offer.host}) cannot take part. {problem}", _FIX)
-        seats = ((node, offer, card) for node, offer in enumerate(offers) for card in offer.cards)
+        cards = ((node, offer, card) for node, offer in enumerate(offers) for card in offer.cards)
         members = [
             Member(rank=rank, node=node, host=offer.host, device=card.id, name=card.name, serial=card.serial)
-            for rank, (node, offer, card) in enumerate(seats)
+            for rank, (node, offer, card) in enumerate(cards)
         ]
         for member in members:
             theirs = offers[member.node].stack
             member.stack = {name: version for name, version in theirs.items() if version != offers[0].stack.get(name)}
-        self.store.post("cluster", cluster := Cluster(*self._place, self._prefix, members))
+        cluster = Cluster(*self._place, self._prefix, members)
+        self.store.post("cluster", cluster)
         return cluster

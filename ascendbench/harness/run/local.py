@@ -1,40 +1,40 @@
-"""One run, from choosing the target to writing the reports."""
+"""One run on this host, from the discovery of the cards to the reports."""
 
 import contextlib
 import functools
-import itertools
 import os
-import platform
 import shutil
-import signal
 import tempfile
-import threading
-import uuid
-from collections.abc import Callable, Collection, Iterator, Sequence
-from datetime import datetime
+import traceback
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from ascendbench import __version__
+from ascendbench.emulator.failing_calls import describe_unfired
 from ascendbench.emulator.machine import VARIABLE
 from ascendbench.errors import InputError, StackError
+from ascendbench.harness import advice
 from ascendbench.harness.config.settings import Settings
+from ascendbench.harness.config.suites import registered_suites
 from ascendbench.harness.machine.discovery import discover
 from ascendbench.harness.machine.leases import Leases
 from ascendbench.harness.machine.targets import Target, target_environment
 from ascendbench.harness.ranks.store import Cluster
 from ascendbench.harness.ranks.torchrun import Rendezvous, torchrun_node
+from ascendbench.harness.run.header import first_header
 from ascendbench.harness.run.health_watch import record_missing, watching
 from ascendbench.harness.run.remeasure import judge_and_remeasure, require_rules_to_match
+from ascendbench.harness.run.saving import save_reports
+from ascendbench.harness.run.signals import interruptible
+from ascendbench.harness.symptoms import symptom_of_error
 from ascendbench.harness.workers.dispatch import START_SECONDS
 from ascendbench.harness.workers.factory import Dispatch, worker_factory
 from ascendbench.harness.workers.protocol import Assignment, Collected, Done, Planned
 from ascendbench.harness.workers.recorder import NotRunReason, Recorder
-from ascendbench.health.environment import examine_environment, judge_visible_devices, version_of
+from ascendbench.health.environment import examine_environment, judge_visible_devices
 from ascendbench.health.watch import RUN_VARIABLE
-from ascendbench.results.model import Check, Device, Host, Report, counted, name_devices
-from ascendbench.results.render.exports import OF_EVERY_RUN, write_all
-from ascendbench.results.store.files import load_report
+from ascendbench.results.model import Check, Device, Report, counted, name_devices
+from ascendbench.results.render.exports import OF_EVERY_RUN
 from ascendbench.results.store.history import History
 from ascendbench.results.store.journal import Journal
 from ascendbench.runtime.inventory import VISIBLE_DEVICES, Card, Inventory
@@ -43,42 +43,24 @@ _SCRATCH = ".ascendbench-scratch"
 
 
 class Observer(Protocol):
-    def note(self, text: str) -> None: ...
+    """Whoever shows a run to the user."""
 
-    def discovered(self, header: Report) -> None: ...
+    def note(self, text: str) -> None:
+        """Shows one line now."""
 
-    def result(self, nodeid: str, done: Done, total: int) -> None: ...
+    def discovered(self, header: Report) -> None:
+        """Learns which devices the run has."""
 
-    def should_stop(self) -> bool: ...
+    def result(self, nodeid: str, done: Done, total: int) -> None:
+        """Learns how one check has ended, of `total`."""
 
-
-def first_header(settings: Settings, target: Target) -> Report:
-    return Report(
-        verdict="fail",
-        complete=False,
-        target="emulator" if target.emulated else target.name,
-        target_reason=target.reason,
-        emulated=target.emulated,
-        id=uuid.uuid4().hex,
-        started=datetime.now().astimezone().isoformat(timespec="seconds"),
-        level=settings.level,
-        require_judged=settings.require_judged,
-        host=Host(name=platform.node(), system=f"{platform.system()} {platform.release()}", machine=platform.machine()),
-        stack={
-            "torch": version_of("torch"),
-            "torch_npu": version_of("torch_npu") if target.backend == "npu" else None,
-            **dict.fromkeys(("cann", "driver", "firmware")),
-            **{package: version_of(package) for package in ("numpy", "pytest-benchmark")},
-            "python": platform.python_version(),
-            "ascendbench": __version__,
-        },
-        devices=[],
-        checks=[],
-    )
+    def should_stop(self) -> bool:
+        """Says whether the run should end early, as under pytest's `-x`."""
 
 
-def why_not_run(card: Card, leased: bool, settings: Settings) -> NotRunReason | None:
-    if not leased:
+def why_unavailable(card: Card, is_leased: bool, settings: Settings) -> NotRunReason | None:
+    """Gives the reason why this run cannot use a card, or None if it can."""
+    if not is_leased:
         return NotRunReason(f"Another ascendbench run holds device {card.id}.", "Run later, or raise --lock-wait.")
     if card.processes and not settings.allow_busy:
         message = f"Device {card.id} is in use by process {', '.join(map(str, card.processes))}."
@@ -86,48 +68,9 @@ def why_not_run(card: Card, leased: bool, settings: Settings) -> NotRunReason | 
     return None
 
 
-def new_report_folder(parent: Path, target: Target) -> Path:
-    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{target.name}"
-    for attempt in itertools.count(1):
-        folder = parent / (stem if attempt == 1 else f"{stem}-{attempt}")
-        try:
-            folder.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        except OSError as error:
-            raise InputError(f"cannot write reports to {parent}: {error.strerror}; set --out") from error
-        break
-    return folder
-
-
-@contextlib.contextmanager
-def _interruptible() -> Iterator[Callable[[], None]]:
-    """SIGTERM and SIGHUP act like Ctrl-C, once. After that, or after calling what this yields, all three are ignored,
-    so that the workers are ended and the reports written."""
-    armed = True
-
-    def disarm() -> None:
-        nonlocal armed
-        armed = False
-
-    def interrupt(*_: object) -> None:
-        if armed:
-            disarm()
-            raise KeyboardInterrupt
-
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-        numbers.append(signal.SIGHUP)
-    in_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, interrupt) for number in numbers if in_main}
-    try:
-        yield disarm
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
 class Run:
+    """Discovers and leases the cards, has workers run the checks, judges their figures, and writes the reports."""
+
     def __init__(self, settings: Settings, target: Target, pytest_args: Sequence[str], observer: Observer) -> None:
         self._settings = settings
         self._target = target
@@ -136,58 +79,71 @@ class Run:
         self._environment: dict[str, str] = {}
         self._cluster: Cluster | None = None
 
-    def execute(self, out: Path) -> Report:
-        """Raises `InputError`, and writes no report, if the arguments turn out to be unusable."""
+    def execute(self, out: Path, command: Sequence[str]) -> tuple[Report, Path]:
+        """Runs the checks, and gives the report with the folder that it is in. `command` is stored in it.
+
+        Raises `InputError`, and writes no report, if the arguments turn out to be unusable.
+        """
         history = History(Path(self._settings.history)) if self._settings.history else None
         if history:
             history.require_writable()
         node = torchrun_node()
         self._rendezvous = Rendezvous(node) if node and node.hosts > 1 else None
-        with _interruptible() as disarm, Journal(out) as journal:
-            for export in OF_EVERY_RUN:  # an earlier run's would pass for this one's if this one is killed
-                (out / export.file).unlink(missing_ok=True)
-            self._recorder = Recorder(journal, first_header(self._settings, self._target), self._on_result)
+        with interruptible() as ignore_signals, self._journal(out) as journal:
+            header = first_header(self._settings, self._target)
+            header.command = list(command)
+            self._recorder = Recorder(journal, header, self._on_result, functools.partial(self._on_disk_error, out))
             try:
                 with self._scratch_folder(out) as self._scratch:
                     complete = self._run_checks()
-                    disarm()
+                    ignore_signals()
             except KeyboardInterrupt:
                 complete = False
-            except StackError as error:
-                disarm()
-                self._recorder.record_setup_error("stack", error.cause, error.fix)
-                complete = self._recorder.plan is None
             except InputError:
                 journal.path.unlink()
                 raise
+            except Exception as error:
+                ignore_signals()
+                self._record_error(error)
+                complete = isinstance(error, StackError) and self._recorder.plan is None
             self._recorder.update(complete=complete)
-            report = load_report(journal.path)
-            write_all(report, out)
-            journal.path.unlink()
-        if history and report.complete:
-            history.add(report)
+            report = self._recorder.report()
+            folder = save_reports(report, out, journal.path, self._observer.note)
         if self._rendezvous:
             self._rendezvous.store.post("verdict", report.verdict)
-        return report
+        if history and report.complete:
+            history.add(report)
+        return report, folder
 
     def collect(self) -> list[str]:
-        """The checks that `execute` would run, found without leasing or opening a device."""
-        with tempfile.TemporaryDirectory() as folder, Journal(Path(folder)) as journal:
+        """Lists the checks that `execute` would run, without leasing or opening a device."""
+        with tempfile.TemporaryDirectory() as folder:
             self._scratch = Path(folder)
-            self._recorder = Recorder(journal, first_header(self._settings, self._target), lambda *_: None)
+            self._recorder = Recorder(None, first_header(self._settings, self._target))
             cards, inventory = self._discover()
-            for card in cards:
+            for card in cards:  # so the one worker that starts is given no device
                 self._recorder.withdraw(card.id, NotRunReason("", ""))
             with self._worker_factory(cards, inventory, {}) as dispatch:
                 dispatch(self._recorder, lambda: self._recorder.plan is not None, self._choose, ())
-            for check in load_report(journal.path).checks:
-                if check.outcome == "error":
-                    raise InputError(f"{check.id}: {check.message}")
-            return [planned.check.label for planned in self._recorder.plan or []]
+        for check in self._recorder.results.values():
+            if check.outcome == "error":
+                raise InputError(f"{check.id}: {check.message}")
+        return [planned.check.label for planned in self._recorder.plan or []]
+
+    @contextlib.contextmanager
+    def _journal(self, out: Path) -> Iterator[Journal]:
+        journal = Journal(out)
+        try:
+            for export in OF_EVERY_RUN:  # an earlier run's would pass for this one's if this one is killed
+                (out / export.file).unlink(missing_ok=True)
+            yield journal
+        finally:
+            with contextlib.suppress(OSError):  # on a full disk it still holds the line that could not be written
+                journal.close()
 
     @contextlib.contextmanager
     def _scratch_folder(self, out: Path) -> Iterator[Path]:
-        """Beside the journal, so that after a kill the workers' logs are there too."""
+        """It lies beside the journal, so that after a kill the workers' logs are there too."""
         folder = out / _SCRATCH
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
@@ -196,10 +152,29 @@ class Run:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
+    def _record_error(self, error: Exception) -> None:
+        """Puts an error that has ended the run in its report."""
+        record = self._recorder.record_setup_error
+        if isinstance(error, StackError):
+            record("stack", error.cause, error.fix, symptom="unusable_stack")
+            return
+        details = advice.clip("".join(traceback.format_exception(error)), advice.MAX_DETAILS)
+        if symptom_of_error(error) == "host_fault":
+            record("host", advice.explain(error), "", symptom="host_fault", details=details)
+        else:
+            record("ascendbench", advice.explain(error), "", symptom="internal", details=details)
+
+    def _on_disk_error(self, out: Path, error: OSError) -> None:
+        self._observer.note(
+            f"Cannot write the journal in {out}: {error.strerror}. The run goes on, and keeps its results in memory. "
+            f"If it is killed, `ascendbench report {out}` will show only the earlier ones."
+        )
+
     def _on_result(self, nodeid: str, done: Done) -> None:
         self._observer.result(nodeid, done, len(self._recorder.plan or []))
 
     def _discover(self) -> tuple[list[Card], Inventory]:
+        """Gives the cards that the user asked for, and all that there is."""
         self._environment = target_environment(self._target, self._settings, self._scratch)
         self._environment[RUN_VARIABLE] = self._recorder.header.id
         inventory = discover(self._target.backend, self._environment, self._scratch)
@@ -216,86 +191,112 @@ class Run:
         return cards, inventory
 
     def _run_checks(self) -> bool:
+        """Gives False if the run was stopped with checks left."""
         try:
             cards, inventory = self._discover()
         finally:
-            self._examine()
+            self._note_environment()
         self._observer.discovered(self._recorder.header)
-        is_ascend = self._target.backend == "npu"
-        for finding in judge_visible_devices(os.environ.get(VISIBLE_DEVICES) if is_ascend else None, None):
-            self._recorder.record_setup_error("visible_devices", finding.message, finding.fix)
-        self._check_count([card.id for card in inventory.cards])
+        self._check_visible_devices([card.id for card in inventory.cards])
         if not cards:
             return True
         with Leases(Path(self._settings.lock_dir), self._recorder.header.target) as leases:
-            waited = leases.acquire(cards, self._settings.lock_wait, self._on_wait)
-            if waited or any(card.processes for card in cards):  # the processes seen may have been another run's
+            has_waited = leases.acquire(cards, self._settings.lock_wait, self._on_wait)
+            if has_waited or any(card.processes for card in cards):  # the processes seen may have been another run's
                 cards, inventory = self._discover()
             for card in cards:
-                if reason := why_not_run(card, card.id in leases.held, self._settings):
+                reason = why_unavailable(card, card.id in leases.held, self._settings)
+                if reason:
                     self._recorder.withdraw(card.id, reason)
                     leases.release(card.id)
-            if self._rendezvous:
-                self._rendezvous.offer(cards, inventory.emulated, self._recorder.header.stack)
-                self._cluster = self._rendezvous.join(self._settings.lock_wait + START_SECONDS)
-                self._recorder.update(ranks=self._cluster.members)
+            self._join_other_hosts(cards, inventory)
             record_missing(self._recorder, [id for id in inventory.missing if id in (self._settings.devices or [id])])
-            watch = watching(self._recorder, self._environment, self._scratch)
-            with (
-                watch if is_ascend else contextlib.nullcontext(),
-                self._worker_factory(cards, inventory, leases.held) as dispatch,
-            ):
-                complete = dispatch(
-                    self._recorder, self._observer.should_stop, self._choose, [card.id for card in cards]
-                )
+            with contextlib.ExitStack() as stack:
+                if self._target.backend.uses_cann:
+                    stack.enter_context(watching(self._recorder, self._environment, self._scratch))
+                dispatch = stack.enter_context(self._worker_factory(cards, inventory, leases.held))
+                ids = [card.id for card in cards]
+                complete = dispatch(self._recorder, self._observer.should_stop, self._choose, ids)
                 again = functools.partial(self._measure_again, dispatch) if complete else None
                 judge_and_remeasure(self._settings, self._recorder, again, self._observer.note)
-            return complete
+        if complete:
+            self._require_planted_failures()
+        return complete
 
-    def _examine(self) -> None:
-        """What `doctor` would say of the environment. Only the checks show whether it matters."""
-        if self._target.backend == "npu" and self._environment:
+    def _join_other_hosts(self, cards: list[Card], inventory: Inventory) -> None:
+        if self._rendezvous:
+            self._rendezvous.offer(cards, inventory.emulated, self._recorder.header.stack)
+            self._cluster = self._rendezvous.join(self._settings.lock_wait + START_SECONDS)
+            self._recorder.update(ranks=self._cluster.members)
+
+    def _require_planted_failures(self) -> None:
+        """A run in which a planted failure never happened has not shown what it was meant to."""
+        unfired = describe_unfired(self._settings.emulator_fail or (), self._scratch)
+        if unfired:
+            self._recorder.record_setup_error("emulator_fail", unfired, "Change that option.", symptom="bad_request")
+
+    def _note_environment(self) -> None:
+        """Notes what `doctor` would say of the environment. Only the checks show whether it matters."""
+        if self._target.backend.uses_cann and self._environment:
             for finding in examine_environment(self._environment, None, self._recorder.header.emulated):
                 self._recorder.note(f"Environment: {finding}")
+        for suite in registered_suites().values():
+            if suite.problem:
+                self._recorder.note(f"Not run: {suite.problem}")
 
     def _choose(self, collected: Collected) -> list[Planned]:
         require_rules_to_match(self._settings, self._recorder.header, collected.ids)
+        self._recorder.update(selection=collected.selection)
         return collected.plan
 
     def _measure_again(self, dispatch: Dispatch, nodeids: Collection[str]) -> dict[str, Check]:
-        with Journal(self._scratch) as journal:
-            recorder = Recorder(journal, self._recorder.header, lambda *_: None)
-            recorder.withdrawn.update(self._recorder.withdrawn)
-            alone = {ids[0] for key in nodeids if len(ids := self._recorder.results[key].devices) == 1}
-            dispatch(
-                recorder, lambda: False, lambda found: [each for each in found.plan if each.nodeid in nodeids], alone
-            )
+        """Runs some checks again in new workers. Their results stay out of the report, but a failed probe does not."""
+        recorder = Recorder(None, self._recorder.header)
+        recorder.withdrawn.update(self._recorder.withdrawn)
+        groups = [self._recorder.results[nodeid].devices for nodeid in nodeids]
+
+        def choose(collected: Collected) -> list[Planned]:
+            return [planned for planned in collected.plan if planned.nodeid in nodeids]
+
+        dispatch(recorder, lambda: False, choose, {ids[0] for ids in groups if len(ids) == 1})
         for key, check in recorder.results.items():
-            if check.suite == "setup":
+            if check.kind == "setup":
                 self._recorder.record(key, Done(check))
         return recorder.results
 
     def _on_wait(self, ids: list[int]) -> None:
         self._observer.note(f"Another run holds {name_devices(ids)}; waiting up to {self._settings.lock_wait:g} s.")
 
-    def _check_count(self, visible: list[int]) -> None:
+    def _check_visible_devices(self, visible: list[int]) -> None:
+        record = self._recorder.record_setup_error
+        listed = os.environ.get(VISIBLE_DEVICES) if self._target.backend.uses_cann else None
+        for finding in judge_visible_devices(listed, None):
+            record("visible_devices", finding.message, finding.fix, symptom="unusable_stack")
         found = f"{counted(len(visible), 'device')} visible: {', '.join(map(str, visible))}."
-        fix = "Compare with `npu-smi info`, and check ASCEND_RT_VISIBLE_DEVICES and the container's device list."
+        fix = (
+            "A card may be missing, or only hidden from this process. Compare with `npu-smi info` on the host, and "
+            "check ASCEND_RT_VISIBLE_DEVICES and the container's device list."
+        )
         if self._settings.expect_devices not in (None, len(visible)):
-            self._recorder.record_setup_error("device_count", f"Expected {self._settings.expect_devices}; {found}", fix)
-        if missing := sorted(set(self._settings.devices or ()) - set(visible)):
-            self._recorder.record_setup_error("named_devices", f"Cannot find {name_devices(missing)}; {found}", fix)
+            record("device_count", f"Expected {self._settings.expect_devices}; {found}", fix)
+        wanted = set(self._settings.devices or visible)
+        if wanted.difference(visible):
+            record("named_devices", f"Cannot find {name_devices(sorted(wanted.difference(visible)))}; {found}", fix)
+        left_out = [id for id in visible if id not in wanted]
+        if left_out:
+            self._recorder.note(f"Not tested: {name_devices(left_out)}, which --devices leaves out.")
 
     def _worker_factory(
         self, cards: list[Card], inventory: Inventory, leases: dict[int, list[int]]
     ) -> contextlib.AbstractContextManager[Dispatch]:
         assignment = Assignment(
-            self._settings,
-            self._target.backend,
-            [card.id for card in cards],
-            cards,
-            self._pytest_args,
-            "",
-            self._cluster,
+            settings=self._settings,
+            backend=self._target.backend.name,
+            selected=[card.id for card in cards],
+            cards=cards,
+            pytest_args=self._pytest_args,
+            log="",
+            cluster=self._cluster,
+            versions=inventory.versions,
         )
         return worker_factory(assignment, self._target, inventory, self._environment, leases, self._scratch)

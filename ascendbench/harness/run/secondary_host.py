@@ -9,17 +9,26 @@ from pathlib import Path
 
 from ascendbench.errors import StackError
 from ascendbench.harness.config.settings import Settings
-from ascendbench.harness.config.suites import suite_and_module
+from ascendbench.harness.config.suites import distinct_module_names
 from ascendbench.harness.machine.discovery import discover
 from ascendbench.harness.machine.leases import Leases
 from ascendbench.harness.machine.targets import choose_target, restrict, target_environment
 from ascendbench.harness.ranks.launcher import Launcher, RankResources
 from ascendbench.harness.ranks.store import Cluster
 from ascendbench.harness.ranks.torchrun import Node, Rendezvous
-from ascendbench.harness.run.local import first_header, why_not_run
+from ascendbench.harness.run.local import why_unavailable
+from ascendbench.harness.run.header import first_header
 from ascendbench.results.model import name_devices
 
 _TICK_SECONDS = 0.02
+
+
+def _test_files(paths: Sequence[str]) -> dict[str, str]:
+    """Finds the files that the first host may name, without collecting them. A test file wins over its namesake."""
+    given = [Path(path.partition("::")[0]).absolute() for path in paths]
+    found = [file for path in given for file in (path.rglob("*.py") if path.is_dir() else [path])]
+    tests = [file for file in found if file in given or file.match("test_*.py") or file.match("*_test.py")]
+    return {name: str(file) for files in (found, tests) for file, name in distinct_module_names(files).items()}
 
 
 def _prepare(
@@ -36,20 +45,19 @@ def _prepare(
     leases = stack.enter_context(Leases(Path(settings.lock_dir), "emulator" if inventory.emulated else target.name))
     leases.acquire(cards, settings.lock_wait, lambda _: None)
     for card in cards:
-        if reason := why_not_run(card, card.id in leases.held, settings):
+        reason = why_unavailable(card, card.id in leases.held, settings)
+        if reason:
             raise StackError(*reason)
     rendezvous.offer(cards, inventory.emulated, {**first_header(settings, target).stack, **inventory.versions})
-    given = [Path(path.partition("::")[0]).absolute() for path in paths]
-    found = (file for path in given for file in (path.rglob("*.py") if path.is_dir() else [path]))
-    resources = RankResources(target.backend, cards, {suite_and_module(f)[1]: str(f) for f in found}, settings.tables)
+    resources = RankResources(target.backend.name, cards, _test_files(paths), settings.tables)
     return resources, restrict(environment, target, cards), [each for held in leases.held.values() for each in held]
 
 
 def lend_ranks(node: Node, settings: Settings, paths: Sequence[str]) -> int:
-    """The exit status, which is that of the first host."""
+    """Runs this host's ranks for the first host until its run ends, and gives that run's exit status."""
     from torch.distributed import DistError
 
-    rendezvous, host = Rendezvous(node), None
+    rendezvous, launcher = Rendezvous(node), None
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ascendbench-")))
         try:
@@ -59,12 +67,12 @@ def lend_ranks(node: Node, settings: Settings, paths: Sequence[str]) -> int:
             rendezvous.offer([], False, {}, str(error))
         try:
             while not rendezvous.store.has("verdict"):
-                if host is None and rendezvous.store.has("cluster"):
+                if launcher is None and rendezvous.store.has("cluster"):
                     cluster = rendezvous.store.read("cluster", Cluster)
-                    host = Launcher(cluster, node.number, resources, environment, scratch, leases)
-                    stack.callback(host.close)
-                if host:
-                    host.poll()
+                    launcher = Launcher(cluster, node.number, resources, environment, scratch, leases)
+                    stack.callback(launcher.close)
+                if launcher:
+                    launcher.poll()
                 time.sleep(_TICK_SECONDS)
             verdict = rendezvous.store.read("verdict", str)
         except DistError:

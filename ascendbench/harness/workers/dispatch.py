@@ -12,12 +12,14 @@ from msgspec.structs import replace
 
 from ascendbench.errors import InputError, StackError
 from ascendbench.harness import advice
+from ascendbench.harness.symptoms import HelperError, symptom_of_exit
 from ascendbench.harness.workers.protocol import (
     Collected,
     Done,
     FromWorker,
     Planned,
     Postpone,
+    ProbeFailed,
     Probing,
     Ready,
     Refused,
@@ -27,7 +29,7 @@ from ascendbench.harness.workers.protocol import (
 from ascendbench.harness.workers.queues import State, Worker, WorkerQueue
 from ascendbench.harness.workers.recorder import NotRunReason, Recorder
 from ascendbench.harness.workers.schedule import Head, Incidents, startable
-from ascendbench.results.model import Outcome, name_devices
+from ascendbench.results.model import Symptom, name_devices
 from ascendbench.runtime.inventory import Card
 
 START_SECONDS = 300.0  # importing torch from a network file system, and collecting
@@ -37,13 +39,18 @@ _HEAD_STATES = {State.IDLE: "idle", State.RUNNING: "running"}
 
 
 def _telling_lines(output: str) -> list[str]:
-    """The last ones; or after a crash, those before Python's dump of the stacks, and its innermost frame."""
+    """Picks the lines that explain a worker's end: its last ones, and after a crash the innermost Python frame."""
     before, _, dump = output.partition("Fatal Python error")
     frames = [line.strip() for line in dump.partition("Current thread")[2].splitlines()[1:] if "<frozen" not in line]
     return [*before.splitlines()[-3:], *frames[:1]]
 
 
 class Dispatcher:
+    """Runs a set of checks to their end, in workers that it starts, replaces and stops.
+
+    It is one loop in one thread. Each turn reads the workers' replies, starts or stops workers, and starts checks.
+    """
+
     def __init__(
         self,
         recorder: Recorder,
@@ -55,7 +62,7 @@ class Dispatcher:
         choose: Callable[[Collected], list[Planned]],
         alone: Collection[int],
     ) -> None:
-        """`choose` picks from what is collected. The devices `alone` get workers of their own."""
+        """`choose` picks the checks from what is collected. Each device of `alone` gets a worker of its own."""
         self._choose = choose
         self._collected: set[str] = set()
         self._recorder = recorder
@@ -67,10 +74,12 @@ class Dispatcher:
         self._incidents = Incidents()
         self._has_worked: set[int] = set()
         self._singles = {card.id: WorkerQueue([card]) for card in self._usable(cards) if card.id in alone}
-        self._rest = next(iter(self._singles.values())) if len(self._singles) == len(cards) == 1 else WorkerQueue(cards)
+        # With one card, its own worker already sees every device, so no second one is started.
+        has_one_card = len(self._singles) == len(cards) == 1
+        self._rest = next(iter(self._singles.values())) if has_one_card else WorkerQueue(cards)
 
     def run(self) -> bool:
-        """False if it was stopped with checks left."""
+        """Runs the checks. Gives False if it was stopped with checks left."""
         if not self._drive(list(self._singles.values())):
             return False
         self._rest.needs_worker = self._recorder.plan is None
@@ -96,7 +105,10 @@ class Dispatcher:
 
     def _update(self, queue: WorkerQueue) -> None:
         """Drops the checks that can no longer run, and starts or stops the worker to suit what is left."""
-        while queue.checks and queue.state is not State.RUNNING and (reason := self._why_not_run(queue)):
+        while queue.checks and queue.state is not State.RUNNING:
+            reason = self._why_not_run(queue)
+            if reason is None:
+                break
             self._recorder.record_not_run(queue.checks.popleft(), reason)
         if queue.state is State.ABSENT and not queue.done:
             queue.cards, queue.needs_worker = self._usable(queue.cards), False
@@ -110,7 +122,7 @@ class Dispatcher:
     def _why_not_run(self, queue: WorkerQueue) -> NotRunReason | None:
         devices = queue.checks[0].check.devices
         if self._incidents.repeated(devices):
-            return NotRunReason(f"Two checks on {name_devices(sorted(devices))} broke down.", advice.SUSPECT_CARDS)
+            return NotRunReason(f"Two checks on {name_devices(sorted(devices))} broke down.", advice.FIX_FIRST)
         return self._recorder.why_not_run(devices)
 
     def _start_checks(self, queues: list[WorkerQueue]) -> None:
@@ -133,12 +145,12 @@ class Dispatcher:
             try:
                 reply = worker.receive()
             except EOFError as ending:
-                self._on_loss(queue, "error", f"The worker {ending}.", worker.output())
+                self._on_loss(queue, symptom_of_exit(worker.status), f"The worker {ending}.", worker.output())
                 return
             if reply is None:
                 if queue.elapsed > queue.allowed:
                     worker.dump_stacks()
-                    self._on_loss(queue, "timeout", f"No result within {round(queue.allowed, 1):g} s.", worker.output())
+                    self._on_loss(queue, "hung", f"No result within {round(queue.allowed, 1):g} s.", worker.output())
                 return
             self._on_reply(queue, reply)
 
@@ -159,8 +171,8 @@ class Dispatcher:
                 queue.allowed += seconds
             case Done():
                 self._on_done(queue, reply)
-            case Refused(cause, _, details) if queue.state is State.PROBING:
-                self._on_failed_probe(queue, cause, details, implicates=len(self._cards) > 1)
+            case ProbeFailed(message, symptom, details):
+                self._on_failed_probe(queue, symptom, message, details)
             case Refused(cause, fix):
                 raise StackError(cause, fix) if fix else InputError(cause)
 
@@ -185,43 +197,50 @@ class Dispatcher:
         queue.enter(State.IDLE)
         if done.must_restart:
             queue.close()
-        if done.device_fault:
-            queue.needs_worker = bool(done.check.devices)
-            if (device := self._incidents.add(done.check.blames or done.check.devices)) is not None:
-                message = f"Device {device} was retired after its second crash, time-out or device error."
-                self._recorder.withdraw(device, NotRunReason(message, advice.SUSPECT_CARD))
+        if done.is_incident:
+            queue.needs_worker = bool(done.check.devices)  # a new worker probes them
+            device = self._incidents.add(done.check.blames or done.check.devices)
+            if device is not None:
+                message = f"No more checks ran on device {device} after its second crash, time-out or device error."
+                self._recorder.withdraw(device, NotRunReason(message, advice.FIX_FIRST))
 
-    def _on_loss(self, queue: WorkerQueue, outcome: Outcome, message: str, output: str) -> None:
+    def _on_loss(self, queue: WorkerQueue, symptom: Symptom, message: str, output: str) -> None:
+        """Handles a worker that has died or has overrun its time, in whichever state it was."""
         if queue.state is State.STARTING:
-            last_lines = " ".join(_telling_lines(output)) if outcome == "error" else ""
-            raise StackError(f"Loading torch and the tests failed. {message} {last_lines}".strip(), advice.BROKEN_STACK)
-        if queue.state is State.PROBING:
-            self._on_failed_probe(queue, message, output, implicates=True)
+            self._on_failed_start(symptom, message, output)
+        elif queue.state is State.PROBING:
+            self._on_failed_probe(queue, symptom, message, output)
         elif queue.state is State.RUNNING:
-            check = queue.checks[0].check
-            next_step = advice.after_incident(check.devices) + (f" {advice.TOO_SLOW}" if outcome == "timeout" else "")
-            check = replace(check, outcome=outcome, message=message, next_step=next_step, details=output)
-            check = replace(check, implicates=bool(check.devices), duration=queue.elapsed)
-            self._on_done(queue, Done(check, device_fault=True, must_restart=True))
+            check = replace(queue.checks[0].check, symptom=symptom, message=message, details=output)
+            check = replace(check, outcome="error", duration=queue.elapsed)
+            if symptom == "hung":
+                check = replace(check, outcome="timeout", next_step=advice.TOO_SLOW)
+            # A process that the host killed, or that exited by itself, says nothing about its devices.
+            self._on_done(queue, Done(check, is_incident=symptom in ("hung", "crashed"), must_restart=True))
         else:
             if queue.state is State.IDLE:
-                ids = [card.id for card in queue.cards]
-                message = f"Between two checks: {message}"
-                self._recorder.record_setup_error("worker", message, advice.after_incident(ids), ids, details=output)
+                ids, message = [card.id for card in queue.cards], f"Between two checks: {message}"
+                self._recorder.record_setup_error("worker", message, "", ids, details=output, symptom=symptom)
                 if queue.checks:  # an endless series of such deaths must still get through the queue
                     self._recorder.record_not_run(queue.checks.popleft(), NotRunReason(message, advice.RUN_AGAIN))
             queue.close()
 
-    def _on_failed_probe(self, queue: WorkerQueue, cause: str, details: str, implicates: bool) -> None:
-        """A device that worked before is at fault. One that never did may only show a broken stack."""
+    def _on_failed_start(self, symptom: Symptom, message: str, output: str) -> None:
+        last_lines = "" if symptom == "hung" else " ".join(_telling_lines(output))
+        message = f"Loading torch and the tests failed. {message} {last_lines}".strip()
+        raise HelperError(message, symptom) if symptom == "host_fault" else StackError(message, advice.BROKEN_STACK)
+
+    def _on_failed_probe(self, queue: WorkerQueue, symptom: Symptom, message: str, details: str) -> None:
+        """A device that worked before, and now fails in a new process, is at fault.
+
+        One that never worked may only show a broken stack. The other devices decide that.
+        """
         device = queue.probing
         assert device is not None
         queue.close()
         queue.needs_worker = True  # for the queue's other devices
-        worked = device in self._has_worked
-        next_step = advice.SUSPECT_CARD if worked else f"{advice.BROKEN_STACK} If other devices work, suspect this one."
-        self._recorder.record_setup_error(
-            "probe", cause, next_step, [device], details=details, implicates=implicates or worked
-        )
-        message = f"Device {device} was retired: it failed a probe in a fresh process."
-        self._recorder.withdraw(device, NotRunReason(message, next_step), at_fault=worked)
+        if symptom not in ("host_fault", "out_of_device_memory", "unusable_stack", "device_fault"):
+            symptom = "device_fault" if device in self._has_worked else "not_opened"
+        self._recorder.record_setup_error("probe", message, "", [device], details=details, symptom=symptom)
+        reason = f"No more checks ran on device {device}: it failed a probe in a new process."
+        self._recorder.withdraw(device, NotRunReason(reason, advice.FIX_FIRST))

@@ -20,11 +20,11 @@ from ascendbench.processes.fork_server import fork_server
 from ascendbench.processes.forks import SERVER
 from ascendbench.runtime.inventory import Card, Inventory
 
-_PRELOADED = ("torch", "pytest", "hypothesis")
-_PRELOADED_FOR_NPU = ("torch_npu", "torch._dynamo")  # the emulator's first operator would import the second
+_PRELOADED = ("pytest", "hypothesis")
+_PRELOADED_FOR_THE_EMULATOR = ("torch._dynamo",)  # its first operator would import this
 
 Dispatch = Callable[[Recorder, Callable[[], bool], Callable[[Collected], list[Planned]], Collection[int]], bool]
-"""With the arguments of a `Dispatcher` that differ from one to the next. False if it was stopped."""
+"""Runs a `Dispatcher`, given the arguments that differ from one to the next. Gives False if it was stopped."""
 
 
 @contextlib.contextmanager
@@ -36,20 +36,23 @@ def worker_factory(
     leases: Mapping[int, list[int]],
     scratch: Path,
 ) -> Iterator[Dispatch]:
-    """`assignment` is that of a worker with all the cards."""
+    """Prepares what all workers of a run share, and gives a function that runs checks in new workers.
+
+    `assignment` is that of a worker with all the cards.
+    """
     cards, settings, numbers = assignment.cards, assignment.settings, itertools.count()
-    variables = {name: value for name, value in environment.items() if name != SERVER}  # that of a run around this one
+    # If this run was started by a check of another, it must not use that run's fork server.
+    variables = {name: value for name, value in environment.items() if name != SERVER}
     # Workers run side by side, and each would otherwise start a thread for every core.
     variables.setdefault("OMP_NUM_THREADS", str(max(1, len(os.sched_getaffinity(0)) // max(1, len(cards)))))
-    if assignment.backend == "npu" and is_before_8_2(inventory.versions.get("cann")):
-        assignment, variables["TORCH_DEVICE_BACKEND_AUTOLOAD"] = replace(assignment, backend="acl"), "0"
+    backend = target.backend.for_stack(inventory.versions)
+    variables.update(backend.environment)
     if inventory.emulated:  # its time goes on the host's page faults, so workers keep the memory that they free
         variables = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30), **variables}
     if inventory.emulated and not settings.tables.kernel:
         sample = read_config(find_install(variables).home / SAMPLE_CONFIG)["tables"]
-        assignment = replace(
-            assignment, settings=replace(settings, tables=replace(settings.tables, kernel=sample.kernel))
-        )
+        tables = settings.tables.with_table("kernel", sample)
+        assignment = replace(assignment, settings=replace(settings, tables=tables))
 
     def spawn(visible: Sequence[Card]) -> Worker:
         own = replace(assignment, cards=list(visible), log=str(scratch / f"worker-{next(numbers)}.log"))
@@ -67,9 +70,9 @@ def worker_factory(
         ).run()
 
     with contextlib.ExitStack() as stack:
-        if inventory.emulated or assignment.backend == "cpu":  # a vendor's driver may not survive a fork
-            modules = [*_PRELOADED, *(_PRELOADED_FOR_NPU if assignment.backend == "npu" else ())]
-            variables.update(
-                stack.enter_context(fork_server(modules, variables, scratch / "server.log", START_SECONDS))
-            )
+        if inventory.emulated or backend.is_host:  # a vendor's driver may not survive a fork
+            modules = [*backend.modules, *_PRELOADED]
+            modules += _PRELOADED_FOR_THE_EMULATOR if "torch_npu" in modules else ()
+            server = fork_server(modules, variables, scratch / "server.log", START_SECONDS)
+            variables.update(stack.enter_context(server))
         yield dispatch

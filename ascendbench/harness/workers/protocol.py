@@ -1,21 +1,30 @@
-"""What the controller and a worker say to each other: JSON, over a socket pair."""
+"""What the controller and a worker say to each other: JSON, over a socket pair.
+
+The controller sends an `Assignment`. The worker answers with `Collected`, a `Probing` for each device, and `Ready`.
+From then on each `RunCheck` is answered by a `Done`, until `Stop`.
+"""
 
 from multiprocessing.connection import Connection
-from typing import Any
 
 import msgspec
 
 from ascendbench.harness.config.settings import Settings
+from ascendbench.harness.encoding import as_valid_text, decode_exactly, encode_exactly
 from ascendbench.harness.ranks.store import Cluster
-from ascendbench.results.model import Check
+from ascendbench.results.model import Check, Symptom
 from ascendbench.runtime.inventory import Card
 
 
 class Planned(msgspec.Struct):
+    """A check that is to run."""
+
     nodeid: str
+    """Pytest's id of the test, made unique in the run."""
     check: Check
     timed: bool
     exclusive: bool
+    repeatable: bool = True
+    """Whether a figure of it that looks slow may be measured again."""
 
 
 class Assignment(msgspec.Struct, tag=True):
@@ -24,47 +33,66 @@ class Assignment(msgspec.Struct, tag=True):
     settings: Settings
     backend: str
     selected: list[int]
-    """What tests are parametrized over. The same for every worker, so that all collect the same tests."""
+    """The devices that tests are parametrized over. They are the same for every worker, so all collect alike."""
     cards: list[Card]
     """What this worker sees, in order."""
     pytest_args: list[str]
     log: str
     cluster: Cluster | None = None
+    versions: dict[str, str | None] = {}
+    """Those that discovery found."""
 
 
 class RunCheck(msgspec.Struct, tag=True):
+    """The order to run one check."""
+
     nodeid: str
     following: str | None
-    """Tells pytest which fixtures to keep."""
+    """The next check, which tells pytest which fixtures to keep."""
 
 
 class Stop(msgspec.Struct, tag=True):
-    pass
+    """The order to tear the fixtures down and exit."""
 
 
 class Refused(msgspec.Struct, tag=True):
-    """The worker cannot go on. Without a fix, it is the user's arguments that are wrong."""
+    """No worker can go on. With a fix it is the stack that is wrong, and without one the user's arguments."""
 
     cause: str
     fix: str = ""
-    details: str = ""
 
 
 class Collected(msgspec.Struct, tag=True):
+    """What the worker's pytest has found."""
+
     plan: list[Planned]
     problems: list[Check]
     """Files that failed or were skipped as a whole."""
     ids: list[str]
-    """Of the checks that were deselected too."""
+    """The id of every check, even of those that were deselected."""
+    selection: str | None = None
+    """The filter that left checks out, in words."""
 
 
 class Probing(msgspec.Struct, tag=True):
+    """The worker is about to open this device. If it dies now, the controller knows on which."""
+
     device: int
 
 
+class ProbeFailed(msgspec.Struct, tag=True):
+    """The device of the last `Probing` does not work."""
+
+    message: str
+    symptom: Symptom
+    details: str
+
+
 class Ready(msgspec.Struct, tag=True):
+    """All of the worker's devices are open."""
+
     memory_mb: dict[int, tuple[int, int]]
-    """Free and total."""
+    """Free and total, by device."""
 
 
 class Postpone(msgspec.Struct, tag=True):
@@ -74,41 +102,43 @@ class Postpone(msgspec.Struct, tag=True):
 
 
 class Done(msgspec.Struct, tag=True):
+    """How a check has ended."""
+
     check: Check
     timings: dict[str, list[float]] = {}
     """Every sample in seconds, by metric, for pytest-benchmark."""
     output: str = ""
-    device_fault: bool = False
+    is_incident: bool = False
+    """Whether it crashed, hung or met an error of the device. Its devices are then probed in a new process."""
     must_restart: bool = False
-    """This process must run no more checks."""
+    """Whether this process must run no more checks."""
+    memory_tested_bytes: int = 0
 
 
 ToWorker = Assignment | RunCheck | Stop
-FromWorker = Refused | Collected | Probing | Ready | Postpone | Done
+FromWorker = Refused | Collected | Probing | ProbeFailed | Ready | Postpone | Done
+_REPLY_DECODER = msgspec.json.Decoder(FromWorker)
 
 
-def _encodable(value: Any) -> Any:
-    """File names and messages may hold lone surrogates, which UTF-8 cannot."""
-    if isinstance(value, str):
-        return value.encode(errors="backslashreplace").decode()
-    if isinstance(value, dict):
-        return {_encodable(key): _encodable(item) for key, item in value.items()}
-    return [_encodable(item) for item in value] if isinstance(value, list | tuple) else value
-
-
-def send(connection: Connection, message: ToWorker | FromWorker) -> None:
-    try:
-        data = msgspec.json.encode(message)
-    except UnicodeEncodeError:
-        data = msgspec.json.encode(_encodable(msgspec.to_builtins(message)))
-    connection.send_bytes(data)
+def send_order(connection: Connection, order: ToWorker) -> None:
+    """Sends a message from the controller."""
+    connection.send_bytes(encode_exactly(order))
 
 
 def receive_order(connection: Connection) -> ToWorker:
-    order: ToWorker = msgspec.json.decode(connection.recv_bytes(), type=ToWorker)
+    """Waits for the controller's next message."""
+    order: ToWorker = decode_exactly(connection.recv_bytes(), ToWorker)
     return order
 
 
+def send_reply(connection: Connection, reply: FromWorker) -> None:
+    """Sends a message from a worker. It is decoded first, so that one which the controller would refuse fails here."""
+    data = msgspec.json.encode(as_valid_text(reply))
+    _REPLY_DECODER.decode(data)
+    connection.send_bytes(data)
+
+
 def receive_reply(connection: Connection) -> FromWorker:
-    reply: FromWorker = msgspec.json.decode(connection.recv_bytes(), type=FromWorker)
+    """Waits for a worker's next message."""
+    reply: FromWorker = _REPLY_DECODER.decode(connection.recv_bytes())
     return reply

@@ -18,6 +18,8 @@ from ascendbench.runtime.inventory import Card
 
 
 class State(enum.Enum):
+    """What a queue's worker is doing."""
+
     ABSENT = enum.auto()
     STARTING = enum.auto()
     PROBING = enum.auto()
@@ -27,6 +29,8 @@ class State(enum.Enum):
 
 
 class Worker:
+    """A worker process, as the controller sees it. It inherits the leases of its cards."""
+
     def __init__(self, assignment: Assignment, environment: Mapping[str, str], leases: Sequence[int]) -> None:
         self.connection: Connection
         self.connection, theirs = Pipe()
@@ -39,37 +43,45 @@ class Worker:
         self.send(assignment)
 
     def send(self, order: ToWorker) -> None:
+        """Sends an order."""
         self._log_start = self._log.stat().st_size
         with contextlib.suppress(OSError):  # its death is noticed at the next `receive`
-            protocol.send(self.connection, order)
+            protocol.send_order(self.connection, order)
 
     def receive(self) -> FromWorker | None:
-        """Without blocking. Raises EOFError, saying how, once the process has ended."""
-        alive = self._child.status is None
+        """Gives its next reply, or None if there is none yet. Raises EOFError, saying how, once the process has ended."""
+        was_alive = self._child.status is None  # asked first, so that a last message before its death is still read
         try:
             if self.connection.poll():
                 return protocol.receive_reply(self.connection)
-            if alive:
+            if was_alive:
                 return None
         except (EOFError, OSError):
             self._child.wait(5)
         raise EOFError(self._child.ending)
 
+    @property
+    def status(self) -> int | None:
+        """Gives its exit status, minus the number of the signal that ended it, or None while it runs."""
+        return self._child.status
+
     def output(self) -> str:
-        """Since the last order."""
+        """Gives what it has printed since the last order."""
         return read_log(self._log, self._log_start)
 
     def dump_stacks(self) -> None:
+        """Has it print the stacks of its threads, which show where it hangs."""
         self._child.signal(signal.SIGUSR1)
         self._child.wait(0.3)
 
     def close(self) -> None:
+        """Ends the process, and all that it started."""
         self._child.close()
         self.connection.close()
 
 
 class WorkerQueue:
-    """Its checks all use the same devices, or some of them, and run one after another."""
+    """Checks that run one after another on some cards, and the worker that runs them. The worker may be replaced."""
 
     def __init__(self, cards: Sequence[Card]) -> None:
         self.cards = list(cards)
@@ -84,17 +96,21 @@ class WorkerQueue:
         self.allowed = math.inf
 
     def enter(self, state: State, allowed: float = math.inf) -> None:
+        """Changes the state. The worker may stay in it for `allowed` seconds."""
         self.state, self._since, self.allowed = state, time.monotonic(), allowed
 
     @property
     def elapsed(self) -> float:
+        """Gives the seconds in the present state."""
         return time.monotonic() - self._since
 
     @property
     def done(self) -> bool:
+        """Says whether nothing is left to do."""
         return self.state is State.ABSENT and not self.checks and not self.needs_worker
 
     def close(self) -> None:
+        """Ends the worker. The checks stay queued for the next one."""
         if self.worker:
             self.worker.close()
         self.worker, self.probing = None, None

@@ -7,29 +7,47 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from ascendbench.harness import advice
+from ascendbench.harness.encoding import as_valid_text
 from ascendbench.harness.workers.protocol import Done, Planned
 from ascendbench.results.model import Check, Device, Report
 from ascendbench.results.store.journal import Journal
+from ascendbench.results.verdicts import judge
 
 _NOT_STARTED = "The run ended before they started."
 _CUT_SHORT = "The run ended while this was running."
 
 
 class NotRunReason(NamedTuple):
+    """Why a check that applies cannot run."""
+
     message: str
     next_step: str
 
 
 class Recorder:
-    """Everything is journalled at once, in the form that it should have if the run is killed next."""
+    """Keeps the run's results, and writes each to the journal at once.
 
-    def __init__(self, journal: Journal, header: Report, on_result: Callable[[str, Done], None]) -> None:
+    The journal always holds what the report should say if the run were killed now. So a check is written as `not_run`
+    when it is planned, and again when it starts and when it ends. Without a journal the results are only kept in memory.
+    """
+
+    def __init__(
+        self,
+        journal: Journal | None,
+        header: Report,
+        on_result: Callable[[str, Done], None] = lambda nodeid, done: None,
+        on_journal_error: Callable[[OSError], None] = lambda error: None,
+    ) -> None:
         self.header = header
         self.plan: list[Planned] | None = None
         self.results: dict[str, Check] = {}
+        """The checks that have ended, by their keys."""
         self.withdrawn: dict[int, NotRunReason] = {}
+        """The devices that no further check will use."""
+        self._checks: dict[str, Check] = {}
         self._journal = journal
         self._on_result = on_result
+        self._on_journal_error = on_journal_error
         self._began = time.monotonic()
         self.update()
 
@@ -37,53 +55,87 @@ class Recorder:
     def _elapsed(self) -> float:
         return round(time.monotonic() - self._began, 3)
 
+    def _write(self, write: Callable[[Journal], None]) -> None:
+        """A full disk must not end the run. After an error nothing more is written, as the last line may be cut."""
+        try:
+            if self._journal:
+                write(self._journal)
+        except OSError as error:
+            self._journal = None
+            self._on_journal_error(error)
+
+    def _store(self, checks: dict[str, Check]) -> None:
+        valid = {as_valid_text(key): as_valid_text(check) for key, check in checks.items()}
+        self._checks.update(valid)
+        self._write(lambda journal: journal.write_checks(valid, self._elapsed))
+
+    def report(self) -> Report:
+        """Gives the judged report of the run so far."""
+        return judge(replace(self.header, checks=list(self._checks.values())))
+
     def update(self, **changes: Any) -> None:
-        self.header = replace(self.header, duration=self._elapsed, **changes)
-        self._journal.write_header(self.header)
+        """Changes fields of the report's header."""
+        self.header = as_valid_text(replace(self.header, duration=self._elapsed, **changes))
+        self._write(lambda journal: journal.write_header(self.header))
 
     def update_device(self, id: int, **changes: Any) -> None:
+        """Changes fields of one device in the report."""
+
         def changed(device: Device) -> Device:
             return replace(device, **changes) if device.id == id else device
 
         self.update(devices=list(map(changed, self.header.devices)))
 
-    def withdraw(self, device: int, reason: NotRunReason, at_fault: bool = False) -> None:
-        """No further check will use the device."""
+    def note(self, text: str) -> None:
+        """Adds a remark to the report's first screen."""
+        self.update(notes=[*self.header.notes, text])
+
+    def withdraw(self, device: int, reason: NotRunReason) -> None:
+        """Takes a device out of use. Its remaining checks will be `not_run`, for that reason."""
         self.withdrawn[device] = reason
-        self.update_device(device, note=reason.message, **({"verdict": "fail"} if at_fault else {}))
+        self.update_device(device, note=reason.message)
 
     def why_not_run(self, devices: Iterable[int]) -> NotRunReason | None:
+        """Gives the reason why a check on these devices cannot run, or None if it can."""
         return next((self.withdrawn[device] for device in devices if device in self.withdrawn), None)
 
     def adopt(self, plan: Sequence[Planned]) -> None:
+        """Takes the checks that are to run. Any of them that never ends will fail the run."""
         self.plan = list(plan)
         self._expect(plan, _NOT_STARTED)
 
     def begin(self, planned: Planned) -> None:
+        """Records that a check is starting."""
         self._expect([planned], _CUT_SHORT)
 
     def _expect(self, plan: Sequence[Planned], message: str) -> None:
-        checks = {each.nodeid: replace(each.check, message=message, next_step=advice.RUN_AGAIN) for each in plan}
-        self._journal.write_checks(checks, self._elapsed)
+        self._store({each.nodeid: replace(each.check, message=message, next_step=advice.RUN_AGAIN) for each in plan})
 
     def record(self, nodeid: str, done: Done) -> None:
-        self.results[nodeid] = done.check
-        self._journal.write_checks({nodeid: done.check}, self._elapsed)
+        """Records how a check has ended."""
+        self.revise({nodeid: done.check})
+        if done.memory_tested_bytes and done.check.outcome in ("passed", "failed"):
+            self._add_tested_memory(done.check.devices[:1], done.memory_tested_bytes)
         self._on_result(nodeid, done)
 
-    def revise(self, checks: dict[str, Check]) -> None:
-        self.results.update(checks)
-        self._journal.write_checks(checks, self._elapsed)
+    def _add_tested_memory(self, ids: list[int], nbytes: int) -> None:
+        for device in self.header.devices:
+            if device.id in ids and device.memory_total_mb:
+                share = min(1.0, round(nbytes / (device.memory_total_mb << 20), 4))
+                self.update_device(device.id, memory_tested=max(share, device.memory_tested or 0))
 
-    def note(self, text: str) -> None:
-        self.update(notes=[*self.header.notes, text])
+    def revise(self, checks: dict[str, Check]) -> None:
+        """Replaces checks that have ended, as when their figures have been judged."""
+        self.results.update(checks)
+        self._store(checks)
 
     def record_not_run(self, planned: Planned, reason: NotRunReason) -> None:
+        """Records that a check which applies will not run."""
         self.record(planned.nodeid, Done(replace(planned.check, outcome="not_run", **reason._asdict())))
 
     def record_setup_error(
         self, name: str, message: str, next_step: str, devices: Sequence[int] = (), **fields: Any
     ) -> None:
-        """A failure of the run itself. It is a check like any other, so that every output shows it."""
-        check = Check(id=f"setup::{name}", suite="setup", devices=list(devices), outcome="error", **fields)
+        """Records a failure of the run itself. It is a check like any other, so that every output shows it."""
+        check = Check(id=f"setup::{name}", suite="setup", kind="setup", devices=list(devices), outcome="error", **fields)
         self.record(check.label, Done(replace(check, message=message, next_step=next_step)))

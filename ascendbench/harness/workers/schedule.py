@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ascendbench.results.verdicts import sole_common_device
+from ascendbench.results.causes import sole_common_device
 
 
 class Head(NamedTuple):
@@ -17,8 +17,11 @@ class Head(NamedTuple):
 
 
 def startable(heads: Sequence[Head]) -> list[int]:
-    """Indices into `heads`. Queues run side by side up to an exclusive check, and then take turns at it, which keeps
-    their measurements of the same thing close in time."""
+    """Gives the places in `heads` of the queues whose next check may start now.
+
+    Queues run side by side up to an exclusive check, and then take turns at it. That keeps their measurements of the
+    same thing close in time.
+    """
     if any(head.exclusive and head.state == "running" for head in heads):
         return []
     barrier = min((head.position for head in heads if head.exclusive), default=None)
@@ -36,7 +39,7 @@ class Incidents:
         self._groups: list[frozenset[int]] = []
 
     def add(self, devices: Sequence[int]) -> int | None:
-        """The device to retire, if this is the second incident with that device and no other in common."""
+        """Counts an incident. Gives the device to retire, if two incidents have that device and no other in common."""
         self._groups.append(frozenset(devices))
         for device in devices:
             groups = [group for group in self._groups if device in group]
@@ -45,5 +48,5 @@ class Incidents:
         return None
 
     def repeated(self, devices: Sequence[int]) -> bool:
-        """Whether these devices have failed together twice, though neither can be singled out."""
+        """Says whether these devices have broken down together twice, though none of them can be singled out."""
         return len(devices) > 1 and self._groups.count(frozenset(devices)) > 1
