@@ -5,15 +5,13 @@ and holds the memory until the importer has counted it down. Host memory is an a
 """
 
 import contextlib
-import functools
 import itertools
 import mmap
 import os
 import re
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import torch

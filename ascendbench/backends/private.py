@@ -78,4 +78,6 @@ def waiting_calls_of_torch_npu() -> frozenset[str]:
     extension = private_name(torch_npu, "_C", "torch_npu", purpose)
     for name in _WAITING_IN_EVERY_RELEASE:
         private_name(extension, name, "torch_npu", purpose)
-    return frozenset({*_WAITING_IN_EVERY_RELEASE, "_npu_hostEmptyCache", "synchronize", "elapsed_time", "recorded_time"})
+    return frozenset(
+        {*_WAITING_IN_EVERY_RELEASE, "_npu_hostEmptyCache", "synchronize", "elapsed_time", "recorded_time"}
+    )

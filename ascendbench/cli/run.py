@@ -13,7 +13,9 @@ from ascendbench.harness.config.suites import SUITES_FOLDER, registered_suites, 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the command's options to its parser."""
     parser.usage = "%(prog)s [SUITE|PATH ...] [options] [-- PYTEST_ARGS]"
-    suites = ", ".join(f"{each.name} ({each.title})" if each.title else each.name for each in registered_suites().values())
+    suites = ", ".join(
+        f"{each.name} ({each.title})" if each.title else each.name for each in registered_suites().values()
+    )
     parser.add_argument("what", nargs="*", metavar="SUITE|PATH", help=f"your own tests, or {suites}".replace("%", "%%"))
     for option in OPTIONS:
         parser.add_argument(f"--{option.name}", **option.argparse_keywords())

@@ -6,7 +6,7 @@ from ascendbench.results.model import Cause, Check, Symptom
 _FOR_CAUSE: dict[Cause, str] = {
     "card": "Read `npu-smi info` and the logs under ~/ascend/log. If this card fails again, take it out of service.",
     "link": "No single card is shown to be at fault. Check the link between these cards: cable, switch and slots.",
-    "host": "No card is at fault. Look at the host: free memory, disk space, other load, and `dmesg` for a killed process.",
+    "host": "No card is at fault. Look at the host: free memory, disk space, other load, and `dmesg` for a kill.",
     "stack": "No card is at fault. Check that the driver, CANN and torch_npu fit each other: run `ascendbench doctor`.",
     "check": "No card is at fault. Fix the check; its traceback or its figures are in the report.",
 }
@@ -35,5 +35,7 @@ def step_for(check: Check, cause: Cause) -> str:
         return _FOR_CAUSE[cause]
     software = "the check or the stack" if check.kind == "user" else "the stack"
     if len(check.devices) > 1:
-        return f"It may be one of these cards, a link, or {software}. To tell, run it on other sets of cards (--devices)."
+        return (
+            f"It may be one of these cards, a link, or {software}. To tell, run it on other sets of cards (--devices)."
+        )
     return f"It may be this card, or {software}. To tell, run the same check on another card or machine."

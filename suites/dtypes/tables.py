@@ -1,12 +1,11 @@
 """The config's `[[waive]]` tables."""
 
 import fnmatch
-from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 
-from ascendbench.tables import Positive, Table, existing_file
+from ascendbench.tables import Table
 
 CAST_ROUTES = ("cast", "copy in", "copy out", "blocking copy in", "blocking copy out")
 
@@ -27,5 +26,3 @@ class Waiver(Table):
         for pattern, choices in [(self.source, names), (self.target, names), (self.route, CAST_ROUTES)]:
             if not fnmatch.filter(choices, pattern):
                 raise ValueError(f"{pattern!r} matches none of {', '.join(choices)}")
-
-

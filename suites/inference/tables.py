@@ -1,12 +1,11 @@
 """The config's `[[model]]` tables."""
 
-import fnmatch
 from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
 
-from ascendbench.tables import Positive, Table, existing_file
+from ascendbench.tables import Table, existing_file
 
 
 class Model(Table):
@@ -16,7 +15,7 @@ class Model(Table):
     name: str = ""
     onnx: str | None = None
     """The reference for an offline model."""
-    inputs: list[str] = []
+    inputs: list[str] = msgspec.field(default_factory=list)
     input_shape: str = ""
     precision: Literal["origin", "fp16", "mixed_float16", "mixed_bfloat16", "cube_fp16in_fp32out"] | None = None
     tolerance: Annotated[float, msgspec.Meta(ge=0)] | None = None
@@ -33,5 +32,3 @@ class Model(Table):
             if not path or not (folder / path).exists():
                 raise ValueError(f"the input {folder / (path or source)} is neither a file nor a folder")
             self.inputs[position] = f"{name}{equals}{folder / path}"
-
-

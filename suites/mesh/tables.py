@@ -1,12 +1,8 @@
 """The config's `[[layout]]` tables."""
 
-import fnmatch
-from pathlib import Path
-from typing import Annotated, Literal
-
 import msgspec
 
-from ascendbench.tables import Positive, Table, existing_file
+from ascendbench.tables import Positive, Table
 
 
 class LayoutSizes(Table):
@@ -25,5 +21,3 @@ class LayoutSizes(Table):
     def given(self) -> dict[str, int]:
         """Gives the sizes that the config states."""
         return {name: size for name, size in msgspec.structs.asdict(self).items() if size}
-
-

@@ -1,6 +1,5 @@
 """The config's `[[kernel]]` tables."""
 
-import fnmatch
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -67,5 +66,3 @@ class Kernel(Table):
         self.file = existing_file(folder, self.file)
         for argument in self.arguments:
             argument.locate(folder)
-
-

@@ -19,7 +19,6 @@ _Rung = TypeVar("_Rung")
 HOST = Device(0, "host")
 
 
-
 class _Rate(NamedTuple):
     name: str
     unit: str
@@ -201,7 +200,9 @@ def measurement_of(metric: Metric) -> Measurement:
     return Measurement(metric.value, metric.unit, median, p99, metric.spread or 0, bool(metric.steady), metric.method)
 
 
-def summarise(timing: Timing, name: str, unit: str, amount: float, by_mean: bool = False, variant: str | None = None) -> Metric:
+def summarise(
+    timing: Timing, name: str, unit: str, amount: float, by_mean: bool = False, variant: str | None = None
+) -> Metric:
     """Makes a metric of a timing: the rate at which `amount` is handled, or with an `amount` of 0 the time in us."""
     stats = Stats()  # type: ignore[no-untyped-call]
     stats.data = timing.samples

@@ -72,7 +72,7 @@ class Spawn(contextlib.ExitStack):
     """The `spawn` fixture: it runs functions in processes of their own, and ends those with the check."""
 
     def __call__(self, function: Callable[..., Any], *arguments: Any, fresh: bool = False) -> Helper:
-        """Starts a top-level function of a module with arguments that fit JSON, in a process that sees the same devices.
+        """Starts a module's top-level function in a process that sees the same devices. Arguments must fit JSON.
 
         Unless it must be `fresh`, the process may have imported torch and torch_npu already.
         """

@@ -130,7 +130,9 @@ def _has_enough(samples: Sequence[float], limit: float) -> bool:
     return is_spent or is_steady(samples)
 
 
-def _sample_gated(work: Work, device: Device, gate: Gate, calls: int, trial: _Trial, budget: float) -> list[float] | str:
+def _sample_gated(
+    work: Work, device: Device, gate: Gate, calls: int, trial: _Trial, budget: float
+) -> list[float] | str:
     """Gives the samples, or the reason why a gate cannot time this work."""
     if trial.host > _LONGEST_LAUNCH_SECONDS:
         return "the work keeps the host busy"

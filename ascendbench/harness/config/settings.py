@@ -140,7 +140,9 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 def _as_model_tables(value: Any) -> list[Any]:
     """In place of `[[model]]` tables, a config may give a path or a list of paths."""
-    return [{"file": item} if isinstance(item, str) else item for item in (value if isinstance(value, list) else [value])]
+    return [
+        {"file": item} if isinstance(item, str) else item for item in (value if isinstance(value, list) else [value])
+    ]
 
 
 def read_config(path: Path) -> dict[str, Any]:

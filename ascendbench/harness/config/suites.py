@@ -119,7 +119,7 @@ def suite_of(path: Path) -> Suite | None:
 
 
 def suite_rank(file: Path) -> tuple[int, str]:
-    """Gives a key that sorts files by their suites. Users' own files come last, in the order in which they were named."""
+    """Gives a key that sorts files by their suites. Users' own files come last, in the order given."""
     suite = suite_of(file)
     return (suite.order, suite.name) if suite else (1 << 62, "")
 

@@ -58,7 +58,7 @@ class Leases:
     def acquire(self, cards: Sequence[Card], seconds: float, on_wait: Callable[[list[int]], None]) -> bool:
         """Leases the cards, waiting up to `seconds`. Gives True if it had to wait.
 
-        It holds none while it waits for all, so two runs cannot deadlock. When the time is up it keeps those that are free.
+        It holds none while it waits, so two runs cannot deadlock. When the time is up it keeps those that are free.
         """
         limit, waited = time.monotonic() + seconds, False
         while True:

@@ -17,11 +17,11 @@ from ascendbench.harness.config.options import PREFIX
 from ascendbench.harness.config.settings import resolve_settings
 from ascendbench.harness.machine.targets import choose_target
 from ascendbench.harness.plugin.forwarding import forward_to_benchmark_session, forward_to_pytest
-from ascendbench.harness.plugin.progress import LiveProgress
-from ascendbench.harness.run.local import Run
-from ascendbench.harness.run.header import new_report_folder
 from ascendbench.harness.plugin.output import forgiving_stdout
 from ascendbench.harness.plugin.private import benchmark_session
+from ascendbench.harness.plugin.progress import LiveProgress
+from ascendbench.harness.run.header import new_report_folder
+from ascendbench.harness.run.local import Run
 from ascendbench.harness.workers.protocol import Done
 from ascendbench.results.model import EMULATED_NOTICE, Report
 from ascendbench.results.render.exports import EXPORTS

@@ -10,15 +10,15 @@ import torch
 
 from ascendbench.backends.device import Device
 from ascendbench.harness.checks.context import CURRENT
+from ascendbench.harness.checks.findings import Findings
 from ascendbench.harness.checks.inputs import require
 from ascendbench.harness.checks.measure import HOST, Measure, summarise
-from ascendbench.harness.checks.findings import Findings
-from ascendbench.harness.checks.timing import Timing
-from ascendbench.harness.plugin.private import fixture_definitions
 from ascendbench.harness.checks.notes import Notes
 from ascendbench.harness.checks.spawn import Spawn
+from ascendbench.harness.checks.timing import Timing
 from ascendbench.harness.config.settings import LEVEL_LIMITS
 from ascendbench.harness.plugin.identity import CHECK, DeviceIds, devices_of, size_of, takes_pair
+from ascendbench.harness.plugin.private import fixture_definitions
 
 FINDINGS = pytest.StashKey[Findings]()
 _MEASURE = pytest.StashKey[Measure]()
@@ -100,7 +100,9 @@ class Fixtures:
         for name, groups in choices.items():
             if name in metafunc.fixturenames and self._is_ours(metafunc, name):
                 params = [pytest.param(DeviceIds(ids), id=DeviceIds(ids).pytest_id) for ids in groups]
-                lone = pytest.param(DeviceIds(), id=DeviceIds().pytest_id, marks=pytest.mark.skip(reason="it needs two devices"))
+                lone = pytest.param(
+                    DeviceIds(), id=DeviceIds().pytest_id, marks=pytest.mark.skip(reason="it needs two devices")
+                )
                 metafunc.parametrize(name, params or [lone], indirect=True, scope="session")
 
     def _is_ours(self, metafunc: pytest.Metafunc, name: str) -> bool:
@@ -124,7 +126,9 @@ class Fixtures:
         link_kind = None
         if takes_pair(item):
             link_kind = first.backend.link_kind(first.process_index, self._in_use[1].process_index)
-        item.stash[_MEASURE] = Measure(first, LEVEL_LIMITS[CURRENT.level], size_of(item), link_kind, item.stash[FINDINGS])
+        item.stash[_MEASURE] = Measure(
+            first, LEVEL_LIMITS[CURRENT.level], size_of(item), link_kind, item.stash[FINDINGS]
+        )
         if self._in_use and "benchmark" in getattr(item, "fixturenames", ()):
             marker = item.get_closest_marker("benchmark")
             options = {**(marker.kwargs if marker else {}), "timer": self._clock}
@@ -143,5 +147,8 @@ class Fixtures:
             metric.size = size_of(item)
             if takes_pair(item):
                 first, second = self._in_use[:2]
-                metric.link, metric.link_kind = [0, 1], first.backend.link_kind(first.process_index, second.process_index)
+                metric.link, metric.link_kind = (
+                    [0, 1],
+                    first.backend.link_kind(first.process_index, second.process_index),
+                )
             item.stash[FINDINGS].add_metric(metric, list(timed.stats.data))

@@ -116,4 +116,6 @@ def conclude(check: Check, phases: Sequence[Phase], log: str, test: Test, cluste
     if isinstance(first.error, RanksFailed):
         return replace(_of_ranks(check, first.error, cluster, test), output=output)
     done = _of_error(check, first, test)
-    return replace(done, output=output, is_incident=bool(on_device), must_restart=bool(on_device) or _FAILED_CALL in errors)
+    return replace(
+        done, output=output, is_incident=bool(on_device), must_restart=bool(on_device) or _FAILED_CALL in errors
+    )

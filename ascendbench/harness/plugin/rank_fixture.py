@@ -2,18 +2,16 @@
 
 import inspect
 import json
-from typing import Any
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
 from ascendbench.backends.device import Device
 from ascendbench.harness.checks.context import CURRENT
 from ascendbench.harness.checks.inputs import by_level, extra_time, require
-from ascendbench.harness.checks.notes import Notes
-from ascendbench.harness.config.suites import suite_and_module
 from ascendbench.harness.plugin.fixtures import FINDINGS
 from ascendbench.harness.plugin.identity import CHECK, MODULE, takes_ranks
 from ascendbench.harness.ranks.coordinator import Coordinator

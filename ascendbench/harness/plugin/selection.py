@@ -6,7 +6,13 @@ import pytest
 
 from ascendbench.harness.config.suites import suite_of, suite_rank
 
-_FILTERS = {"keyword": "-k", "markexpr": "-m", "deselect": "--deselect", "ignore": "--ignore", "ignore_glob": "--ignore-glob"}
+_FILTERS = {
+    "keyword": "-k",
+    "markexpr": "-m",
+    "deselect": "--deselect",
+    "ignore": "--ignore",
+    "ignore_glob": "--ignore-glob",
+}
 
 
 def without_unnamed_suites(config: pytest.Config, items: list[pytest.Item], has_duration: bool) -> list[pytest.Item]:
@@ -14,7 +20,11 @@ def without_unnamed_suites(config: pytest.Config, items: list[pytest.Item], has_
 
     The default run gives pytest the whole folder of built-in suites, so it collects those too.
     """
-    named = {suite.name for suite in (suite_of(config.invocation_params.dir / _path_of(word)) for word in config.args) if suite}
+    named = {
+        suite.name
+        for suite in (suite_of(config.invocation_params.dir / _path_of(word)) for word in config.args)
+        if suite
+    }
 
     def is_wanted(item: pytest.Item) -> bool:
         suite = suite_of(item.path)

@@ -137,7 +137,9 @@ class WorkerSession:
         except (pytest.exit.Exception, KeyboardInterrupt) as error:
             self._send_error(item, "raised", f"The check tried to end pytest. {explain(error)}")
         except Exception as error:
-            self._send_error(item, "host_fault" if symptom_of_error(error) == "host_fault" else "internal", explain(error))
+            self._send_error(
+                item, "host_fault" if symptom_of_error(error) == "host_fault" else "internal", explain(error)
+            )
 
     def _send_error(self, item: pytest.Item, symptom: Symptom, message: str) -> None:
         details = clip(traceback.format_exc(), MAX_DETAILS)

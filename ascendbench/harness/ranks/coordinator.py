@@ -22,9 +22,11 @@ _PORTS = range(20_000, 32_000, 32)  # below those that Linux hands out; HCCL tak
 
 
 class Coordinator:
-    """Gives orders to all ranks, under a deadline. It keeps their processes for the next check unless they broke down."""
+    """Gives orders to all ranks, under a deadline. It keeps them for the next check unless they broke down."""
 
-    def __init__(self, cluster: Cluster | list[int], make_launcher: Callable[[Cluster], Launcher], deadline: float) -> None:
+    def __init__(
+        self, cluster: Cluster | list[int], make_launcher: Callable[[Cluster], Launcher], deadline: float
+    ) -> None:
         """On a single host there is no cluster yet: give the id of each rank's device instead."""
         if isinstance(cluster, list):
             self._server = loopback_store()
@@ -112,7 +114,9 @@ class Coordinator:
             assert failure
             if failure.outcome == "timeout":
                 message = f"Not started after {START_SECONDS:g} s: {name_ranks(absent, self.members)}."
-                raise RanksFailed("timeout", "hung", message, advice.HUNG_RANK, is_incident=True, details=failure.details)
+                raise RanksFailed(
+                    "timeout", "hung", message, advice.HUNG_RANK, is_incident=True, details=failure.details
+                )
             raise failure
 
     def _new_events(self) -> list[Event]:

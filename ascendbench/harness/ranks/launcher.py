@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from ascendbench.harness.config.tables import Tables
-from ascendbench.harness.ranks.store import Cluster, Event, RankStore
 from ascendbench.harness.encoding import encode_exactly
+from ascendbench.harness.ranks.store import Cluster, Event, RankStore
 from ascendbench.harness.symptoms import symptom_of_exit
 from ascendbench.processes.child import Child, read_log
 from ascendbench.runtime.inventory import Card
@@ -76,7 +76,9 @@ class Launcher:
         for rank, child in self._children.items():
             if child.status is not None and rank not in self._reported_dead:
                 self._reported_dead.add(rank)
-                self._store.within(self._job).announce(Event(rank, "died", f"its process {child.ending}", symptom=symptom_of_exit(child.status)))
+                self._store.within(self._job).announce(
+                    Event(rank, "died", f"its process {child.ending}", symptom=symptom_of_exit(child.status))
+                )
 
     def _start(self) -> None:
         ports = {

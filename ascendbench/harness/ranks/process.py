@@ -3,27 +3,25 @@
 import faulthandler
 import inspect
 import itertools
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
 import os
 import signal
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-
-import msgspec
+from typing import TYPE_CHECKING, Any
 
 from ascendbench.backends.registry import backend_named, make_devices, open_device
 from ascendbench.harness.advice import explain
+from ascendbench.harness.checks.context import CURRENT
 from ascendbench.harness.checks.findings import Findings
 from ascendbench.harness.encoding import decode_exactly
-from ascendbench.harness.symptoms import symptom_of_error
-from ascendbench.harness.checks.context import CURRENT
 from ascendbench.harness.machine.numa import bind_near
 from ascendbench.harness.ranks.launcher import RankAssignment
 from ascendbench.harness.ranks.store import Event, Order, RankStore
 from ascendbench.harness.ranks.topology import Place, place_of
+from ascendbench.harness.symptoms import symptom_of_error
 
 if TYPE_CHECKING:
     from ascendbench.backends.device import Device

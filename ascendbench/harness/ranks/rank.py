@@ -11,11 +11,11 @@ from typing import Any
 import torch.distributed as dist
 from msgspec.structs import replace
 
-from ascendbench.backends.device import Device
 from ascendbench.backends.backend import Work
-from ascendbench.harness.checks.findings import Findings
+from ascendbench.backends.device import Device
 from ascendbench.harness.checks.context import CURRENT
-from ascendbench.harness.checks.measure import Measure, Measurement, measurement_of, summarise
+from ascendbench.harness.checks.findings import Findings
+from ascendbench.harness.checks.measure import Measurement, measurement_of, summarise
 from ascendbench.harness.checks.notes import Notes
 from ascendbench.harness.checks.timing import Timing, clock_of, record_event
 from ascendbench.harness.config.settings import LEVEL_LIMITS
@@ -163,7 +163,13 @@ class Rank:
         self._finish_stream()
         events[-1].synchronize()
         samples = [start.elapsed_time(end) / 1e3 / calls for start, end in itertools.pairwise(events)]
-        return Timing(samples, calls, f"{device.backend.clock_name()}, ungated, the mean on the slowest of the ranks", wall, clock_of(device))
+        return Timing(
+            samples,
+            calls,
+            f"{device.backend.clock_name()}, ungated, the mean on the slowest of the ranks",
+            wall,
+            clock_of(device),
+        )
 
     def _link_kind(self, pair: Sequence[int]) -> str:
         if not pair:

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from ascendbench.results.model import Member, Metric, Symptom
 from ascendbench.harness.encoding import as_valid_text
+from ascendbench.results.model import Member, Metric, Symptom
 
 _FOR_EVER = timedelta(days=365)
 _CONNECT = timedelta(seconds=600)

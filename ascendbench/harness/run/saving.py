@@ -26,6 +26,8 @@ def save_reports(report: Report, out: Path, journal: Path, say: Callable[[str], 
         spare = Path(tempfile.mkdtemp(prefix="ascendbench-report-"))
         write_all(report, spare)
     except OSError as error:
-        raise InputError(f"{problem}; make room, and `ascendbench report {out}` writes them from the journal") from error
+        raise InputError(
+            f"{problem}; make room, and `ascendbench report {out}` writes them from the journal"
+        ) from error
     say(f"ascendbench {problem}. They are in {spare} instead: see `ascendbench report {spare / EXPORTS['json'].file}`.")
     return spare

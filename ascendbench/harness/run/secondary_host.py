@@ -16,8 +16,8 @@ from ascendbench.harness.machine.targets import choose_target, restrict, target_
 from ascendbench.harness.ranks.launcher import Launcher, RankResources
 from ascendbench.harness.ranks.store import Cluster
 from ascendbench.harness.ranks.torchrun import Node, Rendezvous
-from ascendbench.harness.run.local import why_unavailable
 from ascendbench.harness.run.header import first_header
+from ascendbench.harness.run.local import why_unavailable
 from ascendbench.results.model import name_devices
 
 _TICK_SECONDS = 0.02

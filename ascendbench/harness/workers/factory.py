@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ascendbench.cann.install import find_install, is_before_8_2
+from ascendbench.cann.install import find_install
 from ascendbench.emulator.layout import SAMPLE_CONFIG
 from ascendbench.harness.config.settings import read_config
 from ascendbench.harness.machine.targets import Target, restrict

@@ -49,7 +49,7 @@ class Worker:
             protocol.send_order(self.connection, order)
 
     def receive(self) -> FromWorker | None:
-        """Gives its next reply, or None if there is none yet. Raises EOFError, saying how, once the process has ended."""
+        """Gives its next reply, or None if there is none yet. Raises EOFError once the process has ended."""
         was_alive = self._child.status is None  # asked first, so that a last message before its death is still read
         try:
             if self.connection.poll():

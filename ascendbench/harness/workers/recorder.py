@@ -28,7 +28,7 @@ class Recorder:
     """Keeps the run's results, and writes each to the journal at once.
 
     The journal always holds what the report should say if the run were killed now. So a check is written as `not_run`
-    when it is planned, and again when it starts and when it ends. Without a journal the results are only kept in memory.
+    when it is planned, and again when it starts and when it ends. Without a journal the results stay in memory.
     """
 
     def __init__(
@@ -137,5 +137,7 @@ class Recorder:
         self, name: str, message: str, next_step: str, devices: Sequence[int] = (), **fields: Any
     ) -> None:
         """Records a failure of the run itself. It is a check like any other, so that every output shows it."""
-        check = Check(id=f"setup::{name}", suite="setup", kind="setup", devices=list(devices), outcome="error", **fields)
+        check = Check(
+            id=f"setup::{name}", suite="setup", kind="setup", devices=list(devices), outcome="error", **fields
+        )
         self.record(check.label, Done(replace(check, message=message, next_step=next_step)))
