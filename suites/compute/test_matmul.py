@@ -12,7 +12,7 @@ from ascendbench.testing import Device, Measure, assert_product, by_level, fits,
 
 
 class Shape(NamedTuple):
-    """An m x k matrix times a k x n one."""
+    """The shape of a product: an m x k matrix times a k x n one."""
 
     m: int
     k: int
@@ -23,7 +23,7 @@ class Shape(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        """At most."""
+        """An upper bound on the bytes that the three matrices take."""
         return 4 * (self.m * self.k + self.k * self.n + self.m * self.n)
 
 
@@ -35,18 +35,21 @@ MODELS = [(256, 704), (1024, 2816), (2048, 5632), (4096, 11008), (8192, 28672)][
 
 @pytest.fixture(params=["float16", "bfloat16", "float32", "int8"])
 def dtype(request: pytest.FixtureRequest, device: Device) -> str:
+    """Names each dtype of the operands in turn, and skips those that the device cannot multiply."""
     require(device, f"matmul:{request.param}")
     return str(request.param)
 
 
-def climb(device: Device, measure: Measure, shapes: Iterable[Shape]) -> Iterator[Shape]:
-    for rung, shape in enumerate(measure.ladder(shapes, math.prod)):
-        if rung and not fits(device, shape.nbytes, host=2 * shape.nbytes):
+def affordable(device: Device, measure: Measure, shapes: Iterable[Shape]) -> Iterator[Shape]:
+    """Yields the shapes in order, until one would take too long or not fit. The first is always yielded."""
+    for step, shape in enumerate(measure.ladder(shapes, math.prod)):
+        if step > 0 and not fits(device, shape.nbytes, host=2 * shape.nbytes):
             return
         yield shape
 
 
 def time_product(device: Device, measure: Measure, dtype: str, shape: Shape, **options: Any) -> float:
+    """Times and verifies one product, and gives its rate. `options` go to `measure`."""
     a = random_tensor(shape.m, shape.k, dtype=getattr(torch, dtype))
     b = random_tensor(shape.k, shape.n, dtype=a.dtype)
     left, right, scale = a.to(device), b.to(device), 1.0
@@ -61,13 +64,14 @@ def time_product(device: Device, measure: Measure, dtype: str, shape: Shape, **o
 
     rate = measure(work, operations=2 * math.prod(shape), variant=str(shape), **options).value
 
+    assert dtype == "int8" or result.dtype == a.dtype, f"the product of {dtype} matrices is {result.dtype}"
     assert_product(result, a, b, scale=scale)
     return rate
 
 
 def test_square(device: Device, measure: Measure, dtype: str) -> None:
     """A slow result points at the core clock, heat or a power cap, and a wrong one at the cube units."""
-    for shape in climb(device, measure, SQUARES):
+    for shape in affordable(device, measure, SQUARES):
         time_product(device, measure, dtype, shape, size=shape.n, headline=f"{dtype} matrix product")
 
 
@@ -75,7 +79,7 @@ def test_square(device: Device, measure: Measure, dtype: str) -> None:
 def test_llm_shaped(device: Device, measure: Measure, dtype: str, phase: str) -> None:
     """Trouble in prefill points at the cube units, and in decode at device memory."""
     shapes = [Shape(hidden // 2 if phase == "prefill" else 32, hidden, wide) for hidden, wide in MODELS]
-    for shape in climb(device, measure, shapes):
+    for shape in affordable(device, measure, shapes):
         time_product(device, measure, dtype, shape, size=shape.k)
 
 
@@ -87,13 +91,14 @@ if by_level(quick=False, full=True):
         Looks for the best rate near the largest square. Sides in 5s and 3s suit 20 and 24 cores.
         """
         trial = {"budget": 0.1, "record": False}
-        rates = {
-            shape: time_product(device, measure, dtype, shape, **trial) for shape in climb(device, measure, SQUARES)
-        }
+        rates = {}
+        for shape in affordable(device, measure, SQUARES):
+            rates[shape] = time_product(device, measure, dtype, shape, **trial)
         eighth = max(rates).n // 8
         for m, k, n in itertools.product((4, 5, 6), (4, 8), (5, 6, 8)):
             shape = Shape(m * eighth, k * eighth, n * eighth)
             rates[shape] = time_product(device, measure, dtype, shape, **trial)
 
         # Measured afresh: the best of many noisy trials is too high.
-        time_product(device, measure, dtype, max(rates, key=rates.__getitem__), headline=f"{dtype} at its best shape")
+        best = max(rates, key=lambda shape: rates[shape])
+        time_product(device, measure, dtype, best, headline=f"{dtype} at its best shape")

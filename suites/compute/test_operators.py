@@ -16,7 +16,10 @@ pytestmark = pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"]
 def time_and_verify(
     device: Device, measure: Measure, dtype: str, operator: Callable[..., torch.Tensor], *inputs: torch.Tensor
 ) -> None:
-    """The reference starts from the rounded inputs, so only the operator's own error is judged."""
+    """Times the operator on the inputs in `dtype`, and compares its result with float64 on the host.
+
+    The reference starts from the rounded inputs, so only the operator's own error is judged.
+    """
     rounded = [tensor.to(getattr(torch, dtype)) for tensor in inputs]
     operands = [tensor.to(device) for tensor in rounded]
     result = operator(*operands)
@@ -27,8 +30,8 @@ def time_and_verify(
 
     measure(work)
 
-    assert (result.dtype, result.device) == (operands[0].dtype, operands[0].device)
-    assert_close(result, operator(*(tensor.double() for tensor in rounded)))
+    assert result.device == operands[0].device
+    assert_close(result, operator(*(tensor.double() for tensor in rounded)), dtype=rounded[0].dtype)
 
 
 def test_attention(device: Device, measure: Measure, dtype: str) -> None:

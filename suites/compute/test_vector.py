@@ -8,6 +8,7 @@ SIZES = [mib << 20 for mib in (1, 4, 16, 64, 128, 256, 1024)][: by_level(quick=5
 
 
 def time_add(device: Device, measure: Measure, size: int) -> None:
+    """Times and verifies the sum of two float32 tensors of `size` bytes each."""
     shape = (size // 4096, 1024)
     a, b = random_tensor(*shape), random_tensor(*shape)
     left, right, result = a.to(device), b.to(device), device.empty(shape, torch.float32)
@@ -21,7 +22,7 @@ def time_add(device: Device, measure: Measure, size: int) -> None:
         headline="vector add",
     )
 
-    assert_close(result, a + b, tolerance=2.0**-23)
+    assert_close(result, a + b, tolerance=2.0**-23, dtype=torch.float32)
 
 
 def test_add(device: Device, measure: Measure) -> None:

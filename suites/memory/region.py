@@ -7,58 +7,81 @@ import torch
 from ascendbench.errors import StackError
 from ascendbench.testing import Device
 
-WORDS = 1 << 21
+WORDS = 1 << 21  # in a chunk
 _SLAB_BYTES = (1 << 30) - 512  # torch_npu adds 512 bytes, and then rounds up to 2 MiB
-_LEAST_FREE = 0.1
-_MOST_ERRORS = 8
+_MIN_FREE_SHARE = 0.1
+_MAX_ERRORS_LISTED = 8
 
 Pattern = Callable[[torch.Tensor, int], torch.Tensor]
-"""A chunk's words, from some base words and the chunk's number. It runs on the device, and for an error on the host."""
+"""Makes a chunk's words from the base words and the chunk's number. It must work on the device and on the host."""
 
 
 class Region:
+    """Device memory that is written and compared chunk by chunk. Errors are collected for `assert_no_errors`."""
+
     def __init__(self, device: Device, share: float) -> None:
         device.release_cache()
         self.free, total = device.memory()
-        if self.free < _LEAST_FREE * total:
+        if self.free < _MIN_FREE_SHARE * total:
             cause = f"Only {self.free >> 20} of {total >> 20} MiB are free, which is too little to test."
             raise StackError(cause, "Stop what holds the memory; `npu-smi info` lists it.")
         self.nbytes = 4 * (int(share * self.free) // 4 + 1)
         sizes = [min(_SLAB_BYTES, self.nbytes - start) for start in range(0, self.nbytes, _SLAB_BYTES)]
         self._chunks = [chunk for size in sizes for chunk in device.empty(size // 4, torch.int32).split(WORDS)]
-        self._device, self.numbers = device, range(len(self._chunks))
+        self.numbers = range(len(self._chunks))
+        self._device = device
+        self._base = self._base_on_device = torch.empty(0)
         self._errors: dict[int, str] = {}
-        self._count = 0
+        self._error_count = 0
 
-    def use(self, base: torch.Tensor) -> None:
+    def __enter__(self) -> "Region":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Frees the memory now. A failure's traceback keeps this object alive, and the next check needs the room."""
+        self._chunks = []
+        self._base = self._base_on_device = torch.empty(0)
+
+    def set_base(self, base: torch.Tensor) -> None:
+        """Sets the `WORDS` words of the host from which patterns make each chunk."""
         self._base, self._base_on_device = base, base.to(self._device)
 
     def write(self, number: int, pattern: Pattern) -> None:
+        """Fills one chunk with the pattern."""
         chunk = self._chunks[number]
         chunk.copy_(pattern(self._base_on_device[: len(chunk)], number))
 
     def compare(self, number: int, pattern: Pattern) -> None:
-        """Only a chunk that differs comes to the host."""
+        """Notes the words of one chunk that differ from the pattern. Only a chunk that has some comes to the host."""
         chunk = self._chunks[number]
         if torch.equal(chunk, pattern(self._base_on_device[: len(chunk)], number)):
             return
         got, expected = chunk.cpu(), pattern(self._base[: len(chunk)], number)
-        wrong, start = (got != expected).nonzero().flatten(), sum(each.nbytes for each in self._chunks[:number])
+        wrong = (got != expected).nonzero().flatten()
         assert len(wrong), "a comparison on the device failed, though the words are right: its own operands went wrong"
-        self._count += len(wrong)
-        for place in wrong[: _MOST_ERRORS - len(self._errors)].tolist():
+        self._error_count += len(wrong)
+
+        start = sum(each.nbytes for each in self._chunks[:number])
+        for place in wrong[: _MAX_ERRORS_LISTED - len(self._errors)].tolist():
             value, wanted = (int(words[place]) & 0xFFFFFFFF for words in (got, expected))
-            self._errors[start + 4 * place] = (
-                f"is {value:#010x} and should be {wanted:#010x} (bits {value ^ wanted:#010x})"
-            )
+            offset = start + 4 * place
+            self._errors[offset] = f"is {value:#010x} and should be {wanted:#010x} (bits {value ^ wanted:#010x})"
 
     def fill_and_compare(self, pattern: Pattern) -> None:
-        """All is written before any is read, so that it has left the cache, and an alias has done its harm."""
-        for action in (self.write, self.compare):
-            for number in self.numbers:
-                action(number, pattern)
+        """Writes every chunk, and then compares every chunk.
+
+        In that order the data has left the cache when it is read, and a write to a wrong address has done its harm.
+        """
+        for number in self.numbers:
+            self.write(number, pattern)
+        for number in self.numbers:
+            self.compare(number, pattern)
 
     def assert_no_errors(self) -> None:
-        listed = "".join(f"\nThe word at offset {offset:#x} {what}." for offset, what in self._errors.items())
-        if self._count:
-            raise AssertionError(f"{self._count} reads of {self.nbytes >> 20} MiB were wrong.{listed}")
+        """Fails the check if any comparison found a wrong word, and lists the first few."""
+        if self._error_count:
+            listed = "".join(f"\nThe word at offset {offset:#x} {what}." for offset, what in self._errors.items())
+            raise AssertionError(f"{self._error_count} reads of {self.nbytes >> 20} MiB were wrong.{listed}")

@@ -1,30 +1,60 @@
 """Four patterns, each over the same region."""
 
+import functools
 from collections.abc import Iterator
 
 import pytest
 import torch
 
-from ascendbench.testing import Device, Measure, by_level, random_tensor, require
+from ascendbench.testing import Device, Measure, Notes, by_level, random_tensor, require
 
 from .region import WORDS, Region
 
+pytestmark = pytest.mark.exact
 SHARE = by_level(quick=0.02, standard=0.5, full=0.92)
 
 
 @pytest.fixture
-def region(device: Device) -> Iterator[Region]:
-    require(device, "host_link")  # the host's own memory is not ours to fill
-    yield (region := Region(device, SHARE))
-    vars(region).clear()
+def region(device: Device, notes: Notes) -> Iterator[Region]:
+    """Takes the level's share of the device's free memory for one check."""
+    require(device, "own_memory")  # the host's memory is not ours to fill
+    with Region(device, SHARE) as region:
+        notes.memory_tested(region.nbytes)
+        yield region
+
+
+def unchanged(base: torch.Tensor, number: int) -> torch.Tensor:
+    """Gives every chunk the base words."""
+    return base
+
+
+def inverted(base: torch.Tensor, number: int) -> torch.Tensor:
+    """Gives every chunk the base words with each bit flipped."""
+    return ~base
+
+
+def own_address(base: torch.Tensor, number: int) -> torch.Tensor:
+    """Gives each word its index in the region, where `base` counts the words of one chunk.
+
+    The index is cut to 31 bits, so it repeats every 1,024 chunks (8 GiB). The number of that repeat is mixed in, so
+    that words 8 GiB apart still differ. XOR joins the parts, since CANN adds a large scalar to integers inexactly.
+    """
+    first_index = number * WORDS % (1 << 31)
+    repeat = number // 1024
+    return base ^ (first_index + repeat)
+
+
+def keyed(keys: list[int], base: torch.Tensor, number: int) -> torch.Tensor:
+    """Gives each chunk other words, by mixing its own key into the base words."""
+    return base ^ keys[number]
 
 
 @pytest.mark.together
 def test_address_in_address(region: Region, measure: Measure) -> None:
     """A word that holds another's address points at the address lines, or at the card's page tables."""
-    region.use(torch.arange(WORDS, dtype=torch.int32))
+    region.set_base(torch.arange(WORDS, dtype=torch.int32))
 
-    region.fill_and_compare(lambda base, number: base ^ (number * WORDS + number // 1024) % (1 << 31))
+    region.fill_and_compare(own_address)
 
     region.assert_no_errors()
     covered = 100 * region.nbytes / region.free
@@ -34,9 +64,10 @@ def test_address_in_address(region: Region, measure: Measure) -> None:
 def test_walking_bits(region: Region) -> None:
     """The same bit wrong in many words points at a data line."""
     for step in range(0, 32, by_level(quick=32, standard=8, full=1)):
-        region.use((1 << (torch.arange(32) + step) % 32).to(torch.int32).repeat(WORDS // 32))
-        region.fill_and_compare(lambda base, _: base)
-        region.fill_and_compare(lambda base, _: ~base)
+        positions = (torch.arange(32) + step) % 32
+        region.set_base((1 << positions).to(torch.int32).repeat(WORDS // 32))
+        region.fill_and_compare(unchanged)
+        region.fill_and_compare(inverted)
 
     region.assert_no_errors()
 
@@ -44,14 +75,15 @@ def test_walking_bits(region: Region) -> None:
 def test_moving_inversions(region: Region) -> None:
     """A bit that is wrong in one place points at a cell that is stuck, or that its neighbours disturb."""
     for word in by_level(quick=[0x55555555], standard=[0, 0x55555555], full=[0, 0x55555555, 0x33333333, 0x0F0F0F0F]):
-        region.use(torch.full((WORDS,), word, dtype=torch.int32))
-        plain, inverse = (lambda base, _: base), (lambda base, _: ~base)
+        region.set_base(torch.full((WORDS,), word, dtype=torch.int32))
         for number in region.numbers:
-            region.write(number, plain)
-        for numbers, found, left in ((region.numbers, plain, inverse), (reversed(region.numbers), inverse, plain)):
-            for number in numbers:
-                region.compare(number, found)
-                region.write(number, left)
+            region.write(number, unchanged)
+        for number in region.numbers:
+            region.compare(number, unchanged)
+            region.write(number, inverted)
+        for number in reversed(region.numbers):
+            region.compare(number, inverted)
+            region.write(number, unchanged)
 
     region.assert_no_errors()
 
@@ -59,8 +91,8 @@ def test_moving_inversions(region: Region) -> None:
 def test_random_data(region: Region) -> None:
     """Errors that only random data shows point at marginal timing or voltage."""
     for _ in range(by_level(quick=1, standard=2, full=8)):
-        region.use(random_tensor(WORDS, dtype=torch.int32))
+        region.set_base(random_tensor(WORDS, dtype=torch.int32))
         keys = random_tensor(len(region.numbers), dtype=torch.int32).tolist()
-        region.fill_and_compare(lambda base, number, keys=keys: base ^ keys[number])  # type: ignore[misc]
+        region.fill_and_compare(functools.partial(keyed, keys))
 
     region.assert_no_errors()

@@ -17,16 +17,20 @@ BUILT_IN: dict[str, Callable[[int], dict[str, int]]] = {
     "experts": lambda world: {"ep": 2, "efsdp": 2},
     "mixed": lambda world: {"tp": 2, "ulysses": 2, "fsdp": 2},
 }
-_ORDER = ("dp", "fsdp", "tp", "ring", "ulysses", "ep", "efsdp", "edp")
+_ARGUMENT_ORDER = ("dp", "fsdp", "tp", "ring", "ulysses", "ep", "efsdp", "edp")
 
 
 def why_refused(rank: Rank, layout: Layout) -> str | None:
+    """Gives the reason why the server's wiring allows no such groups, or None if it allows them all."""
     return rank.why_refused(group for names in layout.distinct() for group in layout.groups(names[0]))
 
 
 @contextlib.contextmanager
 def parallel_state(rank: Rank, sizes: dict[str, Any]) -> Iterator[ParallelState]:
-    """Skips the check if the layout does not fit. Its groups are destroyed afterwards: each holds device memory."""
+    """Makes the layout's groups, or skips the check if it does not fit.
+
+    The groups are destroyed afterwards, since each holds device memory.
+    """
     try:
         layout = Layout(rank.world, **sizes)
     except ValueError:
@@ -34,7 +38,7 @@ def parallel_state(rank: Rank, sizes: dict[str, Any]) -> Iterator[ParallelState]
     if reason := why_refused(rank, layout):
         pytest.skip(reason)
     rank.step(f"making the groups of {layout}")
-    arguments: list[Any] = [layout.size(name) for name in _ORDER]
+    arguments: list[Any] = [layout.size(name) for name in _ARGUMENT_ORDER]
     yield init_parallel_state(*arguments)
     rank.device.synchronize()
     destroy_parallel_state()

@@ -11,10 +11,12 @@ from .operations import Collectives, bus_factor, require_ring
 NAMES = ["all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce", "all_to_all", "all_to_all_uneven", "send"]
 DTYPES = ["float16", "bfloat16", "int8", "int32", "int64"]
 GROWTH = by_level(quick=16, standard=4, full=2)
-SIZES = [size for step in range(20) if (size := (16 << 10) * GROWTH**step) <= by_level(64 << 20, 1 << 30)]
+LARGEST = by_level(quick=64 << 20, standard=1 << 30)
+SIZES = [size for size in ((16 << 10) * GROWTH**step for step in range(20)) if size <= LARGEST]
 
 
 def require_collective(rank: Rank, name: str) -> None:
+    """Skips the check if the device or the server's wiring lacks that collective."""
     if name in ("broadcast", "reduce", "send"):
         require(rank.device, name)
     if name == "send":

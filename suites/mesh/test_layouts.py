@@ -10,10 +10,13 @@ from ascendbench.testing import Rank, by_level, configured
 from .layouts import BUILT_IN, parallel_state, why_refused
 from .operations import Collectives, bus_factor
 
-YOURS = {",".join(f"{name}={size}" for name, size in table.given.items()): table.given for table in configured().layout}
+CONFIGURED = {
+    ",".join(f"{name}={size}" for name, size in table.given.items()): table.given for table in configured().layout
+}
 
 
-def prove(rank: Rank, state: ParallelState) -> None:
+def verify_groups(rank: Rank, state: ParallelState) -> None:
+    """Runs an all-gather and a timed all-reduce in each distinct group of the layout, and verifies both."""
     for names in state.layout.distinct():
         rank.step(f"the group {names[0]}")
         collectives = Collectives(rank, state.get_group(names[0]), by_level(quick=1 << 18, standard=1 << 24))
@@ -32,15 +35,15 @@ def prove(rank: Rank, state: ParallelState) -> None:
 def test_built_in(rank: Rank, name: str) -> None:
     """Trouble in a sub-group alone points at HCCL's ports or memory, or at another process on a card."""
     with parallel_state(rank, BUILT_IN[name](rank.world)) as state:
-        prove(rank, state)
+        verify_groups(rank, state)
 
 
-if YOURS:
+if CONFIGURED:
 
-    @pytest.mark.parametrize("sizes", YOURS.values(), ids=list(YOURS))
+    @pytest.mark.parametrize("sizes", CONFIGURED.values(), ids=list(CONFIGURED))
     def test_yours(rank: Rank, sizes: dict[str, Any]) -> None:
         """Trouble in one group points at the links that it alone uses."""
         if reason := why_refused(rank, Layout(rank.world, **sizes)):
             raise ValueError(reason)  # a job's layout that does not fit is an error, and is not skipped
         with parallel_state(rank, sizes) as state:
-            prove(rank, state)
+            verify_groups(rank, state)

@@ -1,3 +1,5 @@
+"""Fixtures that reach CANN's runtime without torch."""
+
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +10,7 @@ from ascendbench.runtime import Context, Runtime, has_pyacl
 
 @pytest.fixture(params=["ctypes", "pyacl"])
 def binding(request: pytest.FixtureRequest) -> Any:
+    """Names each way of calling CANN in turn: through ctypes, and through the install's pyACL."""
     if request.param == "pyacl" and not has_pyacl():
         pytest.skip("this CANN install has no pyACL")
     return request.param
@@ -15,11 +18,12 @@ def binding(request: pytest.FixtureRequest) -> Any:
 
 @pytest.fixture
 def runtime(binding: Any) -> Iterator[Runtime]:
+    """Starts ACL through the binding, and closes all that the check made with it."""
     with Runtime(binding) as runtime:
         yield runtime
 
 
 @pytest.fixture
 def context(runtime: Runtime, device: Any) -> Context:
-    """A new context on the device. It closes with the runtime, and takes all that the check made with it."""
+    """Makes a new context on the device. It closes with the runtime."""
     return runtime.context(device.process_index)

@@ -10,7 +10,7 @@ from ascendbench.cann import Cann, CannError
 from ascendbench.runtime import Runtime
 from ascendbench.testing import Device, Spawn, assert_same_bytes, random_bytes
 
-from .elsewhere import live_and_end
+from .child_processes import start_use_and_end
 
 pytestmark = pytest.mark.cann
 THREADS = 4
@@ -18,7 +18,7 @@ THREADS = 4
 
 def test_lifecycle(device: Device, binding: str, spawn: Spawn) -> None:
     """A failure to start, reset or end points at the driver, or at a CANN that does not fit it."""
-    spawn(live_and_end, binding, device.process_index, fresh=True).result()
+    spawn(start_use_and_end, binding, device.process_index, fresh=True).result()
 
 
 def test_facts(device: Device, runtime: Runtime) -> None:
@@ -26,7 +26,9 @@ def test_facts(device: Device, runtime: Runtime) -> None:
     facts = runtime.facts(device.process_index)
     free, total = runtime.context(device.process_index).memory()
 
-    assert (facts.name, facts.cube_cores > 0, facts.l2_bytes > 0) == (device.name, True, True), facts
+    assert facts.name == device.name, facts
+    assert facts.cube_cores > 0, facts
+    assert facts.l2_bytes > 0, facts
     assert 0 < free <= total
     with pytest.raises(CannError):
         runtime.context(runtime.device_count())

@@ -14,10 +14,11 @@ from ascendbench.testing import Device, Measure, assert_close, assert_same_bytes
 
 pytestmark = pytest.mark.cann
 KERNELS = [pytest.param(kernel, id=kernel.function) for kernel in configured().kernel]
-NONE = pytest.param(None, id="none", marks=pytest.mark.skip(reason="the config names no [[kernel]]"))
+NO_KERNEL = pytest.param(None, id="none", marks=pytest.mark.skip(reason="the config names no [[kernel]]"))
 
 
 def prepare(context: Context, argument: Any) -> Any:
+    """Gives what is passed to the kernel for one argument of the config: a scalar, or a filled buffer."""
     if argument.value is not None:
         return np.dtype(argument.dtype).type(argument.value)
     if argument.control_address:
@@ -32,16 +33,17 @@ def prepare(context: Context, argument: Any) -> Any:
 
 
 def verify(result: bytes, argument: Any) -> None:
+    """Compares an output with its file: bit for bit, or within the argument's tolerance."""
     expected = Path(argument.output).read_bytes()
     if argument.tolerance is None:
         assert_same_bytes(result, expected)
     else:
         got, wanted = (torch.tensor(np.frombuffer(data, argument.dtype)) for data in (result, expected))
-        assert_close(got, wanted, tolerance=argument.tolerance)
+        assert_close(got, wanted, tolerance=argument.tolerance, dtype=wanted.dtype)
 
 
 @pytest.mark.exclusive
-@pytest.mark.parametrize("kernel", KERNELS or [NONE])
+@pytest.mark.parametrize("kernel", KERNELS or [NO_KERNEL])
 def test_kernel(device: Device, measure: Measure, kernel: Any) -> None:
     """A wrong result on every device points at the binary or its files, and on one at that device's cores."""
     if not fnmatch.fnmatch(device.name.lower(), kernel.soc):

@@ -1,7 +1,7 @@
 """What the runtime's calls cost the host. These timings depend on host cores, so they run one at a time."""
 
-import functools
 import itertools
+from typing import Any
 
 import pytest
 
@@ -10,13 +10,14 @@ from ascendbench.testing import Measure, assert_same_bytes, random_bytes
 
 pytestmark = [pytest.mark.cann, pytest.mark.exclusive]
 BATCH = 50
+ON_THE_HOST: dict[str, Any] = {"clock": "host", "budget": 0.05, "peers": False}
 
 
 def test_allocation(context: Context, measure: Measure) -> None:
     """A slow result points at the driver, or at fragmented device memory."""
     data = random_bytes(1 << 20)
     with context.current():
-        measure(lambda: context.allocate(len(data)).close(), name="allocate and free", clock="host", budget=0.05)
+        measure(lambda: context.allocate(len(data)).close(), name="allocate and free", **ON_THE_HOST)
 
     buffer = context.allocate(len(data))
     buffer.write(data.numpy())
@@ -33,9 +34,9 @@ def test_launch_and_synchronise(context: Context, measure: Measure) -> None:
         stream.synchronize()
 
     with context.current():
-        of_the_host = functools.partial(measure, clock="host", budget=0.05, peers=False)
-        of_the_host(stream.synchronize, name="synchronise when idle")
-        of_the_host(lambda: launch(1), name="launch and synchronise")
-        of_the_host(lambda: launch(BATCH), items=BATCH, name="launches", unit="tasks/s")
+        measure(stream.synchronize, name="synchronise when idle", **ON_THE_HOST)
+        measure(lambda: launch(1), name="launch and synchronise", **ON_THE_HOST)
+        measure(lambda: launch(BATCH), items=BATCH, name="launches", unit="tasks/s", **ON_THE_HOST)
 
-    assert_same_bytes(buffer.read(), bytes([(next(values) - 1) % 256]) * 64)
+    last_value = (next(values) - 1) % 256
+    assert_same_bytes(buffer.read(), bytes([last_value]) * 64)

@@ -8,7 +8,7 @@ from ascendbench.cann import CannError, MissingFunctionError
 from ascendbench.runtime import Buffer, Context, DeviceBuffer, Runtime
 from ascendbench.testing import Device, Spawn, assert_same_bytes, by_level, property_settings, random_bytes, require
 
-from .elsewhere import invert_shared
+from .child_processes import invert_shared
 
 pytestmark = pytest.mark.cann
 MIB = 1 << 20
@@ -16,10 +16,12 @@ OUT_OF_MEMORY = 207001
 
 
 def require_all_memory(device: Device, runtime: Runtime) -> None:
+    """Skips the check if something else could change the device's free memory meanwhile."""
     if device.busy or runtime.facts(device.process_index).shares_host_memory:
         pytest.skip("the device's memory is shared with another process, or with the host")
 
 
+@pytest.mark.exact
 def test_copies_and_fills(context: Context) -> None:
     """Changed bytes point at the link or at device memory."""
     data = random_bytes(MIB + 3)
@@ -60,7 +62,7 @@ def test_recovers_from_running_out(device: Device, runtime: Runtime, context: Co
     free, total = context.memory()
     size = max(free // 8, 64 * MIB)
 
-    def exhaust() -> int:
+    def count_blocks_that_fit() -> int:
         blocks: list[Buffer] = []
         with pytest.raises(CannError) as refusal:  # noqa: PT012
             while len(blocks) * size <= total:
@@ -71,7 +73,7 @@ def test_recovers_from_running_out(device: Device, runtime: Runtime, context: Co
             block.close()
         return len(blocks)
 
-    first, second = exhaust(), exhaust()
+    first, second = count_blocks_that_fit(), count_blocks_that_fit()
 
     assert first >= 4, f"only {first} blocks of {size // MIB} MiB fit in {free // MIB} MiB of free memory"
     assert second >= first - 1, f"{first} blocks fitted at first, and {second} after those had been freed"
@@ -155,6 +157,7 @@ def test_sharing_with_another_process(device: Device, spawn: Spawn) -> None:
         assert_same_bytes(buffer.read(), ~data)
 
 
+@pytest.mark.exact
 def test_copy_between_devices(device_pair: tuple[Device, Device]) -> None:
     """One bad pair points at its link."""
     ours, theirs = (device.process_index for device in device_pair)

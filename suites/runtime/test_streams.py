@@ -9,7 +9,9 @@ from ascendbench.testing import assert_same_bytes, random_bytes
 
 pytestmark = pytest.mark.cann
 SIZE = 1 << 16
-BRIEFLY, PATIENTLY = 0.05, 10
+SHORT_WAIT, LONG_WAIT = 0.05, 10  # seconds
+HOLD_SECONDS = 0.1
+CLOCK_TOLERANCE = 0.05
 
 
 def test_work_runs_in_order_and_later(context: Context) -> None:
@@ -21,7 +23,7 @@ def test_work_runs_in_order_and_later(context: Context) -> None:
         for step in range(100):
             buffer.fill(step, stream=stream)
             seen.copy_from(buffer, offset=step * SIZE, stream=stream)
-        time.sleep(BRIEFLY)
+        time.sleep(SHORT_WAIT)
         assert (stream.done(), seen.read(1)) == (False, b"\xff"), "work ran although its stream was held"
     stream.synchronize()
 
@@ -36,10 +38,10 @@ def test_streams_overlap(context: Context) -> None:
         other.fill(1, stream=held)
         buffer.fill(2, stream=free)
         try:
-            free.synchronize(PATIENTLY)
+            free.synchronize(LONG_WAIT)
         except TimeoutError:
             pytest.fail("a stream made no progress while another was held")
-        time.sleep(BRIEFLY)
+        time.sleep(SHORT_WAIT)
         assert not held.done(), "the held stream did not wait"
         assert_same_bytes(buffer.read(), bytes([2]) * SIZE)
 
@@ -47,12 +49,8 @@ def test_streams_overlap(context: Context) -> None:
 def test_an_event_orders_two_streams(context: Context) -> None:
     """A consumer that starts early points at the device's task scheduler."""
     producer, consumer, produced = context.stream(), context.stream(), context.event()
-    data, source, buffer, target = (
-        random_bytes(SIZE),
-        context.pinned(SIZE),
-        context.allocate(SIZE),
-        context.pinned(SIZE),
-    )
+    source, buffer, target = context.pinned(SIZE), context.allocate(SIZE), context.pinned(SIZE)
+    data = random_bytes(SIZE)
     source.write(data.numpy())
 
     with producer.hold():
@@ -60,7 +58,7 @@ def test_an_event_orders_two_streams(context: Context) -> None:
         produced.record(producer)
         consumer.wait(produced)
         target.copy_from(buffer, stream=consumer)
-        time.sleep(BRIEFLY)
+        time.sleep(SHORT_WAIT)
         assert (produced.done(), consumer.done()) == (False, False), "the consumer did not wait for the event"
     consumer.synchronize()
 
@@ -69,21 +67,35 @@ def test_an_event_orders_two_streams(context: Context) -> None:
 
 
 def test_events_keep_time(context: Context) -> None:
-    """Events that lose time spoil every figure. That points at the firmware."""
-    stream, start, end, buffer = context.stream(), context.event(), context.event(), context.allocate(SIZE)
-    began = time.perf_counter()
-    start.record(stream)
-    for _ in range(20):
-        buffer.fill(0, stream=stream)
-    end.record(stream)
-    time.sleep(BRIEFLY)
+    """Events that gain or lose time make every figure of the card wrong. That points at the firmware.
 
-    assert 0 < end.seconds_since(start) < time.perf_counter() - began
+    A stream is held between two events. The true time between them is at least the time for which the host knows that
+    it held the stream, and at most the time from before the first event to after the second. A busy host only moves
+    those bounds apart, and then the check tries again.
+    """
+    stream, start, end = context.stream(), context.event(), context.event()
+    for _ in range(10):
+        before_start = time.perf_counter()
+        start.record(stream)
+        with stream.hold():  # it first waits for the stream, so `start` has happened
+            held_from = time.perf_counter()
+            end.record(stream)
+            time.sleep(HOLD_SECONDS)
+            at_least = time.perf_counter() - held_from
+        seconds = end.seconds_since(start)
+        at_most = time.perf_counter() - before_start
+
+        assert (1 - CLOCK_TOLERANCE) * at_least <= seconds <= (1 + CLOCK_TOLERANCE) * at_most, (
+            f"the device's events show {1e3 * seconds:.4g} ms for a wait that took "
+            f"{1e3 * at_least:.4g} to {1e3 * at_most:.4g} ms on the host's clock"
+        )
+        if at_most < 1.01 * at_least:
+            return
 
 
 @pytest.mark.parametrize("waited_for", ["stream", "event", "context"])
 def test_time_out(context: Context, waited_for: str) -> None:
-    """A wait that ignores its time-out, or spoils the stream, points at CANN's runtime."""
+    """A wait that ignores its time-out, or leaves the stream unusable, points at CANN's runtime."""
     stream, event, buffer = context.stream(), context.event(), context.allocate(SIZE)
     wait = {"stream": stream.synchronize, "event": event.synchronize, "context": context.synchronize}[waited_for]
 
@@ -92,8 +104,8 @@ def test_time_out(context: Context, waited_for: str) -> None:
         event.record(stream)
         began = time.perf_counter()
         with pytest.raises(TimeoutError):
-            wait(BRIEFLY)
-        assert BRIEFLY / 2 < time.perf_counter() - began < PATIENTLY
-    wait(PATIENTLY)
+            wait(SHORT_WAIT)
+        assert SHORT_WAIT / 2 < time.perf_counter() - began < LONG_WAIT
+    wait(LONG_WAIT)
 
     assert_same_bytes(buffer.read(), bytes([7]) * SIZE)

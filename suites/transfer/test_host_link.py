@@ -14,12 +14,13 @@ from ascendbench.testing import (
     sizes,
 )
 
+pytestmark = pytest.mark.exact
 PINNED_SIZES = sizes(quick="4KiB,256KiB,4MiB,64MiB", standard="4KiB..1GiB")
 PAGEABLE_SIZES = sizes(quick="16MiB", standard="4KiB,1MiB,16MiB,256MiB", full="4KiB..1GiB")
 
 
 @pytest.fixture(autouse=True)
-def _host_link(device: Device) -> None:
+def _require_host_link(device: Device) -> None:
     require(device, "host_link")
 
 

@@ -4,6 +4,8 @@ import pytest
 
 from ascendbench.testing import Device, Measure, assert_same_bytes, random_bytes, require_memory, sizes
 
+pytestmark = pytest.mark.exact
+
 
 @pytest.mark.parametrize("size", sizes(quick="4KiB,256KiB,16MiB,256MiB", standard="4KiB..1GiB"))
 def test_within_device(device: Device, measure: Measure, size: int) -> None:

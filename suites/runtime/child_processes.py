@@ -7,7 +7,8 @@ from typing import Any
 from ascendbench.runtime import IpcHandle, Runtime, finalize
 
 
-def live_and_end(binding: Any, index: int) -> None:
+def start_use_and_end(binding: Any, index: int) -> None:
+    """Starts ACL, opens the device twice with a copy each time, and ends ACL."""
     data = os.urandom(4096)
     with Runtime(binding) as runtime:
         for opening in ("first", "second"):  # closing the device resets it
@@ -21,7 +22,9 @@ def live_and_end(binding: Any, index: int) -> None:
 
 
 def invert_shared(index: int) -> Generator[int, IpcHandle, None]:
+    """Yields this process's id, receives the handle of shared memory, and flips every bit of that memory."""
     with Runtime() as runtime, runtime.device(index) as device:
         handle = yield runtime.process_id()
         with device.open(handle) as shared:
-            shared.write(shared.read().translate(bytes(range(255, -1, -1))))
+            inverse_of_each_byte = bytes(range(255, -1, -1))
+            shared.write(shared.read().translate(inverse_of_each_byte))
