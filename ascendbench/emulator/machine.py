@@ -2,6 +2,7 @@
 
 import math
 import os
+import random
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from ascendbench.errors import InputError
 VARIABLE = "ASCENDBENCH_EMULATOR"
 _MAX_DEVICES = 64
 _MEMORY_BYTES = 8 << 30
+_SOUND_BYTES = 32 << 20  # no fault lies below this address, where a runtime keeps its own small allocations
 
 # Round figures that no Ascend part has, so that none can be mistaken for a measurement.
 DEFAULT_RATES = {
@@ -63,6 +65,7 @@ FAULT_AMOUNTS = {
     "throttle": 3.0,
     "no-communicator": 1.0,
 }
+MEMORY_FAULTS = ("stuck-bit", "alias")
 _NEED_THE_MODELLED_CLOCK = ("slow-copy", "slow-link", "slow-compute", "throttle")
 
 
@@ -150,6 +153,11 @@ class Machine:
         """The modelled clock's rates, or None on the real clock."""
         return parse_clock(self.clock or ("modelled" if self.faults else "real"))
 
+    def address_of(self, fault: Fault) -> int:
+        """Gives the byte at which one of `MEMORY_FAULTS` lies, counted through a process's allocations."""
+        end = min(int(fault.amount) << 20, _MEMORY_BYTES)
+        return random.Random(f"{self.seed} {fault.kind}").randrange(_SOUND_BYTES, max(end, _SOUND_BYTES + 1))
+
     def encode(self) -> str:
         """Gives the value of `VARIABLE`, which settings.c and `current_settings` read."""
         soc, family = SOCS[self.soc], family_of(self.soc)
@@ -184,6 +192,9 @@ class Machine:
             **{f"{fault.kind}@{fault.device}": fault.amount for fault in map(parse_fault, self.faults)},
         }
         words = [f"{key}={value}" for key, value in settings.items()]
+        for fault in map(parse_fault, self.faults):
+            if fault.kind in MEMORY_FAULTS:
+                words.append(f"{fault.kind}-address@{fault.device}={self.address_of(fault)}")
         words += [f"fail:{parse_failing_call(call)}" for call in self.failing_calls]  # a function may come twice
         return " ".join(words)
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-SPOILT = {"mm", "bmm", "add", "convolution", "native_layer_norm", "npu_quant_matmul", "copy_", "_to_copy"}
+SABOTAGED = {"mm", "bmm", "add", "convolution", "native_layer_norm", "npu_quant_matmul", "copy_", "_to_copy"}
 
 
 class Sabotage(TorchDispatchMode):
@@ -12,8 +12,8 @@ class Sabotage(TorchDispatchMode):
         results = operator(*args, **(kwargs or {}))
         result = results[0] if isinstance(results, tuple) else results
         on_device = any(isinstance(arg, torch.Tensor) and not arg.is_cpu for arg in args)
-        if operator._opname in SPOILT and on_device and result.numel() and result.is_contiguous():
-            if "copy" not in operator._opname:
+        if operator.overloadpacket.__name__ in SABOTAGED and on_device and result.numel() and result.is_contiguous():
+            if "copy" not in operator.overloadpacket.__name__:
                 result.view(-1)[-1:].add_(8)
             elif not result.is_cpu:
                 result.view(-1).view(torch.uint8)[:1].add_(1)

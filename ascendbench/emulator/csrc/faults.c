@@ -14,7 +14,6 @@
 #define LARGE_COPY (1 << 20)
 #define CHUNK 64
 #define REST_SECONDS 1.0 /* without work for so long, a throttled device is back at full speed */
-#define SOUND_BYTES (32 << 20) /* a runtime's own small allocations lie there */
 
 /* Where a fault strikes: the same for the same seed, and unknown to any check. */
 static uint64_t by_seed(uint64_t salt) {
@@ -106,12 +105,11 @@ bool leaks(Device *device) {
 
 double heat_slowdown(int id) { return fault_amount("overheat", id) ? 2 : 1; }
 
-/* The offset in the block at which a fault lies, if it does. The amount is how many MiB it lies within. */
+/* Gives the offset in the block at which a fault lies, if it does. `kind` holds the address that machine.py chose. */
 static bool holds_fault(const Block *block, size_t place, const char *kind, size_t *offset) {
-    size_t within = (size_t)fault_amount(kind, block->home) << 20;
-    if (!within) return false;
-    *offset = SOUND_BYTES + by_seed(0) % (within > SOUND_BYTES ? within - SOUND_BYTES : 1) - place;
-    return *offset < block->size;
+    size_t address = (size_t)fault_amount(kind, block->home);
+    *offset = address - place;
+    return address && *offset < block->size;
 }
 
 static int stuck_blocks;
@@ -119,8 +117,8 @@ static int stuck_blocks;
 /* `place` stands for the block's physical address. */
 void plant_memory_faults(Block *block, size_t place) {
     size_t offset, pages = block->mapped / PAGE;
-    if (holds_fault(block, place, "stuck-bit", &offset)) block->stuck = (uint8_t *)block->start + offset, stuck_blocks++;
-    if (!holds_fault(block, place, "alias", &offset) || pages < 2) return;
+    if (holds_fault(block, place, "stuck-bit-address", &offset)) block->stuck = (uint8_t *)block->start + offset, stuck_blocks++;
+    if (!holds_fault(block, place, "alias-address", &offset) || pages < 2) return;
     size_t both[] = {offset / PAGE, (offset / PAGE + 1 + by_seed(1) % (pages - 1)) % pages};
     int file = memfd_create("ascendbench-alias", MFD_CLOEXEC);
     if (ftruncate(file, PAGE)) checked(NULL);

@@ -1,0 +1,66 @@
+"""For each fault, the checks that should catch it, and where `selfcheck` plants it."""
+
+import random
+from typing import NamedTuple
+
+from ascendbench.emulator.machine import MEMORY_FAULTS, Machine, parse_fault
+
+
+class Plan(NamedTuple):
+    """How one kind of fault is looked for."""
+
+    suite: str
+    where: str
+    """Where the fault lies. `{amount}` stands for its amount, and `{mib}` for its address."""
+    checks: str = ""
+    """A `-k` expression that leaves out what would only take time. By default the whole suite runs."""
+    devices: int = 2
+    options: tuple[str, ...] = ()
+
+
+_IN_MEMORY = "at {mib:.1f} MiB, within the 2% of memory that the level quick tests; it misses one that lies deeper"
+_SMALL_COPIES_AND_PAIRS = "4KiB or between_devices"
+_CASTS = "float16 or float32"
+_BURN = ("--duration=10s",)
+
+PLANS = {
+    "slow-copy": Plan("transfer", "in every copy with the host", "4KiB or 256KiB or latency"),
+    # Of two cards, either could have the bad link.
+    "slow-link": Plan("transfer", "in every copy with another device", "between_devices", devices=4),
+    "corrupt-copy": Plan("transfer", "in one of {amount:g} copies of 1 MiB or more", "intact or within and 16MiB"),
+    "slow-compute": Plan("compute", "in every operator", "square and float32 or layer_norm"),
+    "flaky-compute": Plan("burn", "in about one of {amount:g} matrix products", options=_BURN),
+    "throttle": Plan("burn", "in all work after {amount:g} s of load", options=_BURN),
+    "stuck-bit": Plan("memory", _IN_MEMORY),
+    "alias": Plan("memory", _IN_MEMORY),
+    "bad-rounding": Plan("dtypes", "in every cast between floats", _CASTS),
+    "flush-subnormals": Plan("dtypes", "in every cast to a subnormal float", _CASTS),
+    "wrong-model": Plan("inference", "in one element of every offline model's output", "test_model and resnet-acl"),
+    "stale-share": Plan("sharing", "in all memory that a process imports", "same_memory"),
+    "corrupt-collective": Plan("mesh", "in this rank's result of every collective", "test_dtypes and all_reduce"),
+    "no-communicator": Plan("mesh", "in every communicator that this rank joins", "test_dtypes and all_reduce"),
+    "leak": Plan("runtime", "in every block that is freed", "ctypes and not against_a_model"),
+    "bad-clock": Plan("runtime", "in every time between two events", "test_streams.py"),
+    "ecc": Plan("health", "in the driver's count of double-bit errors"),
+    "overheat": Plan("health", "in the driver's temperature and clock"),
+    "missing": Plan("health", "in the list of devices", devices=4),
+    "alarm": Plan("health", "in the driver's health, for {amount:g} s from the card's first task"),
+    "mute-driver": Plan("health", "in every query of health or ECC"),
+    "lost": Plan("transfer", "at a process's task {amount:g}", _SMALL_COPIES_AND_PAIRS),
+    "hang": Plan("transfer", "at a process's task {amount:g}", _SMALL_COPIES_AND_PAIRS, options=("--deadline=15",)),
+    "crash": Plan("transfer", "at a process's task {amount:g}", _SMALL_COPIES_AND_PAIRS),
+}
+
+
+def plant(kind: str, seed: int) -> Machine:
+    """Gives a machine with one fault of that kind. The seed chooses its device and its place."""
+    chance, count = random.Random(f"{seed} {kind}"), PLANS[kind].devices
+    device = chance.randrange(count)
+    return Machine(devices=count, faults=(f"{kind}@{device}",), seed=chance.randrange(1, 2**31))
+
+
+def describe_place(machine: Machine) -> str:
+    """Says where the one fault of a machine from `plant` lies."""
+    fault = parse_fault(machine.faults[0])
+    address = machine.address_of(fault) if fault.kind in MEMORY_FAULTS else 0
+    return f"device {fault.device}, {PLANS[fault.kind].where.format(amount=fault.amount, mib=address / 2**20)}"
