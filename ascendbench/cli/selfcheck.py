@@ -10,11 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ascendbench.emulator.machine import Machine, parse_fault
-from ascendbench.emulator.selfcheck_plan import PLANS, describe_place, plant
 from ascendbench.errors import InputError, StackError
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # every command imports this module, so what is slow to import waits until it is needed
+    from ascendbench.emulator.machine import Machine
     from ascendbench.results import Report
 
 _RUNS_AT_ONCE = 2  # much of a run is the start of its processes, which leaves a core idle
@@ -28,7 +27,7 @@ class _Result(NamedTuple):
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the command's options to its parser."""
-    parser.add_argument("kinds", nargs="*", type=str.lower, metavar="KIND", help=f"{', '.join(PLANS)} (default: all)")
+    parser.add_argument("kinds", nargs="*", type=str.lower, metavar="KIND", help="a kind of --fault (default: all)")
     parser.add_argument("--seed", type=int, metavar="N", help="chooses the devices and places (default: a new one)")
     parser.add_argument("--out", type=Path, metavar="DIR", help="keep each run's reports there")
 
@@ -58,7 +57,9 @@ def _run(out: Path, words: list[str], checks: str = "") -> _Result:
     return _Result(load_report(out / "report.json"), time.monotonic() - began)
 
 
-def _run_with_fault(out: Path, kind: str, machine: Machine) -> _Result:
+def _run_with_fault(out: Path, kind: str, machine: "Machine") -> _Result:
+    from ascendbench.emulator.selfcheck_plan import PLANS
+
     plan = PLANS[kind]
     words = [f"--fault={machine.faults[0]}", f"--emulator-seed={machine.seed}", f"--emulator-devices={machine.devices}"]
     return _run(out / kind, [plan.suite, *words, *plan.options], plan.checks)
@@ -66,6 +67,8 @@ def _run_with_fault(out: Path, kind: str, machine: Machine) -> _Result:
 
 def _run_control(out: Path, kinds: list[str]) -> _Result:
     """Runs the whole suites of those kinds without a fault. With no kinds it runs the default suites and a burn."""
+    from ascendbench.emulator.selfcheck_plan import PLANS
+
     suites = list(dict.fromkeys(PLANS[kind].suite for kind in kinds))
     burns = not suites or "burn" in suites
     return _run(out / "control", [*suites, *(PLANS["throttle"].options if burns else ())])
@@ -79,8 +82,9 @@ def _print_row(name: str, device: object, success: str, problem: str | None, res
     print(_ROW.format(name, device, outcome, f"{result.seconds:.0f}", details), flush=True)
 
 
-def _check_all(out: Path, machines: dict[str, Machine], named_kinds: list[str]) -> tuple[int, bool]:
+def _check_all(out: Path, machines: dict[str, "Machine"], named_kinds: list[str]) -> tuple[int, bool]:
     """Prints a row for each fault and for the control. Gives the number caught, and whether the control passed."""
+    from ascendbench.emulator.machine import parse_fault
     from ascendbench.results.wording import verdict_line
 
     pool, caught = ThreadPoolExecutor(_RUNS_AT_ONCE), 0
@@ -103,6 +107,7 @@ def _check_all(out: Path, machines: dict[str, Machine], named_kinds: list[str]) 
 
 def execute(options: argparse.Namespace, _: list[str]) -> int:
     """Gives 0 if every fault was caught and the control passed, and 1 otherwise."""
+    from ascendbench.emulator.selfcheck_plan import PLANS, describe_place, plant
     from ascendbench.results.model import EMULATED_NOTICE
 
     for kind in options.kinds:

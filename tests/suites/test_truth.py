@@ -42,11 +42,20 @@ def truth(check, metric, slow):
     }.get(name, lambda: None)()
 
 
-def test_every_figure_of_a_quick_run_is_within_2_percent(tmp_path):
+# One case of each check, on the slow device.
+SOME = """device:1 and (4KiB or pageable or both_ways or small_copy or within and 16MiB or square and int8 or launch
+    or llm_shaped and decode and float32 or test_add or test_operators.py and bfloat16) or between""".replace("\n", "")
+
+
+@pytest.mark.parametrize(
+    "selection",
+    [pytest.param(SOME, id="some"), pytest.param("not dtypes or throughput", id="all", marks=pytest.mark.acceptance)],
+)
+def test_the_figures_of_a_quick_run_are_within_2_percent(tmp_path, selection):
     faults = ["--fault=slow-copy@1", "--fault=slow-link@1=2", "--fault=slow-compute@1=2.5"]
     config = write(tmp_path / "figures-only.toml", "[[tolerance]]\npercent = 1000")  # so that none is measured again
     words = ["transfer", "compute", "dtypes", CLOCK, *faults, f"--config={config}"]
-    run = Run(tmp_path, *words, pytest_args=["-k", "not dtypes or throughput"]).wait(0)
+    run = Run(tmp_path, *words, pytest_args=["-k", selection]).wait(0)
     units = set()
     for check in run.checks():
         for metric in check["metrics"]:
@@ -57,5 +66,5 @@ def test_every_figure_of_a_quick_run_is_within_2_percent(tmp_path):
             assert metric["value"] == pytest.approx(expected, rel=0.02), (check["id"], check["devices"], metric)
             units.add(metric["unit"])
     assert units == {"GB/s", "TFLOPS", "TOPS", "us", "x"}
-    assert "cache-resident" in run.check("test_within_device[16MiB]", [0])["metrics"][0]["method"]
-    assert "cache-resident" not in run.check("test_within_device[256MiB]", [0])["metrics"][0]["method"]
+    for check in run.checks("test_within_device"):
+        assert ("cache-resident" in check["metrics"][0]["method"]) == ("256MiB" not in check["id"])
