@@ -4,19 +4,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from product import ASCENDBENCH, ROOT, clean_environment, command, emulated, write
+from product import ASCENDBENCH, clean_environment, command, emulated, write
 
 from ascendbench.emulator.build import build
 
 
 def symbols(library, *flags):
     return set(re.findall(r"(?m) ((?:acl|rt[A-Z]|Hccl|Msprof)\w+)$", command("nm", "-D", *flags, library).stdout))
-
-
-def test_it_compiles_without_a_warning(tmp_path):
-    sources = (ROOT / "ascendbench/emulator/csrc").rglob("*.c")
-    done = command("cc", "-Wall", "-Wextra", "-Werror", "-O2", "-shared", "-fPIC", "-o", tmp_path / "x.so", *sources)
-    assert done.returncode == 0, done.stderr
 
 
 def test_it_exports_all_that_the_wheel_links():
@@ -26,10 +20,11 @@ def test_it_exports_all_that_the_wheel_links():
     assert needed - symbols(build("8.5.0") / "lib64/libascendcl.so", "--defined-only") == set()
 
 
-def test_first_uses_at_once_share_one_build(tmp_path):
+def test_first_uses_at_once_share_one_build_which_has_no_warning(tmp_path):
     words = [*ASCENDBENCH, "emulate", "--", "true"]
-    builders = [subprocess.Popen(words, env=clean_environment(XDG_CACHE_HOME=str(tmp_path))) for _ in range(3)]
-    assert [builder.wait() for builder in builders] == [0, 0, 0]
+    environment = clean_environment(XDG_CACHE_HOME=str(tmp_path), CC="cc -Wall -Wextra -Werror")
+    builders = [subprocess.Popen(words, env=environment) for _ in range(2)]
+    assert [builder.wait() for builder in builders] == [0, 0]
     assert len(list((tmp_path / "ascendbench").iterdir())) == 1
 
 

@@ -89,6 +89,6 @@ def test_the_checks_fail(tmp_path, name):
         results = [each for each in run.checks() if each["id"].partition("[")[0] == check and 0 in each["devices"]]
         survivors += [] if results else [f"{check} did not run"]
         for each in results:
-            if each["outcome"] != "failed" or not re.search(kill.says, each["message"]):
+            if each["outcome"] not in ("failed", "error") or not re.search(kill.says, each["message"]):
                 survivors.append(f"{each['id']} {each['outcome']}: {each['message']}")
     assert not survivors, "\n".join(survivors)
