@@ -56,4 +56,5 @@ def test_burn(device: Device, measure: Measure, notes: Notes) -> None:
         method=f"{device.backend.clock_name()}, ungated; mean of each second's median product",
         variant=str(load.side),
         samples=speeds,
+        clock="host" if device.backend.is_host else "device",
     )

@@ -76,7 +76,7 @@ def test_work_is_really_queued(device):
         host.copy_(result.mul_(2), non_blocking=True)
         seen.append(host.sum().item())
 
-    assert device._gate(enqueue, 1.0)
+    assert device.backend.gate(device.process_index)(enqueue, 1.0)
     device.synchronize()
     assert (seen, host.sum().item()) == ([0], 16)
 

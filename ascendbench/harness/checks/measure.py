@@ -151,11 +151,12 @@ class Measure:
         variant: str | None = None,
         samples: Sequence[float] = (),
         peers: bool = True,
+        clock: Literal["device", "host"] | None = None,
     ) -> None:
         """Adds a figure that the check worked out itself. `method` says how, for the report.
 
-        `samples` are in the same unit. They tell the judges how much the figure varies. `variant` and `peers` are as
-        for a call of `measure`.
+        `samples` are in the same unit. They tell the judges how much the figure varies. `variant`, `peers` and
+        `clock` are as for a call of `measure`.
         """
         if not all(map(math.isfinite, [value, *samples])):
             raise ValueError(f"the metric {name} must be finite, not {value!r}, and so must its samples")
@@ -164,6 +165,7 @@ class Measure:
         name = f"{name}[{variant}]" if variant else name
         metric = Metric(name=name, value=float(value), unit=unit, better=better, method=method, peers=peers)
         metric.variant, metric.samples = variant or None, _evenly_chosen([float(each) for each in samples])
+        metric.clock = clock
         if len(samples) > 1:
             first, median, third = np.percentile(samples, [25, 50, 75]).tolist()
             metric.spread = (third - first) / abs(median) if median else None
