@@ -5,11 +5,10 @@ import time
 
 import psutil
 import pytest
+from ascendbench.suites.burn.throttling import Period, describe_throttling, summarise_period
 from hypothesis import given
 from hypothesis import strategies as st
 from product import Run
-
-from suites.burn.throttling import Period, describe_throttling, summarise_period
 
 
 def steady(*speeds):
