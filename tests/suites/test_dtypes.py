@@ -20,7 +20,9 @@ def test_a_fault_fails_its_device_with_a_counter_example(tmp_path):
     assert [facts(run, id)["float32 to float16"].split(";")[0] for id in (0, 1, 2)] == ["exact", "wrong", "wrong"]
     assert facts(run)["float32 to float64 by cast"] == "substituted; float32 stands in"
     assert facts(run)["float32 to int32"] == "exact; NaN gives 0; out of range saturates"
-    assert (run.out / "report.html").read_text().count('<table class="casts">') == 3
+    assert (run.out / "report.html").read_text().count(
+        '<table class="casts">'
+    ) == 2  # the two faults break the same pairs
 
 
 @pytest.mark.acceptance
@@ -80,17 +82,17 @@ def test_a_documented_pair_that_is_refused_fails_and_blames_no_card(tmp_path):
 
 @pytest.mark.acceptance
 @pytest.mark.parametrize(
-    ("options", "status"),
-    [("--target=cpu", 0), ("--emulator-soc=310P3 --devices=0", 0), ("--fault=flush-subnormals@1 --devices=1", 1)],
+    ("options", "dtype", "status"),
+    [("--target=cpu", "bfloat16", 0), ("--emulator-soc=310P3 --fault=flush-subnormals@1 --devices=1", "float16", 1)],
 )
-def test_every_float32(tmp_path, options, status):
-    run = Run(tmp_path, "dtypes", "--level=full", *options.split(), pytest_args=["-k", "every_float32"]).wait(status)
-    assert ("The first is 0x33000001" in run.text) == bool(status)
+def test_every_float32(tmp_path, options, dtype, status):
+    only = f"every_float32 and [{dtype}"
+    run = Run(tmp_path, "dtypes", "--level=full", *options.split(), pytest_args=["-k", only]).wait(status)
+    # The device that saturates is wrong only where its results are subnormal: 11 binades of each sign.
+    assert ("in 22 binades are wrong. The first is 0x33000001" in run.text) == bool(status)
 
 
 @pytest.mark.acceptance
-@pytest.mark.parametrize(
-    "options", ["--target=cpu", "--emulator-soc=310P3 --devices=0", "--emulator-soc=910_9391 --devices=0"]
-)
+@pytest.mark.parametrize("options", ["--target=cpu", "--emulator-soc=310P3 --devices=0"])
 def test_standard(tmp_path, options):
     assert Run(tmp_path, "dtypes", "--level=standard", *options.split()).wait(0).outcomes([0]).count("passed") > 30

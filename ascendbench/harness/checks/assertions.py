@@ -1,5 +1,6 @@
 """Assertions on what a device produced. All of the judging is done on the host."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from ascendbench.harness.checks.context import CURRENT
-from ascendbench.harness.checks.tolerances import tolerance_of, typical_sizes, underflow_of
+from ascendbench.harness.checks.tolerances import large_columns, tolerance_of, typical_sizes, underflow_of
 
 _REFERENCE_OPERATIONS = 1e9  # spent on the rows of a product that are compared value by value
 _PIECE_ELEMENTS = 1 << 16
@@ -91,9 +92,13 @@ def _on_host(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().cpu()
 
 
+def _as_matrix(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.flatten(0, -2) if tensor.dim() > 1 else tensor.reshape(1, tensor.numel())
+
+
 def _pieces(tensor: torch.Tensor) -> tuple[torch.Tensor, ...]:
     """Splits into runs of rows that stay in the host's cache, so that a large tensor is never widened whole."""
-    rows = tensor.flatten(0, -2) if tensor.dim() > 1 else tensor.reshape(1, tensor.numel())
+    rows = _as_matrix(tensor)
     return torch.split(rows, max(1, _PIECE_ELEMENTS // max(1, rows.shape[1])))
 
 
@@ -119,18 +124,26 @@ def _within(got: torch.Tensor, expected: torch.Tensor, allowed: torch.Tensor) ->
 
 
 def _compare(actual: torch.Tensor, expected: torch.Tensor, tolerance: float) -> Iterator[_Part]:
-    total_rows = actual.shape[:-1].numel()
+    total_rows, end = actual.shape[:-1].numel(), 0
+    find_large_columns = functools.cache(lambda: large_columns(_as_matrix(expected)))
     for got, wanted in zip(_pieces(actual), _pieces(expected), strict=True):
+        start, end = end, end + len(got)
         if not tolerance:
             yield _exactly(_as_array(got), _as_array(wanted))
             continue
+        # Typical sizes take a sort, so they are worked out only where a value is not close without them.
         got, wanted = got.double(), wanted.double()
-        allowed = tolerance * wanted.abs() + underflow_of(actual.dtype)
-        part = _within(got, wanted, allowed)
-        if part.wrong.any():  # typical sizes take a sort, so only the rows that need them get them
+        least = tolerance * wanted.abs() + underflow_of(actual.dtype)
+        part = _within(got, wanted, least)
+        if part.wrong.any():
+            typical = torch.zeros_like(wanted)
             rows = torch.from_numpy(part.wrong.any(1))
-            allowed[rows] += tolerance * typical_sizes(wanted[rows], total_rows)
-            part = _within(got, wanted, allowed)
+            typical[rows] = typical_sizes(wanted[rows], total_rows)
+            part = _within(got, wanted, least + tolerance * typical)
+            if part.wrong.any():
+                columns, sizes = find_large_columns()
+                typical[:, columns] = typical[:, columns].maximum(sizes[start:end])
+                part = _within(got, wanted, least + tolerance * typical)
         yield part
 
 

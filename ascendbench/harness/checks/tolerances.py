@@ -19,6 +19,7 @@ _RESIDUE = 2.0**-36
 # Formulas such as GELU's 1 + erf(x) leave a few roundings of 1 in their smallest results: 2^-19 in float32.
 _TAIL = 2.0**-6
 _MASK_GAP = 256
+_FEWEST_ROWS, _MOST_ROWS = 16, 256  # from which a column is known to be large
 _LARGEST = 1e150  # its square is finite
 
 
@@ -75,7 +76,25 @@ def typical_sizes(rows: torch.Tensor, total_rows: int) -> torch.Tensor:
 
     # Zeros take the size of the smallest values that count.
     typical = by_rank.gather(1, torch.searchsorted(ascending, sizes.contiguous()).minimum(last))
-    upper_quartile = ascending.gather(1, last * 3 // 4)
+    upper_quartile = ascending.gather(1, (last * 3 + 1) // 4)
     typical = typical.maximum(_TAIL * upper_quartile.clamp_max(1))
     # A row of zeros and one other value, however often that occurs, has no typical size.
     return torch.where(ascending[:, :1] < ascending.gather(1, last), typical, modest)
+
+
+def large_columns(matrix: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Finds the columns that are outliers in most rows. Returns their numbers, and their values' typical sizes.
+
+    Such a column has large terms, so a value of it that cancels is still judged by the column, and not by its row.
+    """
+    height = len(matrix)
+    if height < _FEWEST_ROWS:
+        return torch.empty(0, dtype=torch.int64), torch.empty(height, 0, dtype=torch.float64)
+    sample = matrix[:: math.ceil(height / _MOST_ROWS)].double().nan_to_num(0, 0, 0)
+    ratios = sample.abs() / typical_sizes(sample, height).amin(1, keepdim=True).clamp_min(1 / _LARGEST)
+    lower_quartile = ratios.kthvalue(len(sample) // 4, dim=0).values  # about 0.3 in an ordinary column
+    columns = (lower_quartile > 4).nonzero()[:, 0]
+    if not len(columns):
+        return columns, torch.empty(height, 0, dtype=torch.float64)
+    # Down a column too, masks are left out, and so are values too far above to have cancelled to this one.
+    return columns, typical_sizes(matrix[:, columns].double().T.contiguous(), len(columns)).T

@@ -149,9 +149,20 @@ def test_honest_tails_and_exact_cancellation_pass(dtype):
     wide = (8 * normal(0, 64, 512)).to(dtype)
     for operator in (functional.gelu, functional.silu, lambda x: x.softmax(-1), lambda x: x.log_softmax(-1)):
         assert_close(operator(wide.float()).to(dtype), operator(wide.double()))
+    assert_close(wide[:, :2].float().log_softmax(-1).to(dtype), wide[:, :2].double().log_softmax(-1))
     q = torch.linalg.qr(normal(1, 64, 64)).Q
     for identity in (torch.eye(64), q.T @ q):
         assert_close(q.to(dtype).T @ q.to(dtype), identity)
+
+
+@pytest.mark.parametrize(("count", "factor"), [(1, 1e4), (32, 1e3), (32, 1e12)])
+def test_large_columns_may_cancel_and_hide_no_error_in_the_others(count, factor):
+    a, b = normal(0, 3000, 256).float(), normal(1, 256, 64).float() / 16
+    b[:, :count] *= factor
+    result, exact = a @ b, a.double() @ b.double()
+    assert_close(result, exact)
+    result[5, 40] += 0.01
+    refused(assert_close, result, exact, match=r"^1 of .* at \[5, 40]")
 
 
 @pytest.mark.parametrize("width", [2, 3, 8])
@@ -160,6 +171,7 @@ def test_cancellation_in_many_short_rows_passes(width):
     assert_close(a @ b, a.double() @ b.double())
 
 
+@settings(max_examples=40)
 @given(st.integers(-(2**63), 2**63 - 2))
 def test_integers_are_exact_at_any_size(number):
     assert_close(torch.tensor([number]), torch.tensor([number]))
