@@ -11,7 +11,7 @@ from ascendbench.testing import Device, Measure, Notes, extra_time, fits, run_du
 from .load import ROUND_SECONDS, Load
 from .throttling import Period, describe_throttling, summarise_period
 
-SIDES = (256, 512, 1024, 2048, 4096)
+SIDES = (512, 1024, 2048, 4096)  # a smaller product is over before the next is launched, and hides a slow card
 PERIOD_SECONDS = 1.0
 REST_SECONDS = 1.5
 
