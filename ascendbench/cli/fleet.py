@@ -17,6 +17,7 @@ _MOST_SUSPECTS = 30
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the command's arguments to its parser."""
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a report, or a folder of them")
     parser.add_argument("--expect-hosts", type=Path, metavar="FILE", help="names, one a line; any that is absent fails")
     add_output_options(parser, "fleet")
@@ -35,16 +36,21 @@ def _host_names(path: Path) -> list[str]:
 
 def _show(console: "Console", fleet: "Fleet") -> None:
     from ascendbench.results.model import counted
-    from ascendbench.results.render.terminal import say
+    from ascendbench.results.render.terminal import print_advice, say
+    from ascendbench.results.speed.fleet import fleet_headline
     from ascendbench.results.wording import how_much
 
-    say(console, f"{fleet._headline}.", "bold")
+    say(console, f"{fleet_headline(fleet)}.", "bold")
     for group in fleet.groups:
         stack = ", ".join(f"{name} {version}" for name, version in group.stack.items())
         counts = f"{counted(group.metrics, 'metric')}, {group.inconclusive} inconclusive"
         say(console, f"{counted(group.cards, 'card')} of {group.soc} at {group.level} ({stack}): {counts}.")
     if fleet.missing:
         say(console, f"\nNever reported: {', '.join(fleet.missing)}.", "red")
+    if fleet.stale:
+        say(console, f"\nStale: {', '.join(fleet.stale)}.", "red")
+    for note in fleet.notes:
+        say(console, note, "yellow")
     for line in fleet.odd_versions:
         say(console, f"Odd version: {line}", "yellow")
     for each in fleet.suspects[:_MOST_SUSPECTS]:
@@ -52,11 +58,13 @@ def _show(console: "Console", fleet: "Fleet") -> None:
         say(console, f"\n{each.host}{card}: {how_much(each.worse) if each.worse else 'failed'}", "bold red")
         for reason in each.reasons:
             say(console, f"  {reason}")
+        print_advice(console, each.cause_in_words, each.next_step, each.repeat)
     if fleet.suspects[_MOST_SUSPECTS:]:
         say(console, f"\nAnd {len(fleet.suspects) - _MOST_SUSPECTS} more; --out writes a page of them all.")
 
 
 def execute(options: argparse.Namespace, extra: list[str]) -> int:
+    """Merges the reports. The exit status is 1 if there is a suspect, or an expected host has no fresh report."""
     from ascendbench.results.speed.fleet import merge
     from ascendbench.results.store.files import find_reports, load_report
 

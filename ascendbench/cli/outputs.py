@@ -13,18 +13,21 @@ if TYPE_CHECKING:
 
 
 def add_output_options(parser: argparse.ArgumentParser, name: str) -> None:
+    """Adds --config, --json and --out. `name` is the stem of the files that --out writes."""
     parser.add_argument("--config", type=Path, metavar="FILE", help="a run's config, for its tolerances")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     parser.add_argument("--out", type=Path, metavar="DIR", help=f"write {name}.json and {name}.html there")
 
 
 def tolerances(options: argparse.Namespace) -> list["Tolerance"]:
+    """Reads the tolerances of the config that --config names."""
     from ascendbench.harness.config.settings import read_config
 
     return list(read_config(options.config)["tables"].tolerance) if options.config else []
 
 
 def deliver(options: argparse.Namespace, name: str, document: Any, show: Callable[[Any, Any], None]) -> int:
+    """Writes and prints a comparison or a fleet as the options ask, and gives the exit status of its verdict."""
     from rich.console import Console
 
     from ascendbench.results.render.html import render_page

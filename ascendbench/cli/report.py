@@ -21,6 +21,7 @@ FORMATS = (
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the command's arguments to its parser."""
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a report or journal, or a folder of them")
     parser.add_argument("--format", choices=FORMATS, type=str.lower, default="text", help="default: text")
     parser.add_argument("--anonymise", action="store_true", help="leave out host names and serials")
@@ -28,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace, extra: list[str]) -> int:
-    """The status tells whether the reports could be read, not what they say."""
+    """Shows or converts each report. The exit status tells whether they could be read, not what they say."""
     from rich.console import Console
 
     from ascendbench.results.render.anonymity import anonymised

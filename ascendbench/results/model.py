@@ -105,6 +105,8 @@ class Check(msgspec.Struct, kw_only=True):
     """For a failure, the command that runs the check again."""
     metrics: list[Metric] = []
     params: dict[str, str] = {}
+    variant: str | None = None
+    """The part of `id` in brackets, which names the values of the parameters."""
     facts: dict[str, str] = {}
     warnings: list[str] = []
     series: dict[str, Points] = {}
@@ -113,6 +115,11 @@ class Check(msgspec.Struct, kw_only=True):
     blames_ranks: list[int] = []
     details: str = ""
     duration: float = 0.0
+
+    @property
+    def base_id(self) -> str:
+        """The id without its variant."""
+        return self.id.removesuffix(f"[{self.variant}]") if self.variant else self.id
 
     @property
     def label(self) -> str:
@@ -136,6 +143,8 @@ class Device(msgspec.Struct, kw_only=True):
     conditions: list[str] = []
     memory_tested: float | None = None
     """The share of the device's memory, from 0 to 1, that the memory suite covered. None if that did not run."""
+    memory_is_hosts: bool = False
+    """Whether its memory is the host's, so that other programs change how much is free."""
     telemetry: dict[str, Points] = {}
 
 
@@ -160,6 +169,14 @@ class Host(msgspec.Struct, kw_only=True):
     machine: str = ""
 
 
+class Emulation(msgspec.Struct, kw_only=True):
+    """The emulated machine of a run, without its faults, its seed and the versions of its stack."""
+
+    settings: dict[str, str]
+    chosen: list[str] = []
+    """The settings that differ from their defaults. A run that lacks a setting ran with its default."""
+
+
 class Report(msgspec.Struct, kw_only=True):
     """One run on one host."""
 
@@ -173,6 +190,9 @@ class Report(msgspec.Struct, kw_only=True):
     target_reason: str = ""
     emulated: bool
     emulator: str | None = None
+    emulation: Emulation | None = None
+    anonymised: bool = False
+    """Whether its host names and serials are stand-ins, which other hosts' reports have too."""
     id: str = ""
     started: str
     duration: float = 0.0

@@ -11,14 +11,15 @@ from ascendbench.harness.config.options import LEVELS, TARGETS
 from ascendbench.harness.config.settings import Settings
 from ascendbench.harness.config.suites import suite_names
 from ascendbench.harness.workers.recorder import Recorder
-from ascendbench.results.model import FAILURES, Check, Report, counted
+from ascendbench.results.model import FAILURES, Check, Report, counted, figure_key
 from ascendbench.results.speed.decision import MOST_REPEATS
 from ascendbench.results.speed.judge import Criteria, judge_metrics, to_measure_again, unmatched
 from ascendbench.results.speed.rules import matches
 from ascendbench.results.store.history import History
 
-_LEAST_SUSPECTS = 3
-_SHARE_OF_THE_RUN = 0.1  # that a round of measuring again may take
+# The budget of each round after the first.
+_SHARE_OF_THE_RUN = 0.1
+_LEAST_ROUND_SECONDS = 60.0
 
 MeasureAgain = Callable[[Collection[str]], dict[str, Check]]
 
@@ -45,52 +46,82 @@ def _criteria(settings: Settings, recorder: Recorder) -> Criteria:
     if settings.history:
         history = History(Path(settings.history))
         past = history.past_of(recorder.header)
-        good = sum(run.passed for run in past.runs)
+        keys = {figure_key(check, metric) for check in recorder.results.values() for metric in check.metrics}
+        # An earlier run of other checks is no baseline for these.
+        good = sum(run.passed and not keys.isdisjoint(run.values) for run in past.runs)
         recorder.note(f"History: {counted(good, 'comparable run')} passed." if good else "History: no baseline yet.")
         for problem in history.problems:
             recorder.note(f"History: passed over, since {problem}")
-    return Criteria(settings.tables.limit, settings.tables.tolerance, past)
-
-
-def _affordable(suspects: dict[str, list[Check]], seconds: float) -> set[str]:
-    chosen: set[str] = set()
-    for id, checks in suspects.items():
-        if checks[0].suite == "burn":  # it would take as long again, several times
-            continue
-        if (seconds := seconds - sum(check.duration for check in checks)) < 0 and len(chosen) >= _LEAST_SUSPECTS:
-            break
-        chosen.add(id)
-    return chosen
+    once = {planned.check.id for planned in recorder.plan or [] if not planned.repeatable}
+    return Criteria(settings.tables.limit, settings.tables.tolerance, past, once)
 
 
 def _with_repeat(check: Check, again: Check | None, round: int) -> Check:
-    """A check that breaks the second time has failed, however it went the first."""
+    """Adds the figures of one round. A check that breaks the second time has failed, however it went the first."""
     if again and again.outcome in FAILURES:
         return replace(again, message=f"When it was measured again: {again.message}")
     values = {metric.name: metric.value for metric in again.metrics} if again else {}
-    metrics = [
-        replace(metric, repeats=[*metric.repeats, *[None] * (round - len(metric.repeats)), values.get(metric.name)])
-        for metric in check.metrics
-    ]
+    metrics = []
+    for metric in check.metrics:
+        missed = [None] * (round - len(metric.repeats))  # so that a place in the list is the same round on every card
+        metrics.append(replace(metric, repeats=[*metric.repeats, *missed, values.get(metric.name)]))
     return replace(check, metrics=metrics)
+
+
+def _beyond_budget(suspects: dict[str, list[Check]], seconds: float) -> set[str]:
+    """The ids of the suspects that do not fit into a round of that length. The worst come first."""
+    beyond = set()
+    for id, checks in suspects.items():
+        if seconds < 0:
+            beyond.add(id)
+        seconds -= sum(check.duration for check in checks)
+    return beyond
+
+
+def _confirmed(suspects: dict[str, list[Check]], decided: Sequence[Check]) -> set[str]:
+    """The ids of the suspects that would all fail if they were decided now."""
+    failed = {check.label for check in decided if check.outcome in FAILURES}
+
+    def is_open(check: Check) -> bool:
+        return check.label not in failed and any(each.suspect for metric in check.metrics for each in metric.judgements)
+
+    return {id for id, checks in suspects.items() if not any(map(is_open, checks))}
 
 
 def judge_and_remeasure(
     settings: Settings, recorder: Recorder, measure_again: MeasureAgain | None, say: Callable[[str], None]
 ) -> None:
-    criteria, raw = _criteria(settings, recorder), dict(recorder.results)
-    for number, problem in enumerate(unmatched(replace(recorder.header, checks=list(raw.values())), criteria), 1):
-        recorder.record_setup_error(f"rule_{number}", problem, f"Mend the pattern in {settings.config}.")
-    chosen: set[str] | None = None
+    """Judges the figures of the recorded checks, and revises the checks so that none is left a suspect.
+
+    `measure_again` runs the checks with the given keys in new processes. It is None if the run was stopped.
+    All suspects share each round, since starting its processes takes long.
+    """
+    criteria, measured = _criteria(settings, recorder), dict(recorder.results)
+    for number, problem in enumerate(unmatched(replace(recorder.header, checks=list(measured.values())), criteria), 1):
+        fix = f"Correct the pattern in {settings.config}."
+        recorder.record_setup_error(f"rule_{number}", problem, fix, symptom="bad_request")
+    budget = max(_LEAST_ROUND_SECONDS, _SHARE_OF_THE_RUN * recorder.header.duration)
+    final: set[str] = set()
+    recorded = dict(measured)
     for round in range(MOST_REPEATS + 1):
-        judged = judge_metrics(replace(recorder.header, checks=list(raw.values())), criteria)
-        recorder.revise({key: new for key, new in zip(raw, judged, strict=True) if new != recorder.results[key]})
-        suspects = to_measure_again(replace(recorder.header, checks=judged))
-        chosen = _affordable(suspects, _SHARE_OF_THE_RUN * recorder.header.duration) if chosen is None else chosen
-        wanted = {check.label for id in chosen for check in suspects.get(id, [])}
-        if not wanted or not measure_again or round == MOST_REPEATS:
+        report = replace(recorder.header, checks=list(measured.values()))
+        # The journal always holds what the verdicts should be if the run is killed next.
+        decided = judge_metrics(report, criteria, final={check.id for check in report.checks})
+        changed = {key: check for key, check in zip(measured, decided, strict=True) if check != recorded[key]}
+        recorder.revise(changed)
+        recorded.update(changed)
+        if not measure_again or round == MOST_REPEATS:
+            return
+
+        suspects = to_measure_again(replace(report, checks=judge_metrics(report, criteria, final)))
+        if round > 0:
+            # When a whole machine is slow, more rounds would take several times the run. The budget may fail a
+            # suspect that a repeat has confirmed. It never clears one.
+            final |= _beyond_budget(suspects, budget) & _confirmed(suspects, decided)
+        wanted = {check.label for id, checks in suspects.items() if id not in final for check in checks}
+        if not wanted:
             return
         say(f"Measuring {counted(len(wanted), 'check')} again, in new processes.")
-        keys = [key for key, check in raw.items() if check.label in wanted]
+        keys = [key for key, check in measured.items() if check.label in wanted]
         results = measure_again(keys)
-        raw.update({key: _with_repeat(raw[key], results.get(key), round) for key in keys})
+        measured.update({key: _with_repeat(measured[key], results.get(key), round) for key in keys})

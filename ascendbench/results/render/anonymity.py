@@ -1,5 +1,6 @@
 """A report that can be sent to strangers."""
 
+import copy
 import re
 from typing import Any
 
@@ -7,7 +8,11 @@ import msgspec
 
 from ascendbench.results.model import Device, Member, Report
 
-_FREE_TEXT = ("message", "next_step", "details", "note", "notes", "warnings", "target_reason", "conditions")
+_FREE_TEXT = {
+    *("message", "next_step", "repeat", "details", "warnings"),  # of a check
+    *("note", "conditions", "unread"),  # of a device
+    *("notes", "target_reason", "command", "selection"),  # of the run
+}
 _PRIVATE = {
     r"/(?:home|Users)/[^/\s]+": "/home/user",
     r"(?<![\w.])(?!127\.)\d{1,3}(?:\.\d{1,3}){3}(?![\w]|\.\d)": "ADDRESS",
@@ -15,24 +20,23 @@ _PRIVATE = {
 
 
 def anonymised(report: Report) -> Report:
-    """Without host names and serials, and without home folders and IPv4 addresses in messages."""
-    report = msgspec.convert(msgspec.to_builtins(report), Report)
+    """Gives a copy without host names and serials, and without home folders and IPv4 addresses in its texts."""
+    report = copy.deepcopy(report)
     hosts = dict.fromkeys([report.host.name, *(member.host for member in report.ranks)])
     names = {form: f"host-{n}" for n, host in enumerate(hosts) for form in (host, host.partition(".")[0]) if form}
-    report.host.name = "host-0"
+    report.host.name, report.anonymised = "host-0", True
     for member in report.ranks:
         member.host = names.get(member.host, "")
     cards: list[Device | Member] = [*report.devices, *report.ranks]
     for card in cards:
         if card.serial:
             card.serial = names.setdefault(card.serial, f"serial-{len(names)}")
-    known = re.compile(
-        "|".join(rf"(?<![\w-]){re.escape(name)}(?![\w-])" for name in sorted(names, key=len)[::-1]) or "$^"
-    )
+    longest_first = sorted(names, key=len, reverse=True)  # so that a full name wins over its first part
+    known = re.compile("|".join(rf"(?<![\w-]){re.escape(name)}(?![\w-])" for name in longest_first) or "$^")
 
     def cleaned(value: Any, is_free: bool = False) -> Any:
         if isinstance(value, dict):
-            return {key: cleaned(item, key in _FREE_TEXT) for key, item in value.items()}
+            return {key: cleaned(item, is_free or key in _FREE_TEXT) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [cleaned(item, is_free) for item in value]
         if not (is_free and isinstance(value, str)):

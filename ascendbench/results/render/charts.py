@@ -42,6 +42,8 @@ class _Line(NamedTuple):
 
 
 class Chart(NamedTuple):
+    """A drawn chart. The page draws its legend."""
+
     title: str
     svg: Markup
     legend: list[_Line]
@@ -53,7 +55,7 @@ def _new(kind: type[pygal.Line], top: float, bottom: float = 0, **options: Any) 
         height=280,
         style=_STYLE,
         js=[],
-        range=(bottom, top or 1),
+        range=(bottom, top if top > bottom else bottom + 1),
         show_legend=False,  # pygal's own does not wrap
         max_scale=6,
         min_scale=3,
@@ -86,27 +88,30 @@ def _owner(check: Check) -> str:
 
 
 def sweep_charts(report: Report) -> Iterator[Chart]:
-    """One for each metric that was taken at several sizes, with a line for each device."""
+    """Draws each metric that was taken at several sizes, with a line for each device."""
     sweeps: dict[str, dict[str, dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
     labels: dict[str, dict[int, str]] = defaultdict(dict)
     for check in report.checks:
         others = ", ".join(value for name, value in check.params.items() if name != "size")
-        for metric in check.metrics:
-            name, _, variant = metric.name.removesuffix("]").partition("[")
-            is_derived = name != "busbw" and any(each.name.startswith("busbw") for each in check.metrics)
-            if metric.size is not None and not metric.link and not is_derived:
-                title = f"{check.id.partition('[')[0]}{f' ({others})' if others else ''}: {name}, {metric.unit}"
+        subject = f"{check.base_id} ({others})" if others else check.base_id
+        # A collective's other figures follow from the same times as its bus bandwidth, and would repeat its chart.
+        bus_bandwidths = [metric for metric in check.metrics if metric.base_name == "busbw"]
+        for metric in bus_bandwidths or check.metrics:
+            if metric.size is not None and not metric.link:
+                title = f"{subject}: {metric.base_name}, {metric.unit}"
                 sweeps[title][_owner(check)][metric.size] = metric.value
-                labels[title][metric.size] = printable(variant or format_size(metric.size))
+                labels[title][metric.size] = printable(metric.variant or format_size(metric.size))
     for title, lines in sweeps.items():
-        if len(sizes := sorted(labels[title])) > 1:
-            top, names = max(max(points.values()) for points in lines.values()), [labels[title][size] for size in sizes]
+        sizes = sorted(labels[title])
+        if len(sizes) > 1:
+            top = max(max(points.values()) for points in lines.values())
+            names = [labels[title][size] for size in sizes]
             chart = _new(pygal.Line, 1.08 * top, x_labels=names, x_label_rotation=30 * (len("".join(names)) > 36))
             yield _finish(title, chart, {name: list(map(points.get, sizes)) for name, points in lines.items()})
 
 
 def latency_charts(report: Report) -> Iterator[Chart]:
-    """A box for each device's samples: of headline times, and of those that failed."""
+    """Draws a box for each device's samples, of the headline times and of the times that failed."""
     found: dict[str, dict[str, list[float]]] = defaultdict(dict)
     for check in report.checks:
         for metric in check.metrics:
@@ -119,7 +124,7 @@ def latency_charts(report: Report) -> Iterator[Chart]:
 
 
 def trend_charts(report: Report) -> Iterator[Chart]:
-    """Earlier runs and this one, with the band in which the worst device's figure would have passed."""
+    """Draws earlier runs and this one, with the band in which the worst device's figure would have passed."""
     found: dict[str, dict[str, Metric]] = defaultdict(dict)
     for check in sorted(report.checks, key=lambda check: check.outcome == "passed"):
         for metric in (metric for metric in check.metrics if metric.trend):
@@ -132,19 +137,21 @@ def trend_charts(report: Report) -> Iterator[Chart]:
             for name, metric in sorted(list(metrics.items())[: len(_COLOURS) - 2])
         }
         name, metric = next(iter(metrics.items()))
-        for judgement in (
-            each for each in metric.judgements if each.judge == "history" and each.detectable is not None
-        ):
-            width = 1 + max(judgement.tolerance, judgement.detectable or 0)
+        for judgement in metric.judgements:
+            if judgement.judge != "history" or judgement.detectable is None:
+                continue
+            width = 1 + max(judgement.tolerance, judgement.detectable)
             for edge, value in {"top": judgement.reference * width, "bottom": judgement.reference / width}.items():
                 lines[f"band of {name}, {edge}"] = [{"value": value, "node": {"r": 0}}] * length
-        values = [each["value"] if isinstance(each, dict) else each for line in lines.values() for each in line if each]
+        points = [each for line in lines.values() for each in line if each is not None]
+        values = [each["value"] if isinstance(each, dict) else each for each in points]
+        margin = 0.05 * max(map(abs, values))
         labels = ["now" if back == 0 else f"-{back}" if back % 5 == 0 else "" for back in reversed(range(length))]
-        yield _finish(title, _new(pygal.Line, 1.05 * max(values), 0.95 * min(values), x_labels=labels), lines)
+        yield _finish(title, _new(pygal.Line, max(values) + margin, min(values) - margin, x_labels=labels), lines)
 
 
 def time_charts(report: Report) -> Iterator[Chart]:
-    """What checks charted, and what the devices' sensors read."""
+    """Draws what checks charted over time, and what the devices' sensors read."""
     found: dict[str, dict[str, Points]] = defaultdict(dict)
     for check in report.checks:
         for name, points in check.series.items():
@@ -159,6 +166,7 @@ def time_charts(report: Report) -> Iterator[Chart]:
 
 
 def histogram(title: str, edges: Sequence[float], counts: Sequence[int]) -> Chart:
+    """Draws how many cards fall between each two edges."""
     bars = [(count, *ends) for count, ends in zip(counts, itertools.pairwise(edges), strict=True) if count]
     top = 1.08 * max(*counts, 4)  # a lower axis would be marked in fractions of a card
     chart = _new(pygal.Histogram, top, xrange=(edges[0], edges[-1]), x_value_formatter=figure)

@@ -14,6 +14,8 @@ from ascendbench.results.store.files import REPORT, render_json, write_whole
 
 
 class Export(NamedTuple):
+    """A format: the name of its file, and the function that gives its text."""
+
     file: str
     render: Callable[[Report], str]
 
@@ -33,9 +35,11 @@ OF_EVERY_RUN = [EXPORTS[name] for name in ("json", "junit", "benchmarks", "html"
 
 
 def write_export(report: Report, export: Export, folder: Path) -> None:
+    """Writes the report in one format, into the folder."""
     write_whole(folder / export.file, export.render(report))
 
 
 def write_all(report: Report, folder: Path) -> None:
+    """Writes the files that every run leaves, into the folder."""
     for export in OF_EVERY_RUN:
         write_export(report, export, folder)

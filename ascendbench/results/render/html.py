@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,14 @@ from markupsafe import Markup
 from ascendbench.results import wording
 from ascendbench.results.model import Metric, Report, counted, name_devices
 from ascendbench.results.render import cast_matrix, charts, summary
+from ascendbench.results.speed.comparison import comparison_headline
+from ascendbench.results.speed.fleet import fleet_headline
+from ascendbench.results.speed.links import ends_of
+from ascendbench.results.speed.noise import badness
+from ascendbench.results.speed.peers import name_on_any_link
+from ascendbench.results.store.migration import with_new_fields
+
+_MOST_ENDS = 64
 
 
 class _HeatMap(NamedTuple):
@@ -26,24 +35,22 @@ def _heat_maps(report: Report) -> Iterator[_HeatMap]:
     found: dict[str, dict[tuple[int, int], Metric]] = defaultdict(dict)
     for check in report.checks:
         for metric in (metric for metric in check.metrics if len(metric.link) == 2):
-            name = metric.name.replace(f"[{metric.link[0]} and {metric.link[1]}]", "")
-            ends = metric.link if report.ranks else [check.devices[end % len(check.devices)] for end in metric.link]
+            name, ends = name_on_any_link(metric), ends_of(check, metric, report)
             cells = found[f"{check.id}: {name}, {metric.unit}"]
             cells[ends[0], ends[1]] = metric
             if name != metric.name:  # taken both ways at once
                 cells[ends[1], ends[0]] = metric
     for title, cells in found.items():
-        top, bottom = (pick(metric.value for metric in cells.values()) for pick in (max, min))
-
-        def shortfall(metric: Metric, top: float = top, bottom: float = bottom) -> float:
-            ratio = metric.value / (top or 1) if metric.better == "higher" else bottom / (metric.value or 1)
-            return min(1.0, max(0.0, 1 - ratio))
-
-        everyone = sorted({end for pair in cells for end in pair})[:64]
-        yield _HeatMap(title, everyone, {pair: (metric, shortfall(metric)) for pair, metric in cells.items()})
+        bad = {pair: badness(metric.better, metric.value) for pair, metric in cells.items()}
+        best = min(bad.values())
+        everyone = sorted({end for pair in cells for end in pair})[:_MOST_ENDS]
+        yield _HeatMap(title, everyone, {pair: (cells[pair], 1 - math.exp(best - bad[pair])) for pair in cells})
 
 
 def render_page(name: str, document: object) -> str:
+    """Gives the page of a document. `name` is "report", "comparison" or "fleet"."""
+    if isinstance(document, Report):
+        document = with_new_fields(document)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -55,11 +62,14 @@ def render_page(name: str, document: object) -> str:
     environment.filters.update(figure=wording.figure, counted=counted, name_devices=name_devices)
     environment.filters.update(percent=wording.percent, how_much=wording.how_much)
     environment.globals.update(summary=summary, wording=wording, casts=cast_matrix, charts=charts, heat_maps=_heat_maps)
+    environment.globals.update(comparison_headline=comparison_headline, fleet_headline=fleet_headline)
     script = Path(__file__).with_name("templates").joinpath("filter.js").read_text(encoding="ascii")
-    seal = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    # The page's security policy lets only the script with this hash run.
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     template = environment.get_template(f"{name}.html")
-    return template.render({name: document, "document": document, "script": Markup(script), "seal": seal})
+    return template.render({name: document, "document": document, "script": Markup(script), "script_hash": script_hash})
 
 
 def render_html(report: Report) -> str:
+    """Gives the page of a run."""
     return render_page("report", report)

@@ -4,7 +4,7 @@ import itertools
 from xml.etree import ElementTree
 
 from ascendbench.results.model import Check, Report
-from ascendbench.results.wording import printable
+from ascendbench.results.wording import describe_cause, printable
 
 _TAGS = {"failed": "failure", "error": "error", "timeout": "error", "not_run": "error", "skipped": "skipped"}
 
@@ -16,13 +16,21 @@ def _element(parent: ElementTree.Element, tag: str, **attributes: object) -> Ele
 def _add_case(suite: ElementTree.Element, check: Check) -> None:
     module, _, name = check.label.partition("::")
     case = _element(suite, "testcase", classname=module.replace("/", "."), name=name, time=f"{check.duration:.3f}")
-    if check.metrics:
+    if check.metrics or check.cause:
         properties = _element(case, "properties")
+        if check.cause:
+            _element(properties, "property", name="cause", value=check.cause)
         for metric in check.metrics:
             _element(properties, "property", name=f"{metric.name} ({metric.unit})", value=f"{metric.value:.6g}")
     if check.outcome in _TAGS:
         result = _element(case, _TAGS[check.outcome], type=check.outcome, message=check.message)
-        result.text = printable("\n\n".join(filter(None, [check.next_step, check.details])))
+        parts = {
+            "Cause: ": describe_cause(check),
+            "Next: ": check.next_step,
+            "Repeat: ": check.repeat,
+            "": check.details,
+        }
+        result.text = printable("\n\n".join(label + text for label, text in parts.items() if text))
 
 
 def _count(element: ElementTree.Element) -> None:
@@ -31,6 +39,7 @@ def _count(element: ElementTree.Element) -> None:
 
 
 def render_junit(report: Report) -> str:
+    """Gives a test case for each check, and one more for the verdict if the run failed without a failed check."""
     checks = list(report.checks)
     if report.verdict == "fail" and all(check.outcome in ("passed", "skipped") for check in checks):
         checks.append(

@@ -9,10 +9,10 @@ from ascendbench.results.model import Check, Host, Metric, Report
 
 
 def describe_benchmark(check: Check, metric: Metric, emulated: bool) -> dict[str, Any]:
-    """Named so that `pytest-benchmark compare` pairs a figure with the same one from another run or install."""
+    """Names a figure so that `pytest-benchmark compare` pairs it with the same one from another run or install."""
     where = f" @{','.join(map(str, check.devices))}" if check.devices else ""
     name = f"{check.id} {metric.name}{where}"
-    group = f"{check.id.partition('[')[0]}{' (emulated)' if emulated else ''}"
+    group = f"{check.base_id}{' (emulated)' if emulated else ''}"
     return {
         "group": group,
         "name": name.partition("::")[2],
@@ -24,6 +24,7 @@ def describe_benchmark(check: Check, metric: Metric, emulated: bool) -> dict[str
 
 
 def render_benchmarks(report: Report) -> str:
+    """Gives the timed figures as one of pytest-benchmark's JSON files."""
     benchmarks = [
         {**describe_benchmark(check, metric, report.emulated), "options": {}, "stats": metric.seconds}
         for check in report.checks
@@ -66,7 +67,7 @@ class _Saved(msgspec.Struct):
 
 
 def read_benchmarks(data: bytes) -> Report | None:
-    """One of pytest-benchmark's own files as a report, or None if it is none."""
+    """Reads one of pytest-benchmark's JSON files as a report. Gives None if the data is something else."""
     try:
         saved = msgspec.json.decode(data, type=_Saved)
     except (msgspec.DecodeError, RecursionError):
@@ -75,13 +76,13 @@ def read_benchmarks(data: bytes) -> Report | None:
     for each in saved.benchmarks:
         time, spread = each.stats.median, each.stats.iqr / (each.stats.median or 1)
         metric = Metric(name="time", value=1e6 * time, unit="us", better="lower", method="pytest-benchmark")
-        metric.spread, metric.seconds = spread, {"rounds": each.stats.rounds}
+        metric.clock, metric.spread, metric.seconds = "host", spread, {"rounds": each.stats.rounds}
         checks.append(Check(id=each.fullname, suite="benchmarks", devices=[], outcome="passed", metrics=[metric]))
     machine = saved.machine_info
     return Report(
         verdict="pass",
         complete=True,
-        target="pytest-benchmark",
+        target=str(machine.get("target", "pytest-benchmark")),  # only the files that we write name one
         emulated=bool(machine.get("emulated")),
         started=saved.datetime,
         host=Host(name=str(machine.get("node", ""))),

@@ -19,15 +19,18 @@ def _cell(value: object) -> object:
 
 
 def render_csv(report: Report) -> str:
+    """Gives a row for each figure, and one for each check that has none."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow([*_COLUMNS, "detectable", "message"])
+    writer.writerow([*_COLUMNS, "detectable", "message", "cause", "next_step", "repeat"])
     for check in report.checks:
         run = [report.host.name, report.started, "EMULATED" if report.emulated else report.target]
         where = [check.id, " ".join(map(str, check.devices)), check.outcome]
         figures = [[m.name, m.value, m.unit, m.better, m.verdict, m.detectable] for m in check.metrics]
         for figure in figures or [[None] * 6]:
-            writer.writerow(map(_cell, [*run, *where, *figure, check.message]))
+            writer.writerow(
+                map(_cell, [*run, *where, *figure, check.message, check.cause, check.next_step, check.repeat])
+            )
     return "\ufeff" + text.getvalue()  # without the mark Excel misreads all but ASCII
 
 
@@ -38,12 +41,13 @@ def _named(report: Report) -> Iterator[tuple[str, Metric]]:
 
 
 def render_github(report: Report, better: str) -> str:
+    """Gives the figures with that `better`, for github-action-benchmark, which takes one direction a file."""
     rows = [
         {
             "name": f"{name}: {metric.name}",
             "unit": metric.unit,
             "value": metric.value,
-            "range": f"± {metric.value * (metric.spread or 0) / 2:.3g}",
+            "range": f"± {abs(metric.value) * (metric.spread or 0) / 2:.3g}",
             "extra": metric.method,
         }
         for name, metric in _named(report)
@@ -53,7 +57,7 @@ def render_github(report: Report, better: str) -> str:
 
 
 def render_bencher(report: Report) -> str:
-    """A Bencher project's measure has one unit and one direction, so it is named after those."""
+    """Gives the figures for Bencher. A measure has one unit and one direction there, so it is named after those."""
     rows = {}
     for name, metric in _named(report):
         values = metric.samples or [metric.value]

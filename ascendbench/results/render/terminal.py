@@ -24,8 +24,15 @@ def _text(text: str, style: str = "") -> Text:
 
 
 def say(console: Console, text: str = "", style: str = "") -> None:
-    """As it is: never read as markup, and never wrapped, so that paths and commands can be copied."""
+    """Prints the text as it is. It is never read as markup or wrapped, so that paths and commands can be copied."""
     console.print(_text(text, style), soft_wrap=True)
+
+
+def print_advice(console: Console, cause: str, next_step: str, repeat: str) -> None:
+    """Prints a failure's cause, its next step and the command that repeats it. What is empty is left out."""
+    for label, text in {"Cause": cause, "Next": next_step, "Repeat": repeat}.items():
+        if text:
+            say(console, f"  {label}: {text}")
 
 
 def _table(*columns: str) -> Table:
@@ -36,7 +43,7 @@ def _table(*columns: str) -> Table:
 
 
 def print_table(console: Console, columns: Sequence[str], rows: Iterable[Sequence[str]], numbers: bool = False) -> None:
-    """With `numbers`, all columns but the first are aligned to the right."""
+    """Prints a table. With `numbers`, all columns but the first are aligned to the right."""
     table = _table(*columns)
     for column in table.columns[1:] if numbers else []:
         column.justify = "right"
@@ -77,7 +84,7 @@ def _print_problems(console: Console, report: Report) -> None:
         say(console, f"\n{group.checks[0].outcome.upper()} {group.subject}", _STYLES["fail"])
         for line in group.message.splitlines()[:_MOST_LINES]:
             say(console, f"  {line}")
-        say(console, f"  Next: {group.next_step}")
+        print_advice(console, group.cause, group.next_step, group.repeat)
     if len(failures) > _MOST_FAILURES:
         say(console, f"\n{counted(len(failures) - _MOST_FAILURES, 'more failure')} in the report.")
     for group in summary.not_run(report):
@@ -85,7 +92,8 @@ def _print_problems(console: Console, report: Report) -> None:
         say(console, f"  Next: {group.next_step}")
     for group in summary.warnings(report):
         say(console, f"\nWARNING{group.where}: {group.message}", "yellow")
-    if suspects := summary.suspects(report):
+    suspects = summary.suspects(report)
+    if suspects:
         say(console, f"\nUNCONFIRMED: {counted(len(suspects), 'figure')} looked slow.", "yellow")
         for line in suspects[:_MOST_LINES]:
             say(console, f"  {line}")
@@ -94,12 +102,13 @@ def _print_problems(console: Console, report: Report) -> None:
 
 
 def print_summary(console: Console, report: Report, page: Path | None) -> None:
+    """Prints the verdict, what was left out, the grid, the headlines and the problems, and then the path `page`."""
     if report.notice:
         say(console, report.notice, "bold black on yellow")
     say(console, wording.verdict_line(report), _STYLES[report.verdict])
     say(console, summary.counts_line(report))
     say(console, f"Target {report.target}, level {report.level}, host {report.host.name}, {report.duration:.0f} s.")
-    for note in report.notes:
+    for note in [*summary.coverage(report), *report.notes]:
         say(console, note, "yellow")
     if report.devices:
         _print_grid(console, report)

@@ -1,49 +1,176 @@
-"""From a figure's gap to its reference, and the gaps of its repeats, to a judgement."""
+"""From a figure's gap to its reference, and the gaps of its repeats, to a judgement.
+
+A first measurement only raises a suspicion, since one process can be slow by chance for its whole life. Repeats in new
+processes decide. Where there will be none, the measurements and samples that exist decide.
+"""
 
 import math
 import statistics
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 from ascendbench.results.model import Check, Judgement, Metric, Verdict, figure_key
-from ascendbench.results.speed.noise import as_fraction, stands_out
+from ascendbench.results.speed import noise
 
 LEAST_REPEATS, MOST_REPEATS = 3, 5
 
+# Gaps that noise may not excuse. On a busy host, runs of unchanged code are often 2 times apart, and seldom 4.
+SEVERAL_TIMES = math.log(2.5)
+"""Beyond this a figure is a suspect, however large or unknown its noise is."""
+MANY_TIMES = math.log(4)
+"""Beyond this one good repeat does not clear a figure, and one measurement can fail it if its samples agree."""
+TEN_TIMES = math.log(10) - 1e-5
+"""From here on no estimate of noise counts. The small allowance makes exactly ten times count, despite rounding."""
+
+_GROSS_MEASUREMENTS = (1 + MOST_REPEATS) // 2
+Judge = Literal["limit", "peers", "history", "drift"]
+_Finding = Literal["fail", "suspect", "clear"]
+
 
 class Figure(NamedTuple):
+    """A metric in its check, with what the judges need to know of it."""
+
     check: Check
     metric: Metric
     tolerance: float
+    final: bool = False
+    """It will not be measured again, so it must be decided now."""
+    once: bool = False
+    """It comes from a long load that never runs twice. Its samples are stretches of that load."""
 
     @property
     def key(self) -> str:
+        """Names the figure in the same way in every run of one machine."""
         return figure_key(self.check, self.metric)
+
+    def badness(self, value: float) -> float:
+        """Gives the badness of a value of this metric."""
+        return noise.badness(self.metric.better, value)
+
+    def gaps_to(self, norm: float) -> list[float]:
+        """Gives the gap of each measurement to the badness `norm`, the first measurement's first."""
+        values = (self.metric.value, *self.metric.repeats)
+        return [self.badness(value) - norm for value in values if value is not None]
+
+
+class _Bars(NamedTuple):
+    """The gaps above which a figure is treated differently."""
+
+    ordinary: float
+    """Beyond both its tolerance and its noise."""
+    despite_noise: float
+    """A suspect, even if its noise is larger than this."""
+    gross: float
+    """Many times worse, and no noise explains it."""
+    single: float
+    """Enough to fail on one measurement."""
+    certain: float
+    """Enough to fail on one measurement, whatever its samples say."""
 
 
 def bar_of(tolerance: float, least: float) -> float:
+    """Gives the gap that is beyond both the tolerance and the least change that can be seen."""
     return max(math.log1p(tolerance), least)
 
 
+def _bars(judge: Judge, figure: Figure, least: float, seen_before: float, scatter: float) -> _Bars:
+    if judge == "limit":  # A limit is the user's own word, and has its margin in it.
+        return _Bars(0, 0, MANY_TIMES, 0, 0)
+    # A figure of the host's varies sixfold with the cores that its threads land on.
+    several = min(max(SEVERAL_TIMES, 1.5 * seen_before), TEN_TIMES) if figure.metric.peers else TEN_TIMES
+    many = max(MANY_TIMES, several)
+    # Noise has heavier tails than its estimate assumes. Repeats make up for that, and without them the bar is doubled.
+    # A long load needs no such allowance, since it averages over the disturbances.
+    single = min(least, several) if figure.once else min(2 * least, max(many, scatter), TEN_TIMES)
+    gaps = (least, several, min(max(least, many), TEN_TIMES), single, TEN_TIMES)
+    return _Bars(*(bar_of(figure.tolerance, gap) for gap in gaps))
+
+
+def _by_repeats(judge: Judge, gaps: Sequence[float], bars: _Bars) -> _Finding:
+    first, *repeats = gaps
+    gross = sum(gap > bars.gross for gap in gaps)
+    if gross >= _GROSS_MEASUREMENTS and len(repeats) >= LEAST_REPEATS:
+        return "fail"
+
+    def holds(bar: float) -> bool:
+        """One repeat that is at least halfway back to the reference clears a figure."""
+        return first > bar and all(gap > bar / 2 for gap in repeats)
+
+    undecided = False
+    if holds(bars.ordinary):
+        if len(repeats) < LEAST_REPEATS:
+            return "suspect"
+        if statistics.median(repeats) > bars.ordinary:
+            # The noise between cards is known only from one run, so their repeats must bear the gap out by themselves.
+            if judge != "peers" or noise.stands_out(repeats):
+                return "fail"
+            undecided = True
+    if holds(bars.despite_noise):  # Its noise does not back this, so it takes all the repeats.
+        if len(repeats) >= MOST_REPEATS and statistics.median(repeats) > bars.despite_noise:
+            return "fail"
+        undecided = True
+    if first > bars.gross:  # A cold start is slow once. A fault that comes and goes shows again within two repeats.
+        can_still_fail = gross + MOST_REPEATS - len(repeats) >= _GROSS_MEASUREMENTS
+        undecided = undecided or (can_still_fail and (gross > 1 or len(repeats) < 2))
+    return "suspect" if undecided else "clear"
+
+
+def _samples_agree(figure: Figure, norm: float, bar: float) -> bool:
+    """A short measurement that was disturbed has some good samples. A long load may turn slow late."""
+    gaps = [figure.badness(sample) - norm for sample in figure.metric.samples]
+    if figure.once:
+        return sum(gap > bar for gap in gaps) >= len(gaps) / 4
+    return sum(gap > bar / 2 for gap in gaps) >= 3 * len(gaps) / 4
+
+
+def _fails_on_what_exists(figure: Figure, norm: float, gaps: Sequence[float], bars: _Bars) -> bool:
+    """Decides a suspect that gets no more repeats."""
+    if len(gaps) == 1:
+        return gaps[0] > bars.certain or (gaps[0] > bars.single and _samples_agree(figure, norm, bars.single))
+    gross = sum(gap > bars.gross for gap in gaps)
+    if gross >= max(2, len(gaps) / 2):
+        return True
+    # With three repeats or more, `_by_repeats` has had the evidence for a small gap, and found it too weak.
+    bar = bars.single if len(gaps) <= LEAST_REPEATS else max(bars.single, bars.despite_noise)
+    return statistics.median_low(gaps) > min(bar, bars.despite_noise) and min(gaps) > bar / 2
+
+
 def decide(
-    judge: Any, reference: float, gaps: Sequence[float], least: float, tolerance: float, bar: float | None = None
+    judge: Judge,
+    figure: Figure,
+    norm: float,
+    gaps: Sequence[float],
+    least: float,
+    *,
+    seen_before: float = 0.0,
+    scatter: float = 0.0,
 ) -> Judgement:
-    """`gaps` are logarithms, with the first measurement's first. That only raises the suspicion: the repeats decide."""
-    bar = bar_of(tolerance, least) if bar is None else bar
-    repeats = gaps[1:]
-    suspect = gaps[0] > bar and all(gap > bar / 2 for gap in repeats)
-    verdict: Verdict = "inconclusive" if suspect or least > math.log1p(tolerance) else "pass"
-    if suspect and len(repeats) >= LEAST_REPEATS:
-        if statistics.median(repeats) <= bar:
-            suspect = False
-        elif judge != "peers" or stands_out(repeats):
-            verdict, suspect = "fail", False
+    """Judges a figure against a reference whose badness is `norm`.
+
+    `gaps` has the gap of each measurement, the first one's first. `least` is the least gap that chance hardly
+    explains. `seen_before` is the largest gap that a run which passed has had, and `scatter` the largest that the
+    other figures of this run show chance to make.
+    """
+    bars = _bars(judge, figure, least, seen_before, scatter)
+    finding = _by_repeats(judge, gaps, bars)
+    was_suspect = finding == "suspect"
+    if was_suspect and (figure.final or len(figure.metric.repeats) >= MOST_REPEATS):
+        finding = "fail" if _fails_on_what_exists(figure, norm, gaps, bars) else "clear"
+
+    gap = statistics.median_high(gaps[1:] or gaps)
+    verdict: Verdict = "inconclusive" if was_suspect or least > math.log1p(figure.tolerance) else "pass"
+    if judge == "limit" and gaps[0] < -least:  # It is inside the limit by more than its noise.
+        verdict = "pass"
+    if finding == "fail":
+        verdict = "fail"
+        if gap <= min(bars.ordinary, bars.despite_noise):  # It comes and goes, and the message tells of its bad side.
+            gap = max(gaps)
     return Judgement(
         judge=judge,
         verdict=verdict,
-        reference=float(f"{reference:.6g}"),
-        worse=round(math.expm1(min(statistics.median(repeats or gaps), 50)), 4),
-        detectable=as_fraction(least),
-        tolerance=tolerance,
-        suspect=suspect,
+        reference=float(f"{noise.value_of(figure.metric.better, norm):.6g}"),
+        worse=noise.worse_by(gap),
+        detectable=noise.as_fraction(least),
+        tolerance=figure.tolerance,
+        suspect=finding == "suspect",
     )

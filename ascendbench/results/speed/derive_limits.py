@@ -11,26 +11,39 @@ from ascendbench.results.speed import noise
 from ascendbench.results.wording import printable
 
 
+def _bound(metrics: Sequence[Metric], margin: float) -> float:
+    better, values = metrics[0].better, [metric.value for metric in metrics]
+    if min(values) > 0:
+        bad = [noise.badness(better, value) for value in values]
+        return noise.value_of(better, max(bad) + max(math.log1p(margin), 3 * statistics.pstdev(bad)))
+    # A figure that reaches 0 has no ratios, so it is eased by a difference.
+    worst = min(values) if better == "higher" else max(values)
+    ease = max(margin * abs(worst), 3 * statistics.pstdev(values))
+    return worst - ease if better == "higher" else worst + ease
+
+
 def derive_limits(reports: Sequence[Report], margin: float) -> str:
-    """TOML. Each is the worst figure seen, eased by `margin` or by three standard deviations, whichever is more."""
+    """Writes a limit for each figure, as TOML.
+
+    It is the worst value seen, eased by the fraction `margin` or by three standard deviations, whichever is more.
+    """
     seen: dict[tuple[str, ...], list[Metric]] = defaultdict(list)
     runs: Counter[tuple[str, ...]] = Counter()
     for report in reports:
         socs = {device.id: device.name for device in report.devices}
         for check in report.checks:
             if check.devices and check.outcome == "passed":
-                runs[where := (check.id, socs.get(check.devices[0], "*"), report.target, report.level)] += 1
-                for metric in (metric for metric in check.metrics if metric.value > 0):
+                where = (check.id, socs.get(check.devices[0], "*"), report.target, report.level)
+                runs[where] += 1
+                for metric in check.metrics:
                     seen[(metric.name, *where)].append(metric)
     lines = [f"# {EMULATED_NOTICE}"] if any(report.emulated for report in reports) else []
     lines.append(f"# Derived from {counted(len(reports), 'run')}, with a margin of at least {100 * margin:g}%.")
     for key, metrics in seen.items():
         if len(metrics) == runs[key[1:]]:  # a size that only some runs reached would fail the others
-            values = [noise.badness(metric, metric.value) for metric in metrics]
-            eased = max(values) + max(math.log1p(margin), 3 * statistics.pstdev(values))
             named = dict(zip(("metric", "check", "soc", "target", "level"), key, strict=True))
             lines += ["", "[[limit]]"]
             lines += [f"{name} = {json.dumps(printable(named[name]), ensure_ascii=False)}" for name in sorted(named)]
             bound = "least" if metrics[0].better == "higher" else "most"
-            lines.append(f"{bound} = {noise.value_of(metrics[0], eased):.4g}  # {printable(metrics[0].unit)!r}")
+            lines.append(f"{bound} = {_bound(metrics, margin):.4g}  # {printable(metrics[0].unit)!r}")
     return "\n".join(lines) + "\n"

@@ -6,40 +6,57 @@ import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
-from ascendbench.results.model import Judgement
+from ascendbench.results.model import Judgement, Metric
 from ascendbench.results.speed import noise
-from ascendbench.results.speed.decision import Figure, bar_of, decide
+from ascendbench.results.speed.decision import SEVERAL_TIMES, Figure, bar_of, decide
+
+_LINKS = -1  # Stands for a card where the noise of all links is pooled.
+
+
+def name_on_any_link(metric: Metric) -> str:
+    """Gives the name that a link's figure shares with the same figure of other links.
+
+    A check that measures many links tells them apart by a variant that names the two ends.
+    """
+    names_its_ends = metric.variant == " and ".join(map(str, metric.link))
+    return metric.base_name if names_its_ends else metric.name
 
 
 def peer_groups(figures: Sequence[Figure], socs: Mapping[int, str]) -> list[list[Figure]]:
-    """A link of unknown kind has no peers: across sockets it is rightly slower than within a switch."""
+    """Groups the figures that should be equal. `socs` gives each device's SoC.
+
+    A link of unknown kind has no peers: across sockets it is rightly slower than within a switch.
+    """
     groups: dict[Hashable, list[Figure]] = defaultdict(list)
     for figure in figures:
         check, metric = figure.check, figure.metric
-        if metric.link_kind:
-            name = metric.name.replace(f"[{metric.link[0]} and {metric.link[1]}]", "")
-            groups[check.id, name, metric.link_kind].append(figure)
+        if metric.link and metric.link_kind:
+            groups[check.id, name_on_any_link(metric), metric.link_kind].append(figure)
         elif len(check.devices) == 1 and not metric.link and metric.peers:
             groups[check.id, metric.name, socs.get(check.devices[0])].append(figure)
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _norm(others: Sequence[float], of_links: bool) -> float:
-    """One bad card spoils up to two thirds of the links, so theirs is nearer the best."""
-    return sorted(others)[(len(others) - 1) // (4 if of_links else 2)]
+def _norms(group: Sequence[Figure]) -> list[float]:
+    """For each figure, the badness of the others: their median, or the better one of the middle two.
 
-
-def _gaps(group: Sequence[Figure]) -> list[float]:
-    values = [noise.badness(each.metric, each.metric.value) for each in group]
-    of_links = bool(group[0].metric.link)
-    return [value - _norm(values[:place] + values[place + 1 :], of_links) for place, value in enumerate(values)]
+    One bad card slows up to two thirds of the links, so the norm of links is their better quartile.
+    """
+    values = [each.badness(each.metric.value) for each in group]
+    rank = (len(group) - 2) // (4 if group[0].metric.link else 2)
+    return [sorted(values[:place] + values[place + 1 :])[rank] for place in range(len(values))]
 
 
 def _pooled_noise(groups: Sequence[Sequence[Figure]], gaps: Sequence[Sequence[float]]) -> dict[str, float]:
-    """How much a card's gap to its peers varies from metric to metric."""
+    """For each clock, how much a card's gap to its peers varies from metric to metric.
+
+    Samples from one process hide what differs between processes. The scatter over many metrics shows it.
+    """
     by_card: dict[tuple[str, int], list[float]] = defaultdict(list)
     for figure, gap in zip(itertools.chain(*groups), itertools.chain(*gaps), strict=True):
-        by_card[noise.pool_of(figure.metric), -1 if figure.metric.link else figure.check.devices[0]].append(gap)
+        if figure.metric.value > 0:  # Counts that are 0 everywhere would make the host look quiet.
+            card = _LINKS if figure.metric.link else figure.check.devices[0]
+            by_card[noise.pool_of(figure.metric), card].append(gap)
     scales: dict[str, list[float]] = defaultdict(list)
     for (pool, _), values in by_card.items():
         if len(values) >= noise.LEAST_POOL:
@@ -47,24 +64,53 @@ def _pooled_noise(groups: Sequence[Sequence[Figure]], gaps: Sequence[Sequence[fl
     return {pool: statistics.median(values) for pool, values in scales.items()}
 
 
-def _repeated_gaps(figure: Figure, healthy: Sequence[Figure]) -> Iterator[float]:
+def _error_of_a_gap(figures: Sequence[Figure]) -> float:
+    """A gap is the difference of two figures, so it has twice the variance of one."""
+    return math.sqrt(2 * statistics.fmean(noise.own_error(each.metric) ** 2 for each in figures))
+
+
+def _least_gap_of_a_long_load(others: Sequence[Figure], chance: float) -> float:
+    """Only the other cards tell the noise: a card that turns slow midway scatters widely, and would excuse itself.
+
+    The noise of short figures does not apply. A short load has few samples, which Student's t allows for.
+    """
+    degrees = sum(max(0, len(each.metric.samples) - 1) for each in others)
+    return noise.quantile(chance, degrees or math.inf) * _error_of_a_gap(others)
+
+
+def _repeated_gaps(figure: Figure, healthy: Sequence[Figure], norm: float) -> Iterator[float]:
+    """Each repeat is held against the peers' repeats of the same round, since the host's load changes with time."""
     for round, value in enumerate(figure.metric.repeats):
-        beside = [
-            noise.badness(each.metric, x) for each in healthy for x in each.metric.repeats[round : round + 1] if x
-        ]
-        if value and beside:
-            yield noise.badness(figure.metric, value) - statistics.median(beside)
+        if value is not None:
+            repeats = (each.metric.repeats[round] for each in healthy if round < len(each.metric.repeats))
+            beside = [figure.badness(each) for each in repeats if each is not None]
+            yield figure.badness(value) - (noise.middle(beside) if beside else norm)
 
 
 def judge_peers(groups: Sequence[Sequence[Figure]]) -> Iterator[tuple[Figure, Judgement]]:
-    all_gaps = list(map(_gaps, groups))
+    """Judges each figure of each group against the others of its group."""
+    all_norms = list(map(_norms, groups))
+    all_gaps = [
+        [figure.badness(figure.metric.value) - norm for figure, norm in zip(group, norms, strict=True)]
+        for group, norms in zip(groups, all_norms, strict=True)
+    ]
     pooled = _pooled_noise(groups, all_gaps)
     sigmas = noise.quantile(noise.FALSE_ALARMS / max(1, sum(map(len, groups))))
-    for group, gaps in zip(groups, all_gaps, strict=True):
-        error = math.sqrt(2 * statistics.fmean(noise.own_error(each.metric) ** 2 for each in group))
-        least = sigmas * max(error, pooled.get(noise.pool_of(group[0].metric), 0))
-        healthy = [each for each, gap in zip(group, gaps, strict=True) if gap <= bar_of(each.tolerance, least)]
-        for figure, gap in zip(group, gaps, strict=True):
-            reference = noise.value_of(figure.metric, noise.badness(figure.metric, figure.metric.value) - gap)
-            repeats = _repeated_gaps(figure, [each for each in healthy if each is not figure])
-            yield figure, decide("peers", reference, [gap, *repeats], least, figure.tolerance)
+    long_loads = sum(figure.once for figure in itertools.chain(*groups))
+    for group, norms, gaps in zip(groups, all_norms, all_gaps, strict=True):
+        # Where the host's clock has too few figures to tell its noise, it is at least as noisy as the device's.
+        scatter = sigmas * pooled.get(noise.pool_of(group[0].metric), pooled.get("device", 0))
+        least = max(sigmas * _error_of_a_gap(group), scatter)
+        healthy = [
+            each
+            for each, gap in zip(group, gaps, strict=True)
+            if gap <= bar_of(each.tolerance, min(least, SEVERAL_TIMES))
+        ]
+        for figure, norm, gap in zip(group, norms, gaps, strict=True):
+            others = [each for each in healthy if each is not figure]
+            own_least = least
+            if figure.once:
+                peers = others or [each for each in group if each is not figure]
+                own_least = _least_gap_of_a_long_load(peers, noise.FALSE_ALARMS / long_loads)
+            measured = [gap, *_repeated_gaps(figure, others, norm)]
+            yield figure, decide("peers", figure, norm, measured, own_least, scatter=scatter)

@@ -11,6 +11,7 @@ import msgspec
 from ascendbench.errors import InputError
 from ascendbench.results.model import FORMAT, Report
 from ascendbench.results.store.journal import JOURNAL, replay
+from ascendbench.results.store.migration import with_new_fields
 
 REPORT = "report.json"
 DECISIONS = "decisions"
@@ -25,7 +26,7 @@ class _Versioned(msgspec.Struct):
 
 
 def report_files(folder: Path) -> list[Path]:
-    """Each run's report, or its journal if it was killed; and in folders that have neither, every JSON file."""
+    """Finds each run's report, or its journal if it was killed. In a folder with neither, every JSON file counts."""
     found = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if name != DECISIONS and not name.startswith(".")]
@@ -36,6 +37,7 @@ def report_files(folder: Path) -> list[Path]:
 
 
 def find_reports(*paths: Path) -> list[Path]:
+    """Lists the given files and the reports under the given folders, each once. An empty folder is an error."""
     found = []
     for path in paths:
         files = report_files(path) if path.is_dir() else [path]
@@ -46,16 +48,19 @@ def find_reports(*paths: Path) -> list[Path]:
 
 
 def is_journal(path: Path) -> bool:
+    """Tells a journal from a report, by the file's suffix."""
     return path.suffix.lower() == ".jsonl"
 
 
 def read_as_utf8(path: Path) -> bytes:
+    """Reads a JSON file of at most `MAX_BYTES`, in any Unicode encoding, and gives it as UTF-8."""
     try:
         with path.open("rb") as file:
             data = b"" if path.stat().st_size > MAX_BYTES else file.read(MAX_BYTES + 1)
         if max(len(data), path.stat().st_size) > MAX_BYTES:
             raise InputError(f"{path} is larger than the {MAX_BYTES >> 20} MiB that a report may be")
-        return data.decode(json.detect_encoding(data), errors="replace" if is_journal(path) else "strict").encode()
+        errors = "replace" if is_journal(path) else "strict"  # a kill can cut a journal in the middle of a character
+        return data.decode(json.detect_encoding(data), errors).encode()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeError as error:
@@ -63,6 +68,7 @@ def read_as_utf8(path: Path) -> bytes:
 
 
 def decode_versioned(path: Path, kind: type[_Stored], noun: str) -> _Stored:
+    """Reads a JSON file as `kind`, if its format is the one that we read. Errors call the file a `noun`."""
     data = read_as_utf8(path)
     try:
         found = msgspec.json.decode(data, type=_Versioned).format
@@ -74,13 +80,15 @@ def decode_versioned(path: Path, kind: type[_Stored], noun: str) -> _Stored:
 
 
 def load_report(path: Path | str) -> Report:
-    """From a report.json, or from a journal.jsonl. Raises `InputError`, which names the file."""
+    """Reads a report.json, or makes the report of a journal.jsonl. Raises `InputError`, which names the file."""
     path = Path(path)
-    return replay(read_as_utf8(path), path) if is_journal(path) else decode_versioned(path, Report, "report")
+    if is_journal(path):
+        return replay(read_as_utf8(path), path)
+    return with_new_fields(decode_versioned(path, Report, "report"))
 
 
 def read_text(path: Path, noun: str) -> str:
-    """A small file that a person has saved or pasted: in UTF-8 or UTF-16, or else in Chinese Windows' GB 18030."""
+    """Reads a small file that a person has saved: in UTF-8 or UTF-16, or else in Chinese Windows' GB 18030."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_TEXT_BYTES + 1)
@@ -95,11 +103,12 @@ def read_text(path: Path, noun: str) -> str:
 
 
 def render_json(document: msgspec.Struct) -> str:
+    """Gives a report, a comparison or a fleet as indented JSON."""
     return msgspec.json.format(msgspec.json.encode(document), indent=1).decode() + "\n"
 
 
 def write_whole(path: Path, text: str) -> None:
-    """Or not at all."""
+    """Writes the file atomically: a reader sees all of it or none."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:
         with partial.open("w", encoding="utf-8", newline="") as file:

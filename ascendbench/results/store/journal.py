@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ascendbench.errors import InputError
 from ascendbench.results.model import Check, Report
+from ascendbench.results.store.migration import with_new_fields
 from ascendbench.results.verdicts import judge
 
 JOURNAL = "journal.jsonl"
@@ -28,7 +29,10 @@ class _Entry(msgspec.Struct, tag="check"):
 
 
 class Journal:
-    """Locked while it is open, which tells a run that is under way from one that was killed."""
+    """The journal of one run, in its report folder.
+
+    It is locked while it is open, which tells a run that is under way from one that was killed.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / JOURNAL
@@ -43,9 +47,11 @@ class Journal:
         self._file.truncate(0)
 
     def write_header(self, report: Report) -> None:
+        """Replaces all that is known of the run, apart from its checks."""
         self._write([_Header(report)])
 
     def write_checks(self, checks: dict[str, Check], elapsed: float) -> None:
+        """Adds or replaces the checks with those keys, `elapsed` seconds into the run."""
         self._write([_Entry(key, check, elapsed) for key, check in checks.items()])
 
     def _write(self, records: list[_Header] | list[_Entry]) -> None:
@@ -54,6 +60,7 @@ class Journal:
         os.fsync(self._file.fileno())  # a failing card can take the whole host down
 
     def close(self) -> None:
+        """Closes the file, which frees its lock."""
         self._file.close()
 
     def __enter__(self) -> "Journal":
@@ -74,18 +81,21 @@ def _try_lock(descriptor: int, mode: int = fcntl.LOCK_EX) -> bool:
 
 
 def is_being_written(path: Path) -> bool:
+    """Tells whether the run that writes this journal is still under way."""
     with path.open("rb") as file:
         return not _try_lock(file.fileno(), fcntl.LOCK_SH)
 
 
 def replay(text: bytes, source: Path) -> Report:
-    """The judged report. A last line that was cut short is passed over; damage anywhere else is an error."""
+    """Makes the judged report. A last line that was cut short is passed over; damage anywhere else is an error."""
     decoder = msgspec.json.Decoder(_Header | _Entry)
     header, checks, elapsed = None, {}, 0.0
     lines = text.splitlines()
     for number, line in enumerate(lines, 1):
         try:
             record = decoder.decode(line)
+        except RecursionError as error:
+            raise InputError(f"{source} is damaged at line {number}: it is nested too deeply") from error
         except (msgspec.DecodeError, UnicodeError) as error:
             if number == len(lines) or not line.strip():
                 continue
@@ -96,4 +106,5 @@ def replay(text: bytes, source: Path) -> Report:
             checks[record.key], elapsed = record.check, record.elapsed
     if header is None:
         raise InputError(f"{source} holds no run")
-    return judge(replace(header, checks=list(checks.values()), duration=max(header.duration, elapsed)))
+    report = replace(header, checks=list(checks.values()), duration=max(header.duration, elapsed))
+    return judge(with_new_fields(report))

@@ -1,134 +1,141 @@
 """Judging in real runs."""
 
-import subprocess
-import sys
+import shutil
 from xml.etree import ElementTree
 
 import pytest
-from product import ASCENDBENCH, Run, command, write
-from samples import check, report
-
-from ascendbench.results.store.files import render_json
-from ascendbench.results.store.history import History
+from product import ASCENDBENCH, ROOT, Run, command, write
 
 FIGURES = """
-import os, pathlib
+import os, pathlib, pytest
+
+def record(measure, value):
+    measure.record("speed", value, "GB/s", better="higher", method="made up")
+
+def runs_before(name):
+    with open(name, "a") as file:
+        return file.tell() + file.write("x") - 1
 
 def test_steady(device, measure):
-    measure.record("speed", float(os.environ["SPEED"]), "GB/s", better="higher", method="made up")
+    record(measure, float(os.environ["SPEED"]))
 
-def test_hiccup(device, measure):
-    hiccup = pathlib.Path("hiccup")
-    measure.record("speed", 1 if hiccup.exists() else 100, "GB/s", better="higher", method="made up")
-    hiccup.unlink(missing_ok=True)
+@pytest.mark.parametrize("n", range(3))
+def test_cold_once(device, measure, n):
+    record(measure, 100 if runs_before(f"cold{n}") else 20)
+
+def test_once_only(device, measure):
+    if not runs_before("once"):
+        record(measure, 50)
+
+@pytest.mark.once
+def test_long_load(device, measure):
+    assert not runs_before("long")
+    record(measure, 50)
+
+def test_wrong(device):
+    assert False
 """
+FLOOR = '[[limit]]\ncheck = "it::*"\nleast = 90\n'
 
 
-def test_history_from_the_first_run_to_an_accepted_step(tmp_path):
-    def night(speed, status, *options):
-        words = [write(tmp_path / "test_it.py", FIGURES), "--target=cpu", "--history=past"]
-        return Run(tmp_path, *words, pytest_args=options, SPEED=str(speed)).wait(status)
+def run_figures(folder, selection, *options, speed=100, config=None, pytest_args=()):
+    words = [write(folder / "test_it.py", FIGURES), "--target=cpu", *options]
+    words += ["--config", write(folder / "c.toml", config)] if config else []
+    return Run(folder, *words, pytest_args=["-k", selection, *pytest_args], SPEED=str(speed))
 
-    assert "no baseline" in night(100, 0).text
-    history = History(tmp_path / "past")
-    (stored,) = history.folder.glob("*/report.json")
-    for number in range(4):
-        write(history.folder / f"{number}.json", stored.read_text().replace('"id": "', f'"id": "{number}', 1))
-    broken = write(history.folder / "cut/report.json", stored.read_text()[:500])
-    (tmp_path / "hiccup").touch()
 
-    run = night(80, 1, "--junitxml=own.xml")
-    assert run.outcomes([0]) == ["failed", "passed"]
-    assert run.check("steady")["metrics"][0]["repeats"] == [80] * 3
-    assert "25.0% worse in 3 further measurements" in run.check("steady")["message"]
-    assert (str(broken) in run.text, broken.exists()) == (True, True)
+def suspects(run):
+    metrics = (metric for each in run.checks() for metric in each["metrics"])
+    return [metric for metric in metrics if any(each.get("suspect") for each in metric["judgements"])]
+
+
+def test_every_suspect_is_decided(tmp_path):
+    config = FLOOR + '[[limit]]\ncheck = "it::test_cold*"\nmetric = "sped"\nleast = 1'
+    run = run_figures(tmp_path, "not wrong", speed=50, config=config, pytest_args=["--junitxml=own.xml"]).wait(1)
+    assert run.outcomes([0]) == ["failed", "passed", "passed", "passed", "failed", "failed"]
+    repeats = [run.check(name)["metrics"][0]["repeats"] for name in ("steady", "once_only", "long_load")]
+    assert (repeats, suspects(run)) == ([[50] * 3, [None] * 2, []], [])
+    assert "against 90.0 for the limit: 80.0% worse in 3 further measurements" in run.check("steady")["message"]
+    assert [run.check(name)["symptom"] for name in ("steady", "rule_1")] == ["slow", "bad_request"]
+    assert "test_steady" in run.check("steady")["repeat"]
     for file in (run.out / "junit.xml", tmp_path / "own.xml"):
-        assert [len(ElementTree.parse(file).findall(f".//{tag}")) for tag in ("testcase", "failure")] == [2, 1]
+        assert len(ElementTree.parse(file).findall(".//failure")) in (3, 4)
+    assert command(*ASCENDBENCH, "limits", run.out).returncode == 2
 
-    assert command(*ASCENDBENCH, "history", "accept", history.folder).returncode == 2
-    assert command(*ASCENDBENCH, "history", "accept", history.folder, "--reason=新固件").returncode == 0
+
+def test_a_run_that_is_stopped_decides_by_what_it_has(tmp_path):
+    write(tmp_path / "test_later.py", "def test_never(device): pass")
+    options = {"speed": 50, "config": FLOOR, "pytest_args": ["-x"]}
+    run = run_figures(tmp_path, "steady or wrong or never", "test_later.py", **options).wait(1)
+    assert (run.outcomes([0]), suspects(run)) == (["failed", "failed", "not_run"], [])
+
+
+def test_a_rule_that_matches_nothing_is_refused(tmp_path):
+    config = '[[limit]]\ncheck = "it::test_stedy"\nleast = 1'
+    assert "'it::test_stedy', matches nothing" in run_figures(tmp_path, "steady", config=config).wait(2).text
+
+
+def test_a_history_and_a_config_of_the_last_release_judge_a_run(tmp_path):
+    """Both cards are slow, so that no peer shows it. The stored history has accepted that for device 1."""
+    kept = ROOT / "tests/data/format-1"
+    shutil.copytree(kept / "history", tmp_path / "past")
+    broken = write(tmp_path / "past/cut/report.json", '{"format": 1, "ver')
+    shutil.copy(kept / "placeholder.onnx", tmp_path)
+    config = write(tmp_path / "c.toml", (kept / "config.toml").read_text().replace("expect-devices = 8", ""))
+    options = ["--target=emulator", "--level=quick", "--history=past", "--fault=slow-copy@0=12", "--fault=slow-copy@1"]
+    selection = ["-k", "test_host_to_device and 4MiB and not 64MiB"]
+    run = Run(tmp_path, "transfer", "--config", config, *options, pytest_args=selection).wait(1)
+    assert (run.outcomes([0]), run.outcomes([1])) == (["failed"], ["passed"])
+    assert "against 10.0 for earlier runs: 12.0 times worse" in run.check("4MiB", [0])["message"]
+    assert ("History: 1 comparable run passed." in run.text, "cut/report.json" in run.text) == (True, broken.exists())
+    assert len(list(tmp_path.glob("past/2*/report.json"))) == 3
+
+
+@pytest.mark.acceptance
+def test_history_from_the_first_run_to_an_accepted_step(tmp_path):
+    def night(speed, status):
+        return run_figures(tmp_path, "steady", "--history=past", speed=speed).wait(status)
+
+    first = night(100, 0)
+    assert "no baseline" in first.text
+    assert "least = 95.24" in command(*ASCENDBENCH, "limits", first.out).stdout
+    history = tmp_path / "past"
+    (stored,) = history.glob("*/report.json")
+    for number in range(4):
+        write(history / f"{number}.json", stored.read_text().replace('"id": "', f'"id": "{number}', 1))
+    assert "25.0% worse in 3 further measurements" in night(80, 1).check("steady")["message"]
+    assert command(*ASCENDBENCH, "history", "accept", history, "--reason=新固件").returncode == 0
     assert night(80, 0).check("steady")["metrics"][0]["verdict"] == "pass"
-    assert "accept *: 新固件" in command(*ASCENDBENCH, "history", "show", history.folder).stdout
 
 
-def test_derived_limits_and_patterns_that_match_nothing(tmp_path):
-    def run(speed, status, config):
-        words = [
-            write(tmp_path / "test_it.py", FIGURES),
-            "--target=cpu",
-            "--config",
-            write(tmp_path / "c.toml", config),
-        ]
-        return Run(tmp_path, *words, SPEED=str(speed)).wait(status)
-
-    limits = command(*ASCENDBENCH, "limits", run(100, 0, "").out).stdout
-    slow = run(90, 1, limits + '[[limit]]\ncheck = "it::*"\nmetric = "sped"\nleast = 1')
-    assert [each["outcome"] for each in slow.checks()] == ["failed", "passed", "error"]
-    assert "against 95.2 for the limit" in slow.text
-    assert command(*ASCENDBENCH, "limits", slow.out).returncode == 2
-    assert "'it::test_stedy', matches nothing" in run(1, 2, '[[limit]]\ncheck = "it::test_stedy"\nleast = 1').text
-    assert "unknown field `lest`" in run(1, 2, "[[limit]]\nlest = 1").text
-
-
-def test_kinds_of_run_never_mix(tmp_path):
-    history = History(tmp_path)
-    for number, fields in enumerate([{}, {}, {"emulated": True}, {"level": "full"}, {"complete": False}]):
-        history.add(report(check(), id=str(number), **fields))
-    assert [run.id for run in history.past_of(report()).runs] == ["0", "1"]
-
-
-def test_several_writers_that_are_killed(tmp_path):
-    sample = write(tmp_path / "sample", render_json(report(*[check()] * 500)))
-    code = "import sys, pathlib, uuid; from ascendbench.results import load_report\n"
-    code += "from ascendbench.results.store import history\n"
-    code += "run = load_report(sys.argv[1])\nwhile True:\n"
-    code += "    run.id = uuid.uuid4().hex; history.History(pathlib.Path(sys.argv[2])).add(run); print(flush=True)"
-    words = [sys.executable, "-c", code, sample, tmp_path / "past"]
-    writers = [subprocess.Popen(words, stdout=subprocess.PIPE) for _ in range(3)]
-    for writer in writers:
-        writer.stdout.read(10)
-        writer.kill()
-    written = 30 + sum(len(writer.communicate()[0]) for writer in writers)
-    history = History(tmp_path / "past")
-    assert (len(history.past_of(report()).runs) >= written, history.problems) == (True, [])
-
-
-@pytest.mark.parametrize(
-    ("fault", "suite", "selection", "devices"),
-    [
-        ("slow-copy", "transfer", "test_host_to_device and 4MiB", 2),
-        ("slow-compute", "compute", "test_square and int8", 2),
-        ("slow-link", "mesh", "test_pairs", 3),
-    ],
-)
-def test_a_slow_card_is_named(tmp_path, fault, suite, selection, devices):
-    options = [f"--fault={fault}@1", f"--emulator-devices={devices}"]
-    run = Run(tmp_path, suite, *options, pytest_args=["-k", selection]).wait(1)
-    assert [id for id, verdict in run.verdicts.items() if verdict == "fail"] == [1]
-    assert "for its peers" in run.text
-
-
-def test_a_figure_of_the_hosts_blames_no_card(tmp_path):
+@pytest.mark.acceptance
+def test_peers_judge_a_zero_and_leave_a_figure_of_the_hosts_alone(tmp_path):
     code = """
 import time
 
+def test_tokens(device, measure):
+    measure.record("rate", 0.0 if device.id == 1 else 100.0, "tok/s", better="higher", method="mine")
+
 def test_wait(device, measure):
-    for peers in (False, True):
-        measure(lambda: time.sleep(0.002 + 0.02 * device.id), name=f"{peers=}", clock="host", peers=peers)
+    measure(lambda: time.sleep(0.002 + 0.02 * device.id), clock="host", peers=False)
 """
-    run = Run(tmp_path, write(tmp_path / "test_wait.py", code), "--target=emulator").wait(1)
-    (slow,) = (each for each in run.checks() if each["devices"] == [1])
-    assert [metric["verdict"] for metric in slow["metrics"]] == ["unjudged", "fail"]
+    run = Run(tmp_path, write(tmp_path / "test_it.py", code), "--target=emulator").wait(1)
+    assert [each["metrics"][0]["verdict"] for each in run.checks(devices=[1])] == ["fail", "unjudged"]
+    assert run.verdicts == {0: "pass", 1: "fail"}
 
 
 @pytest.mark.acceptance
-@pytest.mark.parametrize("fault", ["slow-copy", "slow-compute", "slow-link"])
-def test_a_slow_card_is_named_in_the_default_run(tmp_path, fault):
-    run = Run(tmp_path, f"--fault={fault}@1", "--emulator-devices=4").wait(1)
-    assert run.verdicts == {0: "pass", 1: "fail", 2: "pass", 3: "pass"}
+def test_a_limit_fails_a_burn(tmp_path):
+    config = write(tmp_path / "c.toml", '[[limit]]\ncheck = "burn/*"\nmetric = "sustained*"\nleast = 300')
+    run = Run(tmp_path, "burn", "--target=emulator", "--duration=2s", "--devices=0", "--config", config).wait(1)
+    assert (run.check("burn")["symptom"], "Measuring" in run.text) == ("slow", False)
 
 
 @pytest.mark.acceptance
-@pytest.mark.parametrize("number", range(20))
-def test_clean_default_runs_pass(tmp_path, number):
-    assert Run(tmp_path, "--target=emulator").wait(0).report["verdict"] == "pass"
+def test_slow_cards_and_links_are_named(tmp_path):
+    faults = ["--fault=slow-copy@0", "--fault=slow-compute@1", "--fault=slow-link@2", "--emulator-devices=4"]
+    selection = "(test_host_to_device and 64MiB) or (test_square and int8) or test_pairs"
+    run = Run(tmp_path, "transfer", "compute", "mesh", *faults, pytest_args=["-k", selection]).wait(1)
+    assert run.verdicts == {0: "fail", 1: "fail", 2: "fail", 3: "pass"}
+    blamed = {each["suite"]: each["blames"] for each in run.checks() if each["outcome"] == "failed"}
+    assert blamed == {"transfer": [0], "compute": [1], "mesh": [2]}

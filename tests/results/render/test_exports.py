@@ -13,12 +13,15 @@ import pytest
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 from product import ROOT, command, write
+from rich.console import Console
 from samples import check, metric, report
 from simulations import host_report
 
 from ascendbench.results import compare, load_report, merge
+from ascendbench.results.render.anonymity import anonymised
 from ascendbench.results.render.exports import EXPORTS, write_all
 from ascendbench.results.render.html import render_page
+from ascendbench.results.render.terminal import print_summary
 
 NASTY = "<script>alert('x')</script><img src=x> & \"中文\" ]]> \x00\x1b"
 SAMPLE = load_report(ROOT / "reports/sample/report.json")
@@ -41,11 +44,12 @@ class Page(HTMLParser):
 @pytest.fixture
 def nasty():
     sweep = [metric(size, name=f"{NASTY}[{NASTY}{size}]", unit=NASTY, size=size, headline=NASTY) for size in (1, 2)]
-    failure = check([1], "failed", id=NASTY, message=NASTY, next_step=NASTY, details=NASTY)
+    failure = check([1], "failed", id=NASTY, message=NASTY, next_step=NASTY, details=NASTY, repeat=NASTY)
     return report(
         check(id=NASTY, metrics=sweep, params={"a": NASTY}),
         failure,
         check([0, 1], metrics=[metric(link=[0, 1], name=NASTY)]),
+        selection=NASTY,
     )
 
 
@@ -65,10 +69,56 @@ def test_users_text_stays_text_in_html(nasty):
 
 
 def test_users_text_stays_text_in_markdown(nasty):
+    nasty.checks[1].repeat += "\n```\n\n<b>"
     nasty.checks[1].message += "\n# [a](http://b) `c` | *d*"
     page = Page(MarkdownIt("commonmark").enable("table").render(EXPORTS["markdown"].render(nasty)))
-    assert set(page.tags) == {"h2", "p", "strong", "table", "thead", "tbody", "tr", "th", "td"}
+    assert set(page.tags) == {"h2", "p", "strong", "table", "thead", "tbody", "tr", "th", "td", "pre", "code"}
     assert "# [a](http://b) `c` | *d*" in page.text
+
+
+def shown(whole, name):
+    """The text that a reader of that format sees."""
+    if name == "text":
+        console = Console(file=io.StringIO())
+        print_summary(console, whole, None)
+        return console.file.getvalue()
+    text = EXPORTS[name].render(whole)
+    return Page(MarkdownIt().render(text) if name == "markdown" else text).text
+
+
+@pytest.mark.parametrize("name", ["text", "html", "markdown", "junit", "csv"])
+def test_a_failure_comes_with_its_cause_its_next_step_and_its_command(name):
+    whole = report(check([0]), check([1], "failed", symptom="wrong", next_step="Look.", repeat="ascendbench run x"))
+    cause = ",card," if name == "csv" else "The card is at fault: device 1."
+    assert [part for part in (cause, "Look.", "ascendbench run x") if part not in shown(whole, name)] == []
+
+
+@pytest.mark.parametrize("name", ["text", "html", "markdown"])
+def test_what_a_run_left_out_comes_before_the_grid(name):
+    denied = check([1], "skipped", id="health/cards::test_reading[ecc]", message="ecc cannot be read.")
+    whole = report(check([0], id="zebra/a::b"), denied, selection="-k copy")
+    assert "Device memory was not tested." in shown(whole, name)
+    whole.devices[0].memory_tested = 0.02
+    top = shown(whole, name).partition("zebra")[0]
+    parts = ["-k copy", "no check ran on device 1", "2% of each device, and none on device 1", "ecc cannot be read"]
+    assert [part for part in parts if part not in top] == []
+
+
+def test_an_anonymised_report_hides_names_in_every_text():
+    private = "/home/alice/test_it.py on gpu-7 at 10.1.2.3"
+    whole = report(check(outcome="failed", message=private, repeat=private), command=[private], selection=private)
+    whole.host.name = "gpu-7.example.com"
+    text = EXPORTS["json"].render(anonymised(whole))
+    assert [word for word in ("alice", "gpu-7", "10.1.2.3") if word in text] == []
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+@pytest.mark.parametrize("value", [0, -2])
+def test_zero_and_negative_figures_are_written(name, value):
+    fields = {"unit": "us", "headline": "h", "samples": [value] * 3, "trend": [value]}
+    sweep = [metric(value, name=f"t[{size}]", size=size, **fields) for size in (1, 2)]
+    whole = report(check(metrics=sweep), check([0, 1], metrics=[metric(value, link=[0, 1])]))
+    assert EXPORTS[name].render(whole)
 
 
 def test_a_formula_stays_text_in_csv():

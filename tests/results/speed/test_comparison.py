@@ -3,13 +3,15 @@ import json
 
 import numpy as np
 import pytest
-from product import ASCENDBENCH, ROOT, command
+from product import ASCENDBENCH, ROOT, command, write
 from samples import check, metric, report
 from simulations import host_report
 
+from ascendbench.cli import main
 from ascendbench.errors import InputError
-from ascendbench.results import compare, merge
+from ascendbench.results import compare
 from ascendbench.results.render.pytest_benchmark import read_benchmarks
+from ascendbench.results.speed.rules import Tolerance
 from ascendbench.results.store.files import render_json
 
 NOISY = sorted((ROOT / "tests/data/noisy-runs").glob("*.json"))
@@ -28,7 +30,7 @@ def test_noisy_runs_of_unchanged_code():
                 changes = compare(others, [changed]).changes
                 found += [change.verdict for change in changes if change.check == changed.checks[place].id]
     print(clean.count("fail"), slowed[5].count("fail"), slowed[3].count("pass"), "of", len(slowed[5]))
-    assert (clean.count("fail") <= 1, slowed[5].count("fail") >= 0.85 * 240, slowed[3].count("pass")) == (True, True, 0)
+    assert (clean.count("fail") == 0, slowed[5].count("fail") >= 0.85 * 240, slowed[3].count("pass")) == (True, True, 0)
 
 
 def test_what_an_upgrade_changed():
@@ -74,38 +76,81 @@ def test_the_compare_command(tmp_path):
     assert (done.returncode, "cut.json is not an ascendbench report" in done.stderr) == (2, True)
 
 
-def test_a_fleet(tmp_path):
-    random, slow = np.random.default_rng(0), {(3, 1), (17, 7)}
-    for number in range(24):
-        whole = host_report(number, random, slow, stack={"driver": "24.1" if number == 9 else "25.5"})
-        if number == 20:
-            whole.checks[0].outcome, whole.devices[0].verdict, whole.verdict = "failed", "fail", "fail"
-        (tmp_path / f"{number}.json").write_text(render_json(whole))
-    hosts = tmp_path / "hosts.txt"
-    hosts.write_bytes("\ufeffHOST-1 slots=8\r\n# 机房\r\nhost-99\r\n".encode())
-    done = command(*ASCENDBENCH, "fleet", tmp_path, "--json", "--expect-hosts", hosts, "--out", tmp_path / "out")
-    answer = json.loads(done.stdout)
-    found = [(each["host"], each["device"], each["serial"]) for each in answer["suspects"]]
-    assert (found[0], sorted(found[1:])) == (("host-20", 0, "S20-0"), [("host-17", 7, "S17-7"), ("host-3", 1, "S3-1")])
-    assert (done.returncode, answer["missing"]) == (1, ["host-99"])
-    assert answer["odd_versions"] == ["driver is 24.1 on host-9; most Ascend910B3 hosts have 25.5."]
-    text = command(*ASCENDBENCH, "fleet", tmp_path, "--expect-hosts", hosts).stdout
-    assert "FAIL: 3 suspects among 24 hosts; 1 never reported." in text
-    assert "host-17, device 7 (S17-7): 1" in text
-    hosts.write_text("# the export failed\n")
-    done = command(*ASCENDBENCH, "fleet", tmp_path, "--expect-hosts", hosts)
-    assert (done.returncode, "hosts.txt names none" in done.stderr) == (2, True)
+def benchmarks(*times, **fields):
+    metrics = (metric(time, unit="us", better="lower") for time in times)
+    return report(*(check(id=f"s::t{n}", metrics=[each]) for n, each in enumerate(metrics)), **fields)
 
 
-@pytest.mark.parametrize("hosts", [1, 2, 8])
-def test_small_healthy_fleets_pass(hosts):
-    random = np.random.default_rng(hosts)
-    assert {merge(host_report(n, random) for n in range(hosts)).verdict for _ in range(5)} == {"pass"}
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        ((1, 2, 3, 4), (1000, 2000, 3000, 4000), "fail"),
+        ((0.3, 2), (3, 2), "fail"),
+        ((1, 2), (9, 2), "inconclusive"),
+        ((0, 2), (5, 2), "fail"),
+        ((-20, 2), (-1, 2), "fail"),
+        ((5, 2), (0, 2), "inconclusive"),
+    ],
+)
+def test_ten_times_slower_fails_with_one_run_a_side(before, after, verdict):
+    assert compare([benchmarks(*before)], [benchmarks(*after)]).verdict == verdict
 
 
-def test_a_hosts_latest_report_counts_and_namesakes_are_kept_apart():
-    random = np.random.default_rng(0)
-    old, new, namesake = host_report(0, random, {(0, 0)}), host_report(0, random), host_report(1, random, {(1, 2)})
-    new.started, namesake.host.name = "2026-01-02T00:00:00Z", "host-0"
-    fleet = merge([new, old, namesake])
-    assert (fleet.hosts, [each.serial for each in fleet.suspects]) == (2, ["S1-2"])
+def test_ten_times_slower_fails_however_noisy_the_baseline_is():
+    baseline = [benchmarks(time, 0) for time in (0.1, 1, 9)]
+    assert [each.verdict for each in compare(baseline, [benchmarks(10, 0)]).changes] == ["fail", "pass"]
+    assert compare(baseline, [benchmarks(10, 0)], [Tolerance(percent=2000)]).verdict != "fail"
+
+
+def test_what_may_be_noise_is_still_listed_as_slower(tmp_path, capsys):
+    for name, times in {"before": (75, 143, 400, 100), "after": (200, 400, 700, 219)}.items():
+        write(tmp_path / f"{name}.json", render_json(benchmarks(*times)))
+    assert main(["compare", f"--baseline={tmp_path}/before.json", f"--candidate={tmp_path}/after.json"]) == 3
+    text = capsys.readouterr().out
+    assert ("4 slower" in text, text.count("SLOWER s::t")) == (True, 4)
+
+
+def test_unlike_runs_are_refused():
+    other_soc, no_devices = benchmarks(1), report(devices=0)
+    for device in other_soc.devices:
+        device.name = "Ascend310P3"
+    for other, what in [
+        (other_soc, "SoCs"),
+        (benchmarks(1, target="cpu"), "targets"),
+        (report(level="full"), "levels"),
+    ]:
+        for baseline in ([other, benchmarks(1)], [other]):
+            with pytest.raises(InputError, match=f"different {what}"):
+                compare(baseline, [benchmarks(1)])
+    assert compare([benchmarks(1)], [no_devices]).verdict == "fail"
+
+
+def test_a_filter_is_neither_a_regression_nor_a_pass():
+    def run(names, selection=None):
+        return [report(*(check(id=f"s::{name}") for name in names), selection=selection)]
+
+    for baseline, candidate, verdict, words in [
+        (run("ab"), run("a", "-k a"), "inconclusive", "candidate's filter: -k a"),
+        (run("a", "-k a"), run("ab"), "inconclusive", "baseline's filter: -k a"),
+        (run("ab", "-k s"), run("a", "-k s"), "fail", "vanished"),
+        (run("ab", "-k s"), run("a"), "fail", "vanished"),
+        (run("a"), run("ab"), "pass", "new"),
+    ]:
+        (change,) = compare(baseline, candidate).changes
+        assert (change.verdict, words in change.message) == (verdict, True)
+    assert compare(run("ab"), run("ab") + run("a", "-k a")).verdict == "pass"
+
+
+def test_a_new_failure_comes_with_its_cause():
+    before = report(check([0]), check([1]))
+    after = report(check([0]), check([1], "failed", symptom="wrong", repeat="ascendbench run suite"))
+    (change,) = compare([before], [after]).changes
+    assert (change.cause, change.repeat, bool(change.next_step)) == ("card", "ascendbench run suite", True)
+    alike = report(*(check([id], "failed", symptom="wrong") for id in (0, 1)))
+    assert {change.cause for change in compare([before], [alike]).changes} == {"check"}
+
+
+def test_the_hosts_free_memory_is_not_compared():
+    before, after = (report(check(), target="cpu") for _ in range(2))
+    before.devices[0].memory_free_mb, after.devices[0].memory_free_mb = 9000, 100
+    assert compare([before], [after]).verdict == "pass"

@@ -49,6 +49,15 @@ def test_a_suspect_does_not_fail_before_it_is_measured_again():
     assert (len(again), {len(checks) for checks in again.values()}) == (12, {3})
 
 
+def test_chance_on_a_very_noisy_host_fails_nothing_that_cannot_be_measured_again():
+    random = np.random.default_rng(0)
+    run = header(
+        2, [each for id in (0, 1) for each in checks_of(np.exp(0.4 * random.standard_normal(100)).tolist(), id)]
+    )
+    assert to_measure_again(header(2, judge_metrics(run, Criteria())))
+    assert "fail" not in verdicts(judge_metrics(run, Criteria(), final={each.id for each in run.checks}))
+
+
 def test_a_gap_within_the_noise_is_inconclusive():
     run = cards((1, 0.9), noise=0.1, repeats=5)
     assert (run.verdict, set(verdicts(run.checks))) == ("pass", {"inconclusive"})

@@ -85,3 +85,24 @@ def test_the_sample_report_fits_the_schema_and_the_contract():
         (measured["metrics"][0], "name value unit better verdict method samples"),
     ]:
         assert set(fields.split()) <= set(part)
+
+
+@pytest.mark.parametrize("name", ["journal.jsonl", "report.json"])
+@pytest.mark.parametrize("start", ["", '{"x":', '{"type":"header","report":{"x":'])
+@pytest.mark.parametrize("nest", ["[", '{"a":'])
+def test_deep_nesting_gets_one_message(tmp_path, name, start, nest):
+    with pytest.raises(InputError, match=name):
+        load_report(write(tmp_path / name, start + nest * 200_000 + "\n"))
+
+
+def test_a_journal_of_the_last_release_gets_causes(tmp_path):
+    old = load_report(max(ROOT.glob("tests/data/format-1/history/*/report.json")))
+    stored = json.loads(max(ROOT.glob("tests/data/format-1/history/*/report.json")).read_text())
+    entries = [{"type": "check", "key": str(n), "check": each, "elapsed": 1} for n, each in enumerate(stored["checks"])]
+    stored["devices"][1]["verdict"] = "pass"
+    lines = map(json.dumps, [{"type": "header", "report": {**stored, "checks": []}}, *entries])
+    replayed = load_report(write(tmp_path / "journal.jsonl", "\n".join(lines)))
+    assert (
+        [each.cause for each in replayed.checks] == [each.cause for each in old.checks] == [*[None] * 4, "card", "card"]
+    )
+    assert [device.verdict for device in replayed.devices] == ["pass", "fail"]

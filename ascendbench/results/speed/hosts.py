@@ -1,0 +1,185 @@
+"""The hosts of a fleet. Each report is reduced as it is read, so only a row of numbers is kept for a card."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from ascendbench.results import wording
+from ascendbench.results.model import FAILURES, Cause, Check, Report, counted, moment
+from ascendbench.results.speed import noise
+
+VERSIONS = ("cann", "driver", "firmware", "torch", "torch_npu", "cuda")
+MOST_REASONS = 3
+
+
+class Suspect(msgspec.Struct, kw_only=True):
+    """A card or a host that needs a look."""
+
+    host: str
+    device: int | None
+    """None where no card is to blame."""
+    serial: str | None = None
+    worse: float | None = None
+    """How much slower it is than the fleet, as a fraction. None where it failed its own run."""
+    reasons: list[str]
+    cause: Cause | None = None
+    cause_in_words: str = ""
+    next_step: str = ""
+    repeat: str = ""
+
+
+class Column(NamedTuple):
+    """A figure that cards have in common."""
+
+    check: str
+    metric: str
+    unit: str
+    better: str
+    pool: str
+    headline: tuple[str, int] | None
+    """Its title and its size."""
+
+
+class Kind(NamedTuple):
+    """Cards of one kind should be equally fast."""
+
+    soc: str
+    target: str
+    level: str
+    stack: tuple[str | None, ...]
+    """In the order of `VERSIONS`."""
+
+
+class Card(NamedTuple):
+    """A card's figures: the numbers of its columns, and its badness in each."""
+
+    host: str
+    id: int
+    serial: str | None
+    kind: Kind
+    columns: np.ndarray
+    values: np.ndarray
+
+
+class Summary(NamedTuple):
+    """What is kept of one report."""
+
+    name: str
+    id: str
+    started: str
+    selection: str | None
+    serials: frozenset[str]
+    """Those that tell its cards from all others."""
+    cards: list[Card]
+    failures: list[Suspect]
+
+
+def _suspect(report: Report, checks: list[Check], device: int | None, serial: str | None = None) -> Suspect:
+    reasons = [f"{check.id}: {next(iter(check.message.splitlines()), '')}" for check in checks[:MOST_REASONS]]
+    suspect = Suspect(host=report.host.name, device=device, serial=serial, reasons=reasons)
+    if checks:
+        first = checks[0]
+        suspect.cause, suspect.cause_in_words = first.cause, wording.describe_cause(first)
+        suspect.next_step, suspect.repeat = first.next_step, first.repeat
+    return suspect
+
+
+def _failures(report: Report) -> list[Suspect]:
+    """One suspect for each card at fault, and one without a card for each other cause."""
+    remaining = [check for check in report.checks if check.outcome in FAILURES]
+    of_cards = [check for check in remaining if check.cause == "card"]
+    suspects = []
+    for device in report.devices:
+        if device.verdict == "fail":
+            own = [check for check in of_cards if device.id in (check.blames or check.devices)]
+            remaining = [check for check in remaining if not any(check is each for each in own)]
+            suspect = _suspect(report, own, device.id, device.serial)
+            suspect.reasons, suspect.cause = suspect.reasons or [device.note], "card"
+            suspects.append(suspect)
+    by_cause = defaultdict(list)
+    for check in remaining:
+        by_cause[check.cause].append(check)
+    suspects += [_suspect(report, checks, None) for checks in by_cause.values()]
+    return suspects or [Suspect(host=report.host.name, device=None, reasons=[wording.verdict_line(report)])]
+
+
+def summarise(report: Report, columns: dict[Column, int]) -> Summary:
+    """Reduces a report. `columns` numbers the figures of all reports, and gains those that are new."""
+    rows: dict[int, dict[int, float]] = defaultdict(dict)
+    for check in report.checks:
+        for metric in check.metrics:
+            if len(check.devices) == 1 and metric.peers:
+                headline = (metric.headline, metric.size or 0) if metric.headline else None
+                column = Column(check.id, metric.name, metric.unit, metric.better, noise.pool_of(metric), headline)
+                number = columns.setdefault(column, len(columns))
+                rows[check.devices[0]][number] = noise.badness(metric.better, metric.value)
+    stack = tuple(report.stack.get(name) for name in VERSIONS)
+    cards = []
+    for device in report.devices:
+        row, kind = rows[device.id], Kind(device.name, report.target, report.level, stack)
+        numbers, values = np.fromiter(row, np.int32), np.fromiter(row.values(), np.float32)
+        cards.append(Card(report.host.name, device.id, device.serial, kind, numbers, values))
+    serials = frozenset(device.serial for device in report.devices if device.serial and not report.anonymised)
+    failures = _failures(report) if report.verdict == "fail" else []
+    return Summary(report.host.name, report.id, report.started, report.selection, serials, cards, failures)
+
+
+class FleetHost:
+    """The reports of one host that still count: its latest whole run, and the filtered runs after that."""
+
+    def __init__(self, first: Summary) -> None:
+        self._by_filter = {first.selection: first}
+        self._last_failure = first.started if first.failures else None
+
+    def wrote(self, summary: Summary) -> bool:
+        """Tells whether a report with this host's name is its own. Containers often share a name, so it takes proof."""
+        return any(
+            each.serials & summary.serials or (summary.id and each.id == summary.id)
+            for each in self._by_filter.values()
+        )
+
+    def add(self, summary: Summary) -> None:
+        """Takes another report of this host."""
+        rival = self._by_filter.get(summary.selection)
+        # Of two from the same second, one that failed is kept.
+        if rival is None or _age_order(summary) >= _age_order(rival):
+            self._by_filter[summary.selection] = summary
+        if summary.failures:
+            self._last_failure = max(self._last_failure or summary.started, summary.started, key=moment)
+
+    @property
+    def main(self) -> Summary:
+        """The report whose figures count: the latest whole run, or else the latest run."""
+        return self._by_filter.get(None) or max(self._by_filter.values(), key=_age_order)
+
+    @property
+    def failures(self) -> list[Suspect]:
+        """The failures that no later run has shown to be gone. A filtered run cannot show that for a whole one."""
+        whole = self._by_filter.get(None)
+        current = (each for each in self._by_filter.values() if not whole or _age_order(each) >= _age_order(whole))
+        return [suspect for summary in current for suspect in summary.failures]
+
+    def notes(self) -> Iterator[str]:
+        """Says what the host's verdict leaves out."""
+        main = self.main
+        if main.selection:
+            yield f"{main.name} ran only some checks: {main.selection}"
+        if self._last_failure and not self.failures:
+            yield f"{main.name} failed at {self._last_failure}. Only its later run of {main.started} counts."
+
+
+def _age_order(summary: Summary) -> tuple[float, bool]:
+    return moment(summary.started), bool(summary.failures)
+
+
+def note_on_namesakes(name: str, hosts: list[FleetHost]) -> str | None:
+    """Says so if reports with one name were counted apart only because they have no serials."""
+    if len(hosts) == 1 or all(host.main.serials for host in hosts):
+        return None
+    return (
+        f"{counted(len(hosts), 'report')} have the host name {name}, and no serials show that they are of one host. "
+        "Each counts as a host. If they are of one, give only the latest."
+    )

@@ -1,0 +1,121 @@
+"""Filling in the fields that a report of an earlier release lacks.
+
+This is the only module that reads meaning out of method texts, names and ids. It never changes a field that is set,
+so it is harmless on a report of today, and it also serves reports that users build in their own code.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ascendbench.results.model import FAILURES, Cause, Check, Emulation, Metric, Report, Symptom
+
+# Faults, their seed and the stack's versions were stored among the emulator's settings.
+_NOT_OF_THE_MACHINE = re.compile(r".+@\d+|fail:.+|seed|cann|driver")
+_STAND_IN_SERIAL = re.compile(r"serial-\d+")
+_EXACT_SUITES = ("memory", "burn", "transfer")
+_SETUP_SYMPTOMS: dict[str, Symptom] = {"setup::stack": "unusable_stack", "setup::probe": "not_opened"}
+
+
+def _in_brackets(name: str) -> str | None:
+    _, bracket, rest = name.partition("[")
+    return rest[:-1] if bracket and rest.endswith("]") else None
+
+
+def _metric(metric: Metric) -> Metric:
+    clock = metric.clock
+    if clock is None and metric.seconds:  # a figure without timings was worked out by its check
+        clock = "device" if metric.method.startswith("device events") else "host"
+    variant = metric.variant or _in_brackets(metric.name)
+    if (clock, variant) == (metric.clock, metric.variant):
+        return metric
+    return replace(metric, clock=clock, variant=variant)
+
+
+def _check(check: Check) -> Check:
+    return replace(
+        check,
+        metrics=list(map(_metric, check.metrics)),
+        variant=check.variant or _in_brackets(check.id),
+        kind="setup" if check.suite == "setup" and check.id.startswith("setup::") else check.kind,
+    )
+
+
+def _symptom(check: Check) -> Symptom:
+    points_at_cards = check.implicates or bool(check.blames or check.blames_ranks)
+    if any(metric.verdict == "fail" for metric in check.metrics):
+        return "slow"
+    if check.id in _SETUP_SYMPTOMS:
+        return _SETUP_SYMPTOMS[check.id]
+    if (check.kind == "setup" or check.suite == "health") and points_at_cards:
+        return "device_fault"
+    if check.kind == "setup":
+        return "bad_request"
+    if check.outcome == "timeout":
+        return "hung"
+    if check.outcome == "failed":
+        return "wrong"
+    return "crashed" if points_at_cards else "raised"
+
+
+def _cause(check: Check, same_check: Sequence[Check], failed_cards: set[int], failed_ranks: set[int]) -> Cause:
+    """A card is the cause only where the stored report failed that card."""
+    alone = set(check.devices) if len(check.devices) == 1 else set()
+    if failed_cards & (alone | set(check.blames)) or failed_ranks & set(check.blames_ranks):
+        return "card"
+    if check.implicates and failed_cards & set(check.devices):
+        return "card"
+    slow = [metric for metric in check.metrics if metric.verdict == "fail"]
+    if any(metric.link for metric in slow):
+        return "link"
+    if check.symptom == "unusable_stack" or any(each.stack_changes for metric in slow for each in metric.judgements):
+        return "stack"
+    ran = [each for each in same_check if each.outcome not in ("skipped", "not_run")]
+    fails_everywhere = len(ran) > 1 and all(each.outcome in FAILURES for each in ran)
+    if check.kind == "user":
+        return "check" if fails_everywhere or check.symptom == "raised" else "unknown"
+    return "stack" if fails_everywhere else "unknown"
+
+
+def _with_causes(checks: list[Check], report: Report) -> list[Check]:
+    failed_cards = {device.id for device in report.devices if device.verdict == "fail"}
+    failed_ranks = {member.rank for member in report.ranks if member.verdict == "fail"}
+    by_id = defaultdict(list)
+    for check in checks:
+        by_id[check.id].append(check)
+    for check in checks:  # these are our own copies
+        if check.outcome not in FAILURES or check.cause is not None:
+            continue
+        if check.symptom is None:
+            check.symptom = _symptom(check)
+            if check.kind == "user" and check.id.startswith(f"{check.suite}/"):
+                check.kind = "exact" if check.suite in _EXACT_SUITES else "built_in"
+        check.cause = _cause(check, by_id[check.id], failed_cards, failed_ranks)
+    return checks
+
+
+def _emulation(emulator: str) -> Emulation:
+    pairs = (word.partition("=") for word in emulator.split())
+    return Emulation(settings={name: value for name, _, value in pairs if not _NOT_OF_THE_MACHINE.fullmatch(name)})
+
+
+def _looks_anonymised(report: Report) -> bool:
+    serials = [device.serial for device in report.devices if device.serial]
+    return report.host.name == "host-0" and all(map(_STAND_IN_SERIAL.fullmatch, serials))
+
+
+def with_new_fields(report: Report) -> Report:
+    """Gives a copy of the report in which the fields that it lacks are derived from those that it has.
+
+    A cause that is derived here follows the stored verdicts. Judging the report replaces it.
+    """
+    is_cpu = report.target == "cpu"
+    return replace(
+        report,
+        checks=_with_causes(list(map(_check, report.checks)), report),
+        devices=[replace(device, memory_is_hosts=True) if is_cpu else device for device in report.devices],
+        emulation=report.emulation or (_emulation(report.emulator) if report.emulator else None),
+        anonymised=report.anonymised or _looks_anonymised(report),
+    )
