@@ -85,6 +85,20 @@ class Metric(msgspec.Struct, kw_only=True):
         return self.name.removesuffix(f"[{self.variant}]") if self.variant else self.name
 
 
+CastStatus = Literal["wrong", "waived", "unsupported", "substituted", "exact"]
+
+
+class Cast(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How one dtype was cast to another. `route` is None if all routes did the same."""
+
+    source: str
+    target: str
+    route: str | None
+    status: CastStatus
+    rules: tuple[str, ...] = ()
+    """What the stack does where more than one result would be right."""
+
+
 class Check(msgspec.Struct, kw_only=True):
     """One test on one set of devices. `id` is the same on every host, install and device."""
 
@@ -108,6 +122,7 @@ class Check(msgspec.Struct, kw_only=True):
     variant: str | None = None
     """The part of `id` in brackets, which names the values of the parameters."""
     facts: dict[str, str] = {}
+    casts: list[Cast] = []
     warnings: list[str] = []
     series: dict[str, Points] = {}
     implicates: bool = False

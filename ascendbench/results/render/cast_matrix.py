@@ -1,24 +1,26 @@
-"""The matrix of casts, from the facts that the dtypes suite records."""
+"""The matrix of casts, from what the dtypes suite records."""
 
-import re
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from ascendbench.results.model import Report
+from ascendbench.results.model import Cast, Report
 
 # Worst first, each with the sign that stands for it.
 SIGNS = {"wrong": "✗", "waived": "W", "unsupported": "·", "substituted": "S", "exact": "✓"}
-_NAME = re.compile(r"(\w+) to (\w+)(?: by (.+))?")
 
 
 class Cell(NamedTuple):
+    """One pair of dtypes: the status of its worst route, and what each route did."""
+
     status: str
     details: str
 
 
 class CastMatrix(NamedTuple):
+    """The casts of the devices that gave the same results."""
+
     devices: list[int]
-    """All that gave the same results."""
     sources: list[str]
     targets: list[str]
     cells: dict[tuple[str, str], Cell]
@@ -26,33 +28,35 @@ class CastMatrix(NamedTuple):
     """The pairs that follow each rule."""
 
 
-def _matrix(devices: list[int], facts: tuple[tuple[str, str], ...]) -> CastMatrix:
-    found: dict[tuple[str, str], list[Cell]] = defaultdict(list)
+def _name(cast: Cast) -> str:
+    return f"{cast.source} to {cast.target}" + (f" by {cast.route}" if cast.route else "")
+
+
+def _cell(routes: Sequence[Cast]) -> Cell:
+    worst = min((cast.status for cast in routes), key=list(SIGNS).index)
+    return Cell(worst, "\n".join(f"{_name(cast)}: {'; '.join([cast.status, *cast.rules])}" for cast in routes))
+
+
+def _matrix(devices: list[int], casts: Sequence[Cast]) -> CastMatrix:
+    by_pair: dict[tuple[str, str], list[Cast]] = defaultdict(list)
     rules: dict[str, list[str]] = defaultdict(list)
-    for name, value in facts:
-        match = _NAME.fullmatch(name)
-        assert match
-        status, *details = value.split("; ")
-        found[match[1], match[2]].append(Cell(status, f"{name}: {value}"))
-        for detail in details:
-            rules[detail].append(name)
-    cells = {
-        pair: Cell(
-            min((cell.status for cell in routes), key=list(SIGNS).index), "\n".join(cell.details for cell in routes)
-        )
-        for pair, routes in found.items()
-    }
-    sources, targets = (list(dict.fromkeys(pair[side] for pair in cells)) for side in (0, 1))
+    for cast in casts:
+        by_pair[cast.source, cast.target].append(cast)
+        for rule in cast.rules:
+            rules[rule].append(_name(cast))
+    sources = list(dict.fromkeys(cast.source for cast in casts))
+    targets = list(dict.fromkeys(cast.target for cast in casts))
+    cells = {pair: _cell(routes) for pair, routes in by_pair.items()}
     return CastMatrix(devices, sources, targets, cells, dict(sorted(rules.items())))
 
 
 def cast_matrices(report: Report) -> list[CastMatrix]:
-    facts: dict[int, list[tuple[str, str]]] = defaultdict(list)
+    """Gives one matrix for each set of devices whose casts were all the same."""
+    by_device: dict[int, list[Cast]] = defaultdict(list)
     for check in report.checks:
-        for name, value in check.facts.items():
-            if len(check.devices) == 1 and _NAME.fullmatch(name) and value.partition("; ")[0] in SIGNS:
-                facts[check.devices[0]].append((name, value))
-    alike: dict[tuple[tuple[str, str], ...], list[int]] = defaultdict(list)
-    for device in sorted(facts):
-        alike[tuple(facts[device])].append(device)
-    return [_matrix(devices, shared) for shared, devices in alike.items()]
+        if check.casts and len(check.devices) == 1:
+            by_device[check.devices[0]] += check.casts
+    alike: dict[tuple[Cast, ...], list[int]] = defaultdict(list)
+    for device in sorted(by_device):
+        alike[tuple(by_device[device])].append(device)
+    return [_matrix(devices, casts) for casts, devices in alike.items()]

@@ -6,15 +6,18 @@ so it is harmless on a report of today, and it also serves reports that users bu
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import get_args
 
 from msgspec.structs import replace
 
-from ascendbench.results.model import FAILURES, Cause, Check, Emulation, Metric, Report, Symptom
+from ascendbench.results.model import FAILURES, Cast, CastStatus, Cause, Check, Emulation, Metric, Report, Symptom
 
 # Faults, their seed and the stack's versions were stored among the emulator's settings.
 _NOT_OF_THE_MACHINE = re.compile(r".+@\d+|fail:.+|seed|cann|driver")
 _STAND_IN_SERIAL = re.compile(r"serial-\d+")
+_CAST_FACT = re.compile(r"(\w+) to (\w+)(?: by (.+))?")
+_CAST_STATUSES: dict[str, CastStatus] = {status: status for status in get_args(CastStatus)}
 _EXACT_SUITES = ("memory", "burn", "transfer")
 _SETUP_SYMPTOMS: dict[str, Symptom] = {"setup::stack": "unusable_stack", "setup::probe": "not_opened"}
 
@@ -34,10 +37,18 @@ def _metric(metric: Metric) -> Metric:
     return replace(metric, clock=clock, variant=variant)
 
 
+def _casts(facts: dict[str, str]) -> Iterator[Cast]:
+    for name, value in facts.items():
+        match, (status, *rules) = _CAST_FACT.fullmatch(name), value.split("; ")
+        if match and status in _CAST_STATUSES:
+            yield Cast(match[1], match[2], match[3], _CAST_STATUSES[status], tuple(rules))
+
+
 def _check(check: Check) -> Check:
     return replace(
         check,
         metrics=list(map(_metric, check.metrics)),
+        casts=check.casts or list(_casts(check.facts)),
         variant=check.variant or _in_brackets(check.id),
         kind="setup" if check.suite == "setup" and check.id.startswith("setup::") else check.kind,
     )
