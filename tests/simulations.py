@@ -3,7 +3,8 @@
 import numpy as np
 from samples import check, header, metric, report
 
-from ascendbench.results.speed.judge import Criteria, judge_metrics
+from ascendbench.results.speed.decision import MOST_REPEATS
+from ascendbench.results.speed.judge import Criteria, judge_metrics, to_measure_again
 from ascendbench.results.store.history import Past, PastRun
 
 METRICS = 200
@@ -50,3 +51,21 @@ def host_report(number, random, slow=(), **fields):
     for device in whole.devices:
         device.serial = f"S{number}-{device.id}"
     return whole
+
+
+def noisy_host_job(seed, sigma):
+    """Two healthy cards with 150 figures, measured again until none is a suspect. Gives the checks and the rounds.
+
+    Every measurement has noise of its own with heavy tails, which its samples do not show.
+    """
+    values = np.exp(sigma * np.random.default_rng(seed).standard_t(3, (2, 150, 1 + MOST_REPEATS))).tolist()
+    run = header(2, [each for id in (0, 1) for each in checks_of([row[0] for row in values[id]], id)])
+    for round in range(1 + MOST_REPEATS):
+        judged = judge_metrics(run, Criteria())
+        again = to_measure_again(header(2, judged))
+        if not again:
+            return judged, round
+        for each, row in zip(run.checks, values[0] + values[1], strict=True):
+            if each.id in again:
+                each.metrics[0].repeats.append(row[1 + round])
+    raise AssertionError("a suspect was left undecided")

@@ -47,6 +47,8 @@ def _show(console: "Console", comparison: "Comparison") -> None:
     say(console, f"{comparison_headline(comparison)}.", "bold")
     say(console, f"{counted(len(comparison.candidate), 'run')} against {len(comparison.baseline)}.")
     say(console, f"Stack: {', '.join(comparison.stack) or 'unchanged'}.")
+    for selection in comparison.filters:
+        say(console, f"Filtered run: {selection}", "yellow")
     for label, most in _MOST_LINES.items():
         changes = [each for each in comparison.changes if _label(each) == label]
         for change in changes[:most]:

@@ -64,6 +64,8 @@ class Comparison(msgspec.Struct, kw_only=True):
     baseline: list[str]
     candidate: list[str]
     stack: list[str]
+    filters: list[str] = []
+    """The filters that left checks out of some of the runs."""
     changes: list[Change]
     """The worst first. Every figure has one, changed or not."""
 
@@ -137,8 +139,12 @@ def _fact_changes(where: _Where, old: Sequence[Check], new: Sequence[Check]) -> 
             yield Change(check=where[0], devices=list(where[1]), kind="fact", verdict="fail", message=message)
 
 
+def _filters(reports: Sequence[Report]) -> list[str]:
+    return list(dict.fromkeys(report.selection for report in reports if report.selection))
+
+
 def _left_out(side: str, reports: Sequence[Report], count: int) -> Change:
-    filters = "; ".join(dict.fromkeys(report.selection for report in reports if report.selection))
+    filters = "; ".join(_filters(reports))
     message = f"{counted(count, 'check')} could not be compared, because of the {side}'s filter: {filters}"
     return Change(check="run", kind="run", verdict="inconclusive", message=message)
 
@@ -287,12 +293,13 @@ def compare(
         baseline=list(map(_name_of, baseline)),
         candidate=list(map(_name_of, candidate)),
         stack=stack_changes(baseline[-1].stack, last.stack),
+        filters=_filters([*baseline, *candidate]),
         changes=changes,
     )
 
 
 def _name_of(report: Report) -> str:
-    return f"{report.host.name} {report.started}" + (f" ({report.selection})" if report.selection else "")
+    return f"{report.host.name} {report.started}"
 
 
 def comparison_headline(comparison: Comparison) -> str:

@@ -87,6 +87,11 @@ def _suspect(report: Report, checks: list[Check], device: int | None, serial: st
     return suspect
 
 
+def _cards_at_fault(check: Check) -> list[int]:
+    """A report of an earlier release lists no `blames` where the check's own device is at fault."""
+    return check.blames if check.blames or check.blames_ranks else check.devices
+
+
 def _failures(report: Report) -> list[Suspect]:
     """One suspect for each card at fault, and one without a card for each other cause."""
     remaining = [check for check in report.checks if check.outcome in FAILURES]
@@ -94,7 +99,7 @@ def _failures(report: Report) -> list[Suspect]:
     suspects = []
     for device in report.devices:
         if device.verdict == "fail":
-            own = [check for check in of_cards if device.id in (check.blames or check.devices)]
+            own = [check for check in of_cards if device.id in _cards_at_fault(check)]
             remaining = [check for check in remaining if not any(check is each for each in own)]
             suspect = _suspect(report, own, device.id, device.serial)
             suspect.reasons, suspect.cause = suspect.reasons or [device.note], "card"

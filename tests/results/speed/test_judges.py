@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from samples import check, header, metric
-from simulations import NOISES, checks_of, judged_job, past_of
+from simulations import NOISES, checks_of, judged_job, noisy_host_job, past_of
 
 from ascendbench.results.speed.judge import Criteria, judge_metrics, to_measure_again
 from ascendbench.results.speed.rules import Limit, Tolerance
@@ -22,6 +22,15 @@ def test_simulated_nights(kind, jobs):
     print(f"{kind}: {false:.1%} of clean jobs fail, {np.mean(caught):.1%} caught, {unclear:.1%} inconclusive")
     assert (false <= 0.01, np.mean(caught) >= 0.95) == (True, True)
     assert kind != "normal" or unclear < 0.05
+
+
+@pytest.mark.parametrize("sigma", [0.05, 0.3])
+@pytest.mark.parametrize("jobs", [5, pytest.param(300, marks=pytest.mark.acceptance)])
+def test_healthy_cards_on_a_noisy_host(sigma, jobs):
+    results = [noisy_host_job(seed, sigma) for seed in range(jobs)]
+    false = np.mean(["fail" in verdicts(checks) for checks, _ in results])
+    print(f"{sigma}: {false:.1%} of clean jobs fail, after {np.mean([rounds for _, rounds in results]):.1f} rounds")
+    assert false <= 0.01
 
 
 def cards(speeds, noise=0.005, repeats=3):
