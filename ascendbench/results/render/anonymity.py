@@ -10,7 +10,7 @@ from ascendbench.results.model import Device, Member, Report
 
 _FREE_TEXT = {
     *("message", "next_step", "repeat", "details", "warnings"),  # of a check
-    *("note", "conditions", "unread"),  # of a device
+    *("note", "conditions"),  # of a device
     *("notes", "target_reason", "command", "selection"),  # of the run
 }
 _PRIVATE = {
