@@ -30,15 +30,15 @@ def test_casts(device: Device, notes: Notes, source: DType) -> None:
     for target in DTYPES:
         results = {}
         for route, finding in findings(device, source, target).items():
-            results[route] = "; ".join([finding.status, *finding.details])
+            results[route] = (finding.status, finding.details)
             waivers = waivers_for(device, route, source, target)
             if finding.problem and waivers:
-                results[route] = f"waived; {finding.status}: {waivers[0].reason}"
+                results[route] = ("waived", (f"{finding.status}: {waivers[0].reason}",))
             elif finding.problem:
                 problems.append((route, target, finding))
         alike = len(set(results.values())) == 1
-        for route, result in results.items():
-            notes.fact(f"{source} to {target}" + ("" if alike else f" by {route}"), result)
+        for route, (status, rules) in list(results.items())[: 1 if alike else None]:
+            notes.cast(str(source), str(target), None if alike else route, status, rules)
     if not device.supports(source.name):
         pytest.skip(f"{device.name} has no {source}")
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ascendbench.results.model import Metric
+from ascendbench.results.model import Cast, Metric
 from ascendbench.results.series import Series
 
 
@@ -14,6 +14,7 @@ class Findings:
     timings: dict[str, list[float]] = field(default_factory=dict)
     """Every sample in seconds, by the metric's name."""
     facts: dict[str, str] = field(default_factory=dict)
+    casts: list[Cast] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     charts: dict[str, Series] = field(default_factory=dict)
     memory_tested_bytes: int = 0

@@ -1,6 +1,11 @@
 """The `notes` fixture."""
 
+from collections.abc import Sequence
+
+import msgspec
+
 from ascendbench.harness.checks.findings import Findings
+from ascendbench.results.model import Cast
 from ascendbench.results.series import Series
 
 
@@ -13,6 +18,15 @@ class Notes:
     def fact(self, name: str, value: object) -> None:
         """Stores something about the device or the stack. `compare` fails if a later run finds another value."""
         self._findings.facts[_text(name)] = _text(value)
+
+    def cast(self, source: str, target: str, route: str | None, status: str, rules: Sequence[str] = ()) -> None:
+        """Stores how one dtype was cast to another, as a fact and for the page's matrix of casts.
+
+        `route` is None if all routes did the same. `status` is exact, substituted, unsupported, waived or wrong.
+        """
+        fields = {"source": source, "target": target, "route": route, "status": status, "rules": list(rules)}
+        self._findings.casts.append(msgspec.convert(fields, Cast))
+        self.fact(f"{source} to {target}" + (f" by {route}" if route else ""), "; ".join([status, *rules]))
 
     def warn(self, message: str) -> None:
         """Shows a warning in the summary. It does not fail the run."""

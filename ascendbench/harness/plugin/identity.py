@@ -83,9 +83,10 @@ def _describe(item: pytest.Item, suite: str, module: str) -> Check:
             params[name] = _label(value)
         elif value.pytest_id in parts:
             parts.remove(value.pytest_id)
-    name = _function_name(item) + (f"[{'-'.join(parts)}]" if parts else "")
+    variant = "-".join(parts) if parts else None
+    name = _function_name(item) + ("" if variant is None else f"[{variant}]")
     id = "::".join([module, *classes, name])
-    check = Check(id=id, suite=suite, devices=devices_of(item), outcome="not_run", params=params)
+    check = Check(id=id, suite=suite, devices=devices_of(item), outcome="not_run", params=params, variant=variant)
     check.kind = kind_of_file(item.path)
     if check.kind == "built_in" and item.get_closest_marker("exact"):
         check.kind = "exact"

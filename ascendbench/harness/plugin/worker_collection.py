@@ -88,4 +88,4 @@ class Collection:
         """Gives what the controller is told after the collection."""
         kept, spans_hosts = len(session.items), self._assignment.cluster is not None
         selection = describe_selection(session.config, max(self._count, kept), kept, spans_hosts)
-        return Collected(list(map(_plan, session.items)), list(self._problems.values()), self._ids, selection)
+        return Collected(list(map(_plan, session.items)), list(self._problems.values()), self._ids, self._suites, selection)

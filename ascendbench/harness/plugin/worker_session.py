@@ -154,6 +154,7 @@ class WorkerSession:
         item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
 
         check = replace(item.stash[CHECK], metrics=findings.metrics, facts=findings.facts, warnings=findings.warnings)
+        check.casts = findings.casts
         check.series = {name: series.points() for name, series in findings.charts.items()}
         done = conclude(check, self._phases, read_log(log, log_start), _describe_test(item), self._assignment.cluster)
         done.timings, done.memory_tested_bytes = findings.timings, findings.memory_tested_bytes

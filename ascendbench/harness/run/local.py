@@ -21,6 +21,7 @@ from ascendbench.harness.machine.leases import Leases
 from ascendbench.harness.machine.targets import Target, target_environment
 from ascendbench.harness.ranks.store import Cluster
 from ascendbench.harness.ranks.torchrun import Rendezvous, torchrun_node
+from ascendbench.harness.run.emulation import describe_emulation
 from ascendbench.harness.run.header import first_header
 from ascendbench.harness.run.health_watch import record_missing, watching
 from ascendbench.harness.run.remeasure import judge_and_remeasure, require_rules_to_match
@@ -181,12 +182,15 @@ class Run:
         wanted = self._settings.devices
         cards = [card for card in inventory.cards if wanted is None or card.id in wanted]
         facts = ("id", "name", "serial", "index", "physical_id", "bus_id")
+        emulator = self._environment.get(VARIABLE) if inventory.emulated else None
+        is_host = self._target.backend.is_host
         self._recorder.update(
             target="emulator" if inventory.emulated else self._target.name,
             emulated=inventory.emulated,
-            emulator=self._environment.get(VARIABLE) if inventory.emulated else None,
+            emulator=emulator,
+            emulation=describe_emulation(emulator) if emulator else None,
             stack={**self._recorder.header.stack, **inventory.versions},
-            devices=[Device(**{fact: getattr(card, fact) for fact in facts}) for card in cards],
+            devices=[Device(**{fact: getattr(card, fact) for fact in facts}, memory_is_hosts=is_host) for card in cards],
         )
         return cards, inventory
 
@@ -245,7 +249,7 @@ class Run:
                 self._recorder.note(f"Not run: {suite.problem}")
 
     def _choose(self, collected: Collected) -> list[Planned]:
-        require_rules_to_match(self._settings, self._recorder.header, collected.ids)
+        require_rules_to_match(self._settings, self._recorder.header, collected.ids, collected.suites)
         self._recorder.update(selection=collected.selection)
         return collected.plan
 

@@ -24,16 +24,17 @@ _LEAST_ROUND_SECONDS = 60.0
 MeasureAgain = Callable[[Collection[str]], dict[str, Check]]
 
 
-def require_rules_to_match(settings: Settings, header: Report, ids: Sequence[str]) -> None:
-    """A rule for a built-in suite that is not in this run, or for another level or SoC, is left for another run."""
+def require_rules_to_match(settings: Settings, header: Report, ids: Sequence[str], suites: Collection[str]) -> None:
+    """Raises `InputError` for a limit or a tolerance that matches nothing. `ids` and `suites` are what was collected.
+
+    A rule for a registered suite that is not in this run, or for another level or SoC, is left for another run.
+    """
     socs = [device.name for device in header.devices]
-    absent = set(suite_names()) - {id.partition("/")[0] for id in ids}
+    absent = set(suite_names()) - set(suites)
     for rule in (*settings.tables.limit, *settings.tables.tolerance):
         choices = {"soc": [*SOCS, *socs], "target": TARGETS, "level": LEVELS}
-        if (
-            rule.applies_to_run(header.target, header.level, socs)
-            and rule.check.partition("/")[0].lower() not in absent
-        ):
+        is_for_an_absent_suite = any(matches(f"{suite}/*", rule.check) or matches(suite, rule.check) for suite in absent)
+        if rule.applies_to_run(header.target, header.level, socs) and not is_for_an_absent_suite:
             choices["check"] = ids
         for key, names in choices.items():
             if not any(matches(getattr(rule, key), name) for name in names):

@@ -70,6 +70,8 @@ class Collected(msgspec.Struct, tag=True):
     """Files that failed or were skipped as a whole."""
     ids: list[str]
     """The id of every check, even of those that were deselected."""
+    suites: set[str]
+    """The suites of those checks."""
     selection: str | None = None
     """The filter that left checks out, in words."""
 
