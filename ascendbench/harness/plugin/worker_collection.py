@@ -33,6 +33,7 @@ class Collection:
         self._assignment = assignment
         self._problems: dict[str, Check] = {}
         self._ids: list[str] = []
+        self._suites: set[str] = set()
         self._count = 0
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -77,6 +78,7 @@ class Collection:
         has_duration = bool(self._assignment.settings.duration)
         name_checks(items, self._assignment.settings)
         self._ids = [item.stash[CHECK].id for item in items]
+        self._suites = {item.stash[CHECK].suite for item in items}
         self._count = len(without_unnamed_suites(config, items, has_duration))
         yield
         name_checks([item for item in items if CHECK not in item.stash], self._assignment.settings)  # a plugin's own
@@ -88,4 +90,6 @@ class Collection:
         """Gives what the controller is told after the collection."""
         kept, spans_hosts = len(session.items), self._assignment.cluster is not None
         selection = describe_selection(session.config, max(self._count, kept), kept, spans_hosts)
-        return Collected(list(map(_plan, session.items)), list(self._problems.values()), self._ids, self._suites, selection)
+        return Collected(
+            list(map(_plan, session.items)), list(self._problems.values()), self._ids, self._suites, selection
+        )

@@ -190,7 +190,9 @@ class Run:
             emulator=emulator,
             emulation=describe_emulation(emulator) if emulator else None,
             stack={**self._recorder.header.stack, **inventory.versions},
-            devices=[Device(**{fact: getattr(card, fact) for fact in facts}, memory_is_hosts=is_host) for card in cards],
+            devices=[
+                Device(**{fact: getattr(card, fact) for fact in facts}, memory_is_hosts=is_host) for card in cards
+            ],
         )
         return cards, inventory
 

@@ -33,7 +33,9 @@ def require_rules_to_match(settings: Settings, header: Report, ids: Sequence[str
     absent = set(suite_names()) - set(suites)
     for rule in (*settings.tables.limit, *settings.tables.tolerance):
         choices = {"soc": [*SOCS, *socs], "target": TARGETS, "level": LEVELS}
-        is_for_an_absent_suite = any(matches(f"{suite}/*", rule.check) or matches(suite, rule.check) for suite in absent)
+        is_for_an_absent_suite = any(
+            matches(f"{suite}/*", rule.check) or matches(suite, rule.check) for suite in absent
+        )
         if rule.applies_to_run(header.target, header.level, socs) and not is_for_an_absent_suite:
             choices["check"] = ids
         for key, names in choices.items():
