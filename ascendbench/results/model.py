@@ -88,14 +88,14 @@ class Metric(msgspec.Struct, kw_only=True):
 CastStatus = Literal["wrong", "waived", "unsupported", "substituted", "exact"]
 
 
-class Cast(msgspec.Struct, frozen=True, omit_defaults=True):
+class Cast(msgspec.Struct, frozen=True):
     """How one dtype was cast to another. `route` is None if all routes did the same."""
 
     source: str
     target: str
     route: str | None
     status: CastStatus
-    rules: tuple[str, ...] = ()
+    rules: tuple[str, ...]
     """What the stack does where more than one result would be right."""
 
 

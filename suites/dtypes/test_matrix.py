@@ -28,7 +28,7 @@ def test_casts(device: Device, notes: Notes, source: DType) -> None:
     """A wrong cast on one device points at its vector units, and on all at CANN's operator package or torch_npu."""
     problems = []
     for target in DTYPES:
-        results = {}
+        results: dict[str, tuple[str, tuple[str, ...]]] = {}
         for route, finding in findings(device, source, target).items():
             results[route] = (finding.status, finding.details)
             waivers = waivers_for(device, route, source, target)
