@@ -27,6 +27,7 @@ def largest_load(device: Device, measure: Measure) -> Load:
 
 
 @pytest.mark.exact
+@pytest.mark.once
 @pytest.mark.together
 def test_burn(device: Device, measure: Measure, notes: Notes) -> None:
     """A card that is wrong now and then corrupts training without a sign, and one that throttles slows every rank."""
