@@ -44,6 +44,10 @@ class Accelerator(CpuBackend):
     def can_access(self, index: int, peer_index: int) -> bool:
         return bool(self.api.can_device_access_peer(index, peer_index))
 
+    def start(self, index: int) -> None:
+        with self.api.device(index):
+            self.api.init()
+
     def select(self, index: int) -> None:
         self.api.set_device(index)
 
@@ -98,6 +102,6 @@ class Accelerator(CpuBackend):
         return private.share_storage(storage, self.modules[-1])
 
     def import_storage(self, index: int, fields: Sequence[Any]) -> torch.UntypedStorage:
+        self.start(index)  # torch_npu crashes without this
         with self.api.device(index):
-            self.api.init()  # torch_npu crashes without this
             return private.open_shared_storage(self.device_type, index, fields, self.modules[-1])

@@ -77,6 +77,9 @@ class Backend(Protocol):
 
     # Opening a device
 
+    def start(self, index: int) -> None:
+        """Starts torch's support for the device. It changes neither the current device nor any setting."""
+
     def open(self, index: int) -> None:
         """Makes the device ready for use. Call it through `registry.open_device`."""
 

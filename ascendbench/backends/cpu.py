@@ -63,6 +63,9 @@ class CpuBackend(Backend):
     def link_kind(self, index: int, peer_index: int) -> str:
         return ""
 
+    def start(self, index: int) -> None:
+        pass
+
     def open(self, index: int) -> None:
         self.select(index)
 

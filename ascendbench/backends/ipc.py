@@ -19,14 +19,17 @@ import torch
 from ascendbench.backends.registry import backend_of
 from ascendbench.processes.cleanup import pending_removals, remove_at_exit, remove_now
 
+HOST = torch.device("cpu")
 _SHARED_FOLDER = Path("/dev/shm")
+# torch's file of counters has a header, and then one 64-bit counter for each export.
 _COUNTERS_START = 64
+_COUNTERS_IN_A_FILE = 10_000
 _FILE_NAME = "ascendbench-tensors"
 _ALIGNMENT = 64
 
 
 class DeviceHandle(msgspec.Struct, array_like=True, tag="device"):
-    """The last seven of torch's eight fields."""
+    """What an importer needs to open device memory. These are torch's fields, without the device's index."""
 
     memory: bytes
     nbytes: int
@@ -38,6 +41,8 @@ class DeviceHandle(msgspec.Struct, array_like=True, tag="device"):
 
 
 class HostHandle(msgspec.Struct, array_like=True, tag="host"):
+    """What an importer needs to map shared host memory: a process's open file, and a range in it."""
+
     process: int
     descriptor: int
     inode: int
@@ -48,8 +53,14 @@ class HostHandle(msgspec.Struct, array_like=True, tag="host"):
 Handle = DeviceHandle | HostHandle
 
 _host_files: dict[int, tuple[int, int, int]] = {}
-"""By the address of a mapping that this process made: its descriptor, inode and size."""
+"""The descriptor, inode and size of each file that this process has made, by the address where it is mapped."""
 _host_imports: weakref.WeakValueDictionary[tuple[int, int], mmap.mmap] = weakref.WeakValueDictionary()
+
+
+def is_on_host(device: torch.device) -> bool:
+    """Says whether the device's memory is the host's. That of `meta`, or of a type without a backend, is not."""
+    backend = backend_of(device)
+    return backend.is_host and backend.device_type == device.type
 
 
 def with_index(device: torch.device) -> torch.device:
@@ -65,7 +76,8 @@ def logic_name(device: torch.device) -> str:
     if variable is None:
         return device.type
     listed = os.environ.get(variable, "").split(",")
-    return f"{device.type}:{(listed[device.index] if device.index < len(listed) else '').strip() or device.index}"
+    entry = listed[device.index].strip() if device.index < len(listed) else ""
+    return f"{device.type}:{entry or device.index}"
 
 
 def only_visible(device: torch.device) -> dict[str, str]:
@@ -86,8 +98,11 @@ def _forget_file(address: int, descriptor: int) -> None:
 
 
 def shareable_storages(sizes: Sequence[int], device: torch.device) -> list[torch.UntypedStorage]:
-    """New ones, none of size 0. On the host they lie in one file, which goes with the last of them."""
-    if device.type != "cpu" or not sizes:
+    """Makes new storages that can be exported. No size may be 0.
+
+    On the host they lie in one file, which is freed with the last of them.
+    """
+    if not is_on_host(device) or not sizes:
         return [torch.empty(size, dtype=torch.uint8, device=device).untyped_storage() for size in sizes]
     padded = [size + -size % _ALIGNMENT for size in sizes]
     descriptor = os.memfd_create(_FILE_NAME)
@@ -110,45 +125,56 @@ def _part_of(memory: mmap.mmap, offset: int, nbytes: int) -> torch.UntypedStorag
 
 def _host_handle(storage: torch.UntypedStorage) -> HostHandle | None:
     for start, (descriptor, inode, size) in list(_host_files.items()):
-        if 0 <= (offset := storage.data_ptr() - start) < size:
+        offset = storage.data_ptr() - start
+        if 0 <= offset < size:
             return HostHandle(os.getpid(), descriptor, inode, storage.nbytes(), offset)
     return None
 
 
 def is_shareable(storage: torch.UntypedStorage) -> bool:
-    return storage.device.type != "cpu" or _host_handle(storage) is not None
+    """Says whether the storage can be exported as it is. Host memory must come from `shareable_storages`."""
+    return not is_on_host(storage.device) or _host_handle(storage) is not None
 
 
 def _counter_path(handle: DeviceHandle) -> Path:
     return _SHARED_FOLDER / os.path.basename(handle.counter_file.decode())
 
 
+def _remove_counters_at_exit(path: Path) -> None:
+    """torch removes its file of counters when this process ends normally, but not if it is killed."""
+    if path in pending_removals():
+        return
+    for old in pending_removals():  # each has a waiting shell, which need not stay for a file that torch has removed
+        if old.parent == _SHARED_FOLDER and not old.exists():
+            remove_now(old)
+    remove_at_exit(path)
+
+
 def export_storage(storage: torch.UntypedStorage) -> Handle:
-    """For one importer, who sees all that the current stream has written. The storage is not empty."""
-    if storage.device.type == "cpu":
-        if (found := _host_handle(storage)) is None:
+    """Exports a storage that is not empty, for one importer. That sees all that the current stream has written."""
+    if is_on_host(storage.device):
+        found = _host_handle(storage)
+        if found is None:
             raise ValueError("host memory can be exported only if it is from shareable_storages")
         return found
     handle = DeviceHandle(*backend_of(storage.device).export_storage(storage))
-    if (path := _counter_path(handle)) not in pending_removals():
-        for old in pending_removals():
-            if old.parent == _SHARED_FOLDER and not old.exists():
-                remove_now(old)
-        remove_at_exit(path)  # torch would leave it behind if this process were killed
+    _remove_counters_at_exit(_counter_path(handle))
     return handle
 
 
 def revoke(handles: Iterable[Handle]) -> None:
-    """Ends the holds of an importer that has died, or never opened them. Doing it again is harmless."""
+    """Ends the holds of an importer that has died, or never opened the handles. Doing it again is harmless."""
     for handle in handles:
         if isinstance(handle, DeviceHandle):
             with contextlib.suppress(FileNotFoundError), _counter_path(handle).open("r+b", buffering=0) as counters:
                 os.pwrite(counters.fileno(), bytes(8), _COUNTERS_START + 8 * handle.counter_slot)
 
 
-def _map_theirs(handle: HostHandle) -> mmap.mmap:
+def _map_exported_file(handle: HostHandle) -> mmap.mmap:
     path = f"/proc/{handle.process}/fd/{handle.descriptor}"
-    if (memory := _host_imports.get((handle.process, handle.inode))) is None:
+    memory = _host_imports.get((handle.process, handle.inode))
+    if memory is None:
+        # The handle came over a socket, so it may name any file that the other process has open.
         if not os.readlink(path).startswith(f"/memfd:{_FILE_NAME}") or os.stat(path).st_ino != handle.inode:
             raise ValueError(f"process {handle.process} does not share that memory")
         with open(path, "r+b") as file:
@@ -157,12 +183,12 @@ def _map_theirs(handle: HostHandle) -> mmap.mmap:
 
 
 def import_storage(handle: Handle, device: torch.device) -> torch.UntypedStorage:
-    """`device` is the exporter's, as this process names it."""
-    if isinstance(handle, HostHandle) != (device.type == "cpu"):
+    """Opens the memory that another process has exported. `device` is the exporter's, as this process names it."""
+    if isinstance(handle, HostHandle) != is_on_host(device):
         raise ValueError(f"the handle is not one of {device.type} memory")
     if isinstance(handle, HostHandle):
-        return _part_of(_map_theirs(handle), handle.offset, handle.nbytes)
-    if not re.fullmatch(rb"/torch_\w+", handle.counter_file) or not 0 <= handle.counter_slot < 10_000:
+        return _part_of(_map_exported_file(handle), handle.offset, handle.nbytes)
+    if not re.fullmatch(rb"/torch_\w+", handle.counter_file) or not 0 <= handle.counter_slot < _COUNTERS_IN_A_FILE:
         raise ValueError("the handle names no counter of torch's")
     return backend_of(device).import_storage(device.index, msgspec.structs.astuple(handle))
 
@@ -174,7 +200,7 @@ def view_of(
     strides: Sequence[int] = (),
     offset: int = 0,
 ) -> torch.Tensor:
-    """Without `strides` it is contiguous."""
+    """Gives a tensor over a storage, or raises `ValueError` if it would not fit. Without `strides` it is contiguous."""
     strides = strides or torch.empty(shape, device="meta").stride()
     last = offset + sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True))
     if min([offset, *shape, *strides]) < 0 or (0 not in shape and (last + 1) * dtype.itemsize > storage.nbytes()):

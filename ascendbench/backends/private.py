@@ -81,3 +81,23 @@ def waiting_calls_of_torch_npu() -> frozenset[str]:
     return frozenset(
         {*_WAITING_IN_EVERY_RELEASE, "_npu_hostEmptyCache", "synchronize", "elapsed_time", "recorded_time"}
     )
+
+
+def storage_use_count(storage: torch.UntypedStorage) -> int:
+    """Counts the tensors and storage objects that keep a storage alive."""
+    import torch
+
+    purpose = "learn when a stage has finished with a buffer"
+    count = private_name(private_name(torch, "_C", "torch", purpose), "_storage_Use_Count", "torch", purpose)
+    return int(count(private_name(storage, "_cdata", "torch", purpose)))
+
+
+def npu_storage_at(address: int, device: torch.device, nbytes: int) -> torch.UntypedStorage:
+    """Wraps NPU memory that torch did not allocate. The storage does not own that memory."""
+    import torch_npu
+
+    purpose = "pass on the outputs of a compiled stage"
+    extension = private_name(torch_npu, "_C", "torch_npu", purpose)
+    construct = private_name(extension, "_construct_storage_from_data_pointer", "torch_npu", purpose)
+    storage: torch.UntypedStorage = construct(address, device, nbytes)
+    return storage

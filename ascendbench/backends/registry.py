@@ -39,22 +39,31 @@ def backend_of(device: torch.device | str) -> Backend:
     return _backend_of_type(device.partition(":")[0] if isinstance(device, str) else device.type)
 
 
+def first_available_backend() -> Backend:
+    """Gives the first backend whose devices this process could open now. The host's is the last resort."""
+    return next(backend for backend in all_backends() if backend.is_available())
+
+
 def import_modules(backend: Backend) -> None:
     """Imports what torch needs before it knows the backend's devices."""
     for module in backend.modules:
         importlib.import_module(module)
 
 
-def open_device(device: torch.device | str, *, for_checks: bool = False) -> None:
+def open_device(device: torch.device | str, *, for_checks: bool = False, keep_settings: bool = False) -> None:
     """Opens a device in this process, and makes it the current one. It may be a `Device`, or a name such as `npu:0`.
 
     Checks, ranks, followers and stages all start with this. `for_checks` also sets what true figures need.
+    In a user's own process pass `keep_settings`: the current device and torch's settings then stay as they are.
     """
     from ascendbench.backends.device import Device
 
     backend = device.backend if isinstance(device, Device) else backend_of(device)
     index = int(str(device).partition(":")[2] or 0)
     import_modules(backend)
+    if keep_settings:
+        backend.start(index)
+        return
     backend.open(index)
     if for_checks:
         backend.prepare_for_checks(index)

@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 
-from ascendbench.backends import ipc
+from ascendbench.backends import ipc, private
+from ascendbench.backends.registry import backend_of
 from ascendbench.dataflow.descriptors import TensorDesc, check_fits
 from ascendbench.dtypes import dtype_of, from_code
 from ascendbench.inference import AclInference, DeviceArray, convert, export_onnx
@@ -46,7 +47,7 @@ class _Offline:
     def __init__(self, module: _Method, descs: Sequence[TensorDesc], device: torch.device, returns_tuple: bool) -> None:
         names = [f"input{index}" for index in range(len(descs))]
         with tempfile.TemporaryDirectory() as folder:
-            path, examples = Path(folder, "node.onnx"), dict(zip(names, _examples(descs, "cpu"), strict=True))
+            path, examples = Path(folder, "node.onnx"), dict(zip(names, _examples(descs, ipc.HOST), strict=True))
             export_onnx(module.cpu(), examples, path, dict(zip(names, map(_free_axes, descs), strict=True)))
             self._session = AclInference(convert(path), device.index)
         self._used = [names.index(node.name) for node in self._session.inputs]  # the exporter drops unused inputs
@@ -71,11 +72,7 @@ class _Offline:
         return tuple(results) if self._returns_tuple or len(results) > 1 else results[0]
 
     def _as_tensor(self, array: DeviceArray) -> torch.Tensor:
-        import torch_npu
-
-        storage = torch_npu._C._construct_storage_from_data_pointer(
-            array.buffer.address, self._device, array.buffer.nbytes
-        )
+        storage = private.npu_storage_at(array.buffer.address, self._device, array.buffer.nbytes)
         return ipc.view_of(storage, dtype_of(array.dtype).torch, array.shape)
 
 
@@ -84,7 +81,7 @@ def compile_method(
 ) -> Callable[..., Any]:
     """Compiles a method for inputs that fit `descs`. The function that it returns refuses any other inputs."""
     module = _Method(instance, name).eval()
-    if device.type == "npu":
+    if backend_of(device).uses_cann:
         run: Callable[..., Any] = _Offline(module, descs, device, returns_tuple)
     else:
         free = tuple(dict.fromkeys(_free_axes(desc), torch.export.Dim.AUTO) or None for desc in descs)

@@ -1,7 +1,6 @@
 """A graph's running processes, and the caller's ends of its edges."""
 
 import contextlib
-import importlib
 import os
 import pickle
 import sys
@@ -15,6 +14,7 @@ from typing import Any
 import torch
 
 from ascendbench.backends import ipc
+from ascendbench.backends.registry import backend_of, first_available_backend, import_modules
 from ascendbench.dataflow.edges import Receiver, Sender
 from ascendbench.dataflow.errors import BAD_ARGUMENT, INTERNAL, NODE_FAILED, NOT_INITIALISED, TIMED_OUT, DfException
 from ascendbench.dataflow.mailbox import Credit, Item, Mailbox, Message, Stop
@@ -29,15 +29,18 @@ _STOP_SECONDS = 1.0
 
 
 def _device(named: Any) -> torch.device:
-    """By default the first NPU, or else the first CUDA card, or else the host. A number is a device of that kind."""
-    kind = "npu" if hasattr(torch, "npu") else "cuda" if torch.cuda.is_available() else "cpu"
+    """Returns the device that an option names. None or a number means one of the best kind that is available."""
+    if named is None or str(named).isdecimal():
+        named = f"{first_available_backend().device_type}:{named or 0}"
+    backend = backend_of(str(named))
     try:
-        if str(named).startswith("npu"):
-            importlib.import_module("torch_npu")  # torch knows no such device before
-        device = torch.device(f"{kind}:{named or 0}" if named is None or str(named).isdecimal() else named)
+        import_modules(backend)  # torch does not know the name of a device before that
+        device = torch.device(named)
     except (ImportError, RuntimeError, TypeError) as error:
         raise DfException(f"{named!r} is not a device: {error}", BAD_ARGUMENT) from None
-    return torch.device("cpu") if device.type == "cpu" else torch.device(device.type, device.index or 0)
+    if device.type != backend.device_type:
+        raise DfException(f"a node cannot run on {device}", BAD_ARGUMENT)
+    return ipc.HOST if backend.is_host else torch.device(device.type, device.index or 0)
 
 
 class Deployment:
@@ -91,7 +94,7 @@ class Deployment:
             raise DfException(
                 f"the node {plan.names[number]} cannot be sent to its process: {error}", BAD_ARGUMENT
             ) from error
-        seen_as = f"{device.type}:0" if alone and device.type != "cpu" else str(device)
+        seen_as = f"{device.type}:0" if alone and not ipc.is_on_host(device) else str(device)
         order = Order(
             number, plan.names[number], str(self._folder), self._depth, seen_as, plan.edges, resident, sys.path, *code
         )

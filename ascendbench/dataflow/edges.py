@@ -10,7 +10,8 @@ from typing import Any
 import cloudpickle
 import torch
 
-from ascendbench.backends import ipc
+from ascendbench.backends import ipc, private
+from ascendbench.backends.ipc import HOST
 from ascendbench.dataflow.descriptors import carried
 from ascendbench.dataflow.errors import DfAbortException, DfException
 from ascendbench.dataflow.mailbox import Credit, Item, Mailbox
@@ -18,7 +19,6 @@ from ascendbench.dataflow.statistics import Counters
 from ascendbench.dataflow.tensor_message import encode_tensor, pack_header, unpack_header
 from ascendbench.dataflow.wiring import Edge
 
-HOST = torch.device("cpu")
 _INLINE_BYTES = 64 << 10
 
 Parcel = tuple[Item, bytes]
@@ -45,14 +45,11 @@ class _Buffer:
 
     def __init__(self, storage: torch.UntypedStorage) -> None:
         self.storage, self._view = storage, ipc.view_of(storage, torch.uint8, [0])
-        self._own_users = self._users()
-
-    def _users(self) -> int:
-        return int(torch._C._storage_Use_Count(self.storage._cdata))
+        self._own_users = private.storage_use_count(storage)
 
     def is_in_use(self) -> bool:
         """Returns whether a tensor from `view` is still alive."""
-        return self._users() > self._own_users
+        return private.storage_use_count(self.storage) > self._own_users
 
     def view(self, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
         """Returns a new tensor over the start of the buffer."""

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from ascendbench.backends import ipc
+from ascendbench.backends.registry import open_device
 from ascendbench.dataflow.edges import InputQueue, NoValue, Parcel, Receiver, Sender
 from ascendbench.dataflow.errors import NODE_FAILED, DfAbortException, DfException
 from ascendbench.dataflow.mailbox import Credit, Item, Mailbox, Message, Stop
@@ -40,8 +41,8 @@ class Stage:
         """Opens the node's device, connects its edges, and makes the instance if the node is a class."""
         order, target, options = self._order, definition.target, definition.options
         self._node_device = self._device if definition.on_device else None  # None for a @pyflow node
-        if self._node_device and self._node_device.type != "cpu":
-            torch.get_device_module(self._node_device.type).set_device(self._node_device)
+        if self._node_device:
+            open_device(self._node_device)
         cores = options.get("resources", {}).get("num_cpus")
         if cores:
             torch.set_num_threads(max(1, int(cores)))

@@ -1,7 +1,6 @@
 """The program that a node's process runs. It imports torch only after the node's `env_hook_func` has run."""
 
 import contextlib
-import importlib
 import os
 import pickle
 import sys
@@ -21,10 +20,12 @@ def _main() -> None:
     sys.path[:] = order.path
     running.device_index.append(int(order.device.partition(":")[2] or 0))
     try:
-        if hook := pickle.loads(order.hook):
+        hook = pickle.loads(order.hook)
+        if hook:
             hook()
-        if order.device.startswith("npu"):
-            importlib.import_module("torch_npu")
+        from ascendbench.backends.registry import backend_of, import_modules
+
+        import_modules(backend_of(order.device))  # only an @npu_model goes on to open the device
         from ascendbench.dataflow.stage import Stage, Stopped
 
         stage = Stage(order, open_table(table)[order.number])

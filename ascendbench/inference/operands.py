@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ascendbench.backends.registry import backend_of
 from ascendbench.dtypes import DType, dtype_of, to_array
 from ascendbench.inference.description import NodeType, Shape
 from ascendbench.runtime import DeviceBuffer
@@ -88,12 +89,13 @@ def operand(value: Any, node: NodeType, dtype: DType, device: int, is_output: bo
     torch = sys.modules.get("torch")
     subject = f"the {'output' if is_output else 'input'} {node.name}"
     if torch and isinstance(value, torch.Tensor):
-        if value.device.type == "npu":
+        backend = backend_of(value.device)
+        if backend.uses_cann:
             _check(subject, dtype_of(value.dtype).numpy, dtype, value.device.index, device)
             if is_output and not value.is_contiguous():
                 raise ValueError(f"{subject} must be contiguous")
             value = value.contiguous()
-            torch.npu.current_stream(value.device).synchronize()  # the model runs on no stream of torch's
+            backend.finish_stream(device)  # the model runs on no stream of torch's
             return Operand(value.data_ptr(), value.nbytes, value.nbytes, tuple(value.shape), True, value)
         if value.is_cpu:
             value = to_array(value)

@@ -23,7 +23,6 @@ _SIZES = {
     "expert_fully_shard_parallel_size": "efsdp",
     "expert_data_parallel_size": "edp",
 }
-_DEVICE_TYPES = {"hccl": "npu", "nccl": "cuda"}
 _current: list["ParallelState"] = []
 
 
@@ -140,6 +139,14 @@ for _name in ("dp", "cp", "ulysses", "ring", "tp", "edp", "efsdp", "ep", "fsdp",
         setattr(ParallelState, f"get_{_name}_{_what}", _getter)
 
 
+def _device_type_for(collectives: str) -> str:
+    """Returns the type of device that a process group works on. Its name may list several, as "cpu:gloo,npu:hccl"."""
+    from ascendbench.backends.registry import all_backends
+
+    backends = all_backends()  # the host's comes last, and is also the answer for a name that none of them has
+    return next((backend for backend in backends if backend.collectives in collectives), backends[-1]).device_type
+
+
 def _require_agreement(sizes: dict[str, Any], device_type: str) -> None:
     """Raises on every rank unless all have the same sizes. Making groups from different sizes would hang."""
     import torch
@@ -180,8 +187,7 @@ def init_parallel_state(
 
     if not dist.is_initialized():
         raise RuntimeError("call torch.distributed.init_process_group before init_parallel_state")
-    backend = str(dist.get_backend())
-    device_type = device_type or next((kind for name, kind in _DEVICE_TYPES.items() if name in backend), "cpu")
+    device_type = device_type or _device_type_for(str(dist.get_backend()))
     _require_agreement({**sizes, **misspelt}, device_type)
     if misspelt:
         raise ValueError(f"there is no size {next(iter(misspelt))!r}; choose from {', '.join(_SIZES)}")

@@ -25,18 +25,20 @@ _current: list["ShareMemoryManager"] = []
 
 
 def _logic_id() -> int:
-    """Of the current device, or 0 without one."""
-    torch = sys.modules.get("torch")
-    kind = torch and next(
-        (kind for kind in ("npu", "cuda") if hasattr(torch, kind) and getattr(torch, kind).is_available()), None
-    )
-    if not (torch and kind):
+    """Returns the logic id of the current device. It is 0 on the host, and in a process that has no torch."""
+    if "torch" not in sys.modules:
         return 0
-    from ascendbench.backends.ipc import logic_name, with_index
+    import torch
 
-    device = with_index(torch.device(kind))
+    from ascendbench.backends.ipc import logic_name, with_index
+    from ascendbench.backends.registry import first_available_backend
+
+    backend = first_available_backend()
+    if backend.is_host:
+        return 0
+    device = with_index(torch.device(backend.device_type))
     number = logic_name(device).partition(":")[2]
-    return int(number if number.isdecimal() else device.index)
+    return int(number if number.isdecimal() else device.index)  # a list of visible devices may hold UUIDs
 
 
 def _resolve(address: str) -> str:

@@ -8,6 +8,7 @@ import msgspec
 import torch
 
 from ascendbench.backends import ipc
+from ascendbench.backends.registry import backend_of, import_modules, open_device
 from ascendbench.dtypes import dtype_of
 from ascendbench.sharing.leader import Revoke
 from ascendbench.sharing.messages import ParametersInvalid, ProtocolError
@@ -84,9 +85,10 @@ def place(module: torch.nn.Module, device: torch.device, dtype: torch.dtype | No
         if (tensor.device, tensor.dtype) != (device, kind) or not ipc.is_shareable(tensor.untyped_storage())
     ]
     sizes = [tensor.numel() * kind.itemsize for tensor, _, kind in moving if tensor.numel()]
-    storages = iter(ipc.shareable_storages(sizes, device) if device.type == "cpu" else [])
+    on_host = ipc.is_on_host(device)
+    storages = iter(ipc.shareable_storages(sizes, device) if on_host else [])
     for tensor, names, kind in moving:
-        if device.type == "cpu" and tensor.numel():
+        if on_host and tensor.numel():
             moved = ipc.view_of(next(storages), kind, tensor.shape, torch.empty_like(tensor, device="meta").stride())
             _assign(module, names, moved.copy_(tensor.detach()))
         else:
@@ -153,7 +155,9 @@ def attach(module: torch.nn.Module, content: msgspec.Raw, device: torch.device |
     """
     try:
         manifest = msgspec.msgpack.decode(content, type=Manifest)
-        device = device or ipc.with_index(torch.device(manifest.device.partition(":")[0]))
+        if device is None:
+            import_modules(backend_of(manifest.device))
+            device = ipc.with_index(torch.device(manifest.device.partition(":")[0]))
     except (msgspec.DecodeError, RuntimeError, UnicodeError) as error:
         raise ProtocolError(f"the leader's manifest cannot be read: {error}") from error
     if ipc.logic_name(device) != manifest.device:
@@ -161,6 +165,7 @@ def attach(module: torch.nn.Module, content: msgspec.Raw, device: torch.device |
     differences = list(_differences(tensors_of(module), manifest))
     if differences:
         raise ParametersInvalid(f"the modules differ: {'; '.join(differences)}")
+    open_device(device, keep_settings=True)
     try:
         storages = [ipc.import_storage(handle, device) for handle in manifest.storages]
         tensors = [_rebuild(entry, storages, device) for entry in manifest.entries]

@@ -11,6 +11,31 @@ if TYPE_CHECKING:
 _Module = TypeVar("_Module", bound="torch.nn.Module")
 
 
+def _parse_device(device: Any) -> "torch.device":
+    import torch
+
+    from ascendbench.backends.registry import backend_of, import_modules
+
+    try:
+        if isinstance(device, str):
+            import_modules(backend_of(device))  # torch does not know the name of a device before that
+        return torch.device(device)
+    except (ImportError, RuntimeError, TypeError) as error:
+        raise ParametersInvalid(f"{device!r} is not a device: {error}") from error
+
+
+def _device_of(module: "torch.nn.Module") -> "torch.device | None":
+    """Returns the first card that holds a tensor of the module, or else the host. None means that all are on meta."""
+    from ascendbench.backends import ipc
+    from ascendbench.sharing.manifests import tensors_of
+
+    tensors = tensors_of(module).values()
+    devices = [tensor.device for tensor in tensors if not tensor.is_meta]
+    if tensors and not devices:
+        return None
+    return next((device for device in devices if not ipc.is_on_host(device)), ipc.HOST)
+
+
 def share_memory(
     module: _Module, device: Any = None, dtype: "torch.dtype | None" = None, *, on_host: bool = False, wait: bool = True
 ) -> _Module:
@@ -28,32 +53,24 @@ def share_memory(
     """
     import torch
 
-    from ascendbench.backends.ipc import with_index
+    from ascendbench.backends import ipc
     from ascendbench.sharing import manifests
 
     if not isinstance(module, torch.nn.Module):
         raise ParametersInvalid(f"module must be a torch.nn.Module, not {type(module).__name__}")
     if dtype is not None and not (isinstance(dtype, torch.dtype) and (dtype.is_floating_point or dtype.is_complex)):
         raise ParametersInvalid(f"dtype must be a floating or complex torch.dtype, not {dtype!r}")
-    try:
-        target = None if device is None else torch.device(device)
-    except (RuntimeError, TypeError) as error:
-        raise ParametersInvalid(f"{device!r} is not a device: {error}") from error
-    if on_host and target is not None and target.type != "cpu":
+    if device is not None:
+        target: torch.device | None = _parse_device(device)
+    else:
+        target = ipc.HOST if on_host else _device_of(module)
+    if on_host and target is not None and not ipc.is_on_host(target):
         raise ParametersInvalid(f"on_host does not go with the device {target}")
-    if target is None:
-        found = [tensor.device for tensor in manifests.tensors_of(module).values()] or [torch.device("cpu")]
-        elsewhere = [each for each in found if each.type not in ("cpu", "meta")]
-        target = (
-            torch.device("cpu")
-            if on_host
-            else next(iter([*elsewhere, *(each for each in found if each.type == "cpu")]), None)
-        )
-    if target is not None and target.type in ("cpu", "meta") and not on_host:
+    if not on_host and target is not None and (ipc.is_on_host(target) or target.type == "meta"):
         return module.to(device=None if device is None else target, dtype=dtype)
 
     manager = get_share_memory_manager()
-    target = None if target is None else with_index(target)
+    target = None if target is None else ipc.with_index(target)
     if not manager.is_master:
         storages = take_offer(manager, "share_memory", lambda content: manifests.attach(module, content, target))
         manager.shared_bytes += sum(storage.nbytes() for storage in storages)

@@ -61,7 +61,9 @@ def test_load(device: Device, measure: Measure, network: str) -> None:
             seconds.append(time.perf_counter() - began)
             assert_accurate(session(inputs)[0], expected, "float16")
 
-    measure.record("load time", 1e3 * sorted(seconds)[1], "ms", better="lower", method="host clock; median of 3")
+    measure.record(
+        "load time", 1e3 * sorted(seconds)[1], "ms", better="lower", method="host clock; median of 3", peers=False
+    )
 
 
 @pytest.mark.cann

@@ -18,7 +18,7 @@ NOISE = {"device": 1 << 20, "host": 8 << 20}  # the bytes by which memory may gr
 
 def free_on_device(device: Device, engine: str) -> int:
     """Returns the free bytes of the device's own memory, or 0 if the reading would also count other programs."""
-    if device.busy or not device.supports("host_link"):
+    if device.busy or not device.supports("own_memory"):
         return 0
     if engine not in BINDINGS:
         return device.memory()[0]

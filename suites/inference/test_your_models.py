@@ -24,7 +24,8 @@ if configured().model:
             path, began = workload.offline_model(), time.perf_counter()
             session = workload.open(path, device.process_index, BINDINGS[engine])
         with session:
-            measure.record("load time", 1e3 * (time.perf_counter() - began), "ms", better="lower", method="host clock")
+            milliseconds = 1e3 * (time.perf_counter() - began)
+            measure.record("load time", milliseconds, "ms", better="lower", method="host clock", peers=False)
             if not workload.has_reference:
                 notes.warn(f"The accuracy of {model.name} is not checked: name its ONNX in a [[model]] table.")
             comparison, timed = Comparison(session.num_outputs), None

@@ -1,6 +1,5 @@
 """The model that is shared, and a follower that does as it is told."""
 
-import importlib
 import time
 import zlib
 from collections.abc import Generator
@@ -8,12 +7,13 @@ from typing import Any
 
 import torch
 
-from ascendbench.dtypes import to_array
+from ascendbench.backends.registry import open_device
+from ascendbench.dtypes import dtype_of, to_array
 from ascendbench.sharing import init_share_memory, share_memory
 
 
 class Model(torch.nn.Module):
-    """It has tied weights, and buffers of two kinds."""
+    """A small model with tied weights, and with a persistent and a non-persistent buffer."""
 
     probe: torch.Tensor
 
@@ -25,30 +25,42 @@ class Model(torch.nn.Module):
         self.register_buffer("probe", torch.randn(4, width), persistent=False)
 
     def forward(self) -> torch.Tensor:
+        """Runs the layers on the model's own `probe`, so that every process has the same input."""
         result: torch.Tensor = self.tied(self.second(self.first(self.probe).relu()))
         return result
 
 
 def checksums(model: torch.nn.Module) -> dict[str, int]:
+    """Returns a checksum of the bytes of each tensor, by name."""
     return {name: zlib.crc32(to_array(tensor).tobytes()) for name, tensor in model.state_dict().items()}
 
 
-def allocated(device: str) -> int:
-    return 0 if device == "cpu" else int(torch.get_device_module(torch.device(device).type).memory_allocated(device))
+def allocated(device: str, on_host: bool) -> int:
+    """Returns the bytes that torch has allocated on the device in this process. The host has no such count."""
+    return 0 if on_host else int(torch.get_device_module(torch.device(device).type).memory_allocated(device))
 
 
-def follow(device: str, world: int, instance: int, port: int, token: str, width: int) -> Generator[Any, str, None]:
-    if device.startswith("npu"):
-        importlib.import_module("torch_npu")
-    torch.ones(1).to(device).cpu()  # opening the device is no part of attaching
+def follow(
+    device: str, on_host: bool, world: int, instance: int, port: int, token: str, width: int
+) -> Generator[Any, str, None]:
+    """Attaches to the leader's model when it is told to, and then answers each order.
+
+    The orders are "read" (checksums), "write" (change a bias, and then checksums), "run" (the output) and "exit".
+    """
+    open_device(device)
+    torch.ones(1).to(device).cpu()  # torch finishes starting at the first tensor, which is no part of attaching
     with torch.device("meta"):
         model = Model(width).requires_grad_(False)
     with init_share_memory(world, instance, base_port=port, token=token, device_id=0):
         order = yield "ready"
-        before, began = allocated(device), time.perf_counter()
-        share_memory(model, device, on_host=device == "cpu")
-        order = yield {"seconds": time.perf_counter() - began, "allocated": allocated(device) - before}
+        before, began = allocated(device, on_host), time.perf_counter()
+        share_memory(model, device, on_host=on_host)
+        order = yield {"seconds": time.perf_counter() - began, "allocated": allocated(device, on_host) - before}
         while order != "exit":
             if order == "write":
                 model.second.bias.copy_(torch.full((width,), float(instance)))
-            order = yield model().float().cpu().tolist() if order == "run" else checksums(model)
+            if order == "run":
+                result = model().cpu()
+                order = yield result.tolist(), dtype_of(result.dtype).name
+            else:
+                order = yield checksums(model)

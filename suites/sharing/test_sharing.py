@@ -21,16 +21,27 @@ WIDTH = by_level(quick=512, standard=4096)
 START_SECONDS = 300  # where a process has to import torch_npu
 
 
+def is_host(device: Device) -> bool:
+    """Says whether the weights go into shared host memory, because the device has no memory of its own."""
+    return not device.supports("own_memory")
+
+
+def shared_dtype(device: Device) -> torch.dtype:
+    """Returns the dtype that the weights are shared in. The host is slow at float16."""
+    return torch.float32 if is_host(device) else torch.float16
+
+
 @contextlib.contextmanager
 def leading(device: Device, spawn: Spawn, model: Model, count: int) -> Iterator[list[tuple[Any, Any]]]:
-    """Each follower, with what it says about its attaching."""
+    """Shares the model with `count` new followers. Yields each with the time and the bytes that attaching took."""
     require(device, "shared_tensors")
     token = secrets.token_hex()
     with init_share_memory(count + 1, 0, base_port=0, token=token, device_id=0) as manager:
-        followers = [spawn(follow, str(device), count + 1, id + 1, manager.port, token, WIDTH) for id in range(count)]
-        share_memory(
-            model, device, torch.float32 if device == "cpu" else torch.float16, on_host=device == "cpu", wait=False
-        )
+        followers = [
+            spawn(follow, str(device), is_host(device), count + 1, instance, manager.port, token, WIDTH)
+            for instance in range(1, count + 1)
+        ]
+        share_memory(model, device, shared_dtype(device), on_host=is_host(device), wait=False)
         del model
         with extra_time(START_SECONDS):
             assert [follower.receive() for follower in followers] == ["ready"] * count
@@ -38,6 +49,7 @@ def leading(device: Device, spawn: Spawn, model: Model, count: int) -> Iterator[
 
 
 def ask(follower: Any, order: str) -> Any:
+    """Gives a follower an order, and returns its answer."""
     follower.send(order)
     return follower.receive()
 
@@ -50,7 +62,10 @@ def test_all_see_the_same_memory(device: Device, spawn: Spawn) -> None:
             "the followers' bytes are not the leader's"
         )
         private = copy.deepcopy(model)
-        assert_close(torch.tensor(ask(first, "run")).to(private.probe.dtype), private().double())
+        values, dtype = ask(first, "run")
+        assert_close(
+            torch.tensor(values, dtype=getattr(torch, dtype)), private().cpu().double(), dtype=shared_dtype(device)
+        )
 
         model.first.weight.copy_(torch.randn(WIDTH, WIDTH))
         assert ask(first, "read") == checksums(model), "a follower does not see what the leader wrote"
@@ -60,14 +75,14 @@ def test_all_see_the_same_memory(device: Device, spawn: Spawn) -> None:
 
 
 def held(device: Device) -> int:
-    """Bytes that this process cannot use again."""
+    """Returns the bytes of shared or allocated memory that this process cannot use again yet."""
     gc.collect()
-    if device == "cpu":
+    if is_host(device):
         with open("/proc/self/maps") as maps:
             spans = (line.partition(" ")[0].split("-") for line in maps if "ascendbench-tensors" in line)
             return sum(int(end, 16) - int(start, 16) for start, end in spans)
     torch.get_device_module(torch.device(device).type).ipc_collect()
-    return allocated(device)
+    return allocated(device, on_host=False)
 
 
 @pytest.mark.parametrize("first_to_go", ["leader", "follower"])
@@ -88,8 +103,9 @@ def test_memory_is_returned(device: Device, spawn: Spawn, first_to_go: str) -> N
         models.clear()
 
         limit = time.monotonic() + 10
-        while (left := held(device) - before) > 0 and time.monotonic() < limit:
+        while held(device) > before and time.monotonic() < limit:
             time.sleep(0.05)
+        left = held(device) - before
     assert left <= 0, f"{left >> 10} KiB are still held after all have let go"
 
 
@@ -105,7 +121,8 @@ def test_attach(device: Device, spawn: Spawn, measure: Measure, count: int) -> N
     assert max(taken) < weights / 100, f"followers allocated {taken} bytes for weights of {weights}"
 
     seconds = statistics.median(facts["seconds"] for _, facts in followers)
-    measure.record("attach time", 1e3 * seconds, "ms", better="lower", method="host clock; median over the followers")
+    method = "host clock; median over the followers"
+    measure.record("attach time", 1e3 * seconds, "ms", better="lower", method=method, peers=False)
     saved = (count * weights - sum(taken)) / 2**20
     measure.record(
         "memory saved", saved, "MiB", better="higher", method="private copies, less what followers allocated"

@@ -100,6 +100,16 @@ def test_bad_options_fail_at_decoration(error, target, options):
         npu_model(target, **options)
 
 
+@pytest.mark.parametrize(("device", "message"), [("meta", "cannot run on meta"), ("nowhere", "is not a device")])
+def test_a_device_that_no_backend_has(device, message):
+    df.init({"device": device})
+    try:
+        with pytest.raises(df.DfException, match=message):
+            FlowGraph([pyflow(returning(int)).fnode()(FlowData())]).start()
+    finally:
+        df.finalize()
+
+
 def test_bad_wiring():
     @pyflow
     class Two:

@@ -11,7 +11,7 @@ def test_the_library_on_a_device(tmp_path):
     """One run holds all the checks of the library that need torch_npu, since starting that takes longest."""
     files = [CHECKS / f"test_{name}.py" for name in ("sharing", "dataflow", "inference", "leaks")]
     run = Run(tmp_path, *files, "--emulator-devices=1").wait(0)
-    assert [check["outcome"] for check in run.checks()] == ["passed"] * 23
+    assert [check["outcome"] for check in run.checks()] == ["passed"] * 24
 
 
 @pytest.mark.parametrize(
