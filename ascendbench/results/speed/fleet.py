@@ -9,13 +9,20 @@ import msgspec
 
 from ascendbench.errors import InputError
 from ascendbench.results.model import EMULATED_NOTICE, Report, counted, moment
-from ascendbench.results.speed.hosts import VERSIONS, Column, FleetHost, Suspect, note_on_namesakes, summarise
+from ascendbench.results.speed.hosts import (
+    DAY,
+    STALE_SECONDS,
+    VERSIONS,
+    Column,
+    FleetHost,
+    Suspect,
+    note_on_namesakes,
+    summarise,
+)
 from ascendbench.results.speed.outliers import Group, Norms
 from ascendbench.results.speed.rules import Tolerance
 from ascendbench.results.store.migration import with_new_fields
 
-STALE_DAYS = 30
-_DAY = 24 * 3600
 _MOST_NAMES = 10
 
 
@@ -98,7 +105,7 @@ def _absent(expected: Sequence[str], hosts: Iterable[FleetHost]) -> list[str]:
 
 
 def merge(reports: Iterable[Report], expected: Sequence[str] = (), tolerances: Sequence[Tolerance] = ()) -> Fleet:
-    """Finds the cards and hosts that stand out among many reports. Of one host's reports, the latest counts.
+    """Finds the cards and hosts that stand out among many reports. A host's later run replaces its earlier ones.
 
     `expected` names the hosts that must have reported. The reports are read one at a time, so pass a generator for
     a large fleet. Raises `InputError` if some are emulated and some are not.
@@ -118,12 +125,12 @@ def merge(reports: Iterable[Report], expected: Sequence[str] = (), tolerances: S
     # Age is counted from the newest report, so that the reports of a past day give the same verdict at any time.
     now = time.time()
     newest = min(now, max((moment(host.main.started) for host in hosts), default=now))
-    fresh = [host for host in hosts if newest - moment(host.main.started) <= STALE_DAYS * _DAY]
-    stale = [host.main for host in hosts if newest - moment(host.main.started) > STALE_DAYS * _DAY]
+    fresh = [host for host in hosts if newest - moment(host.main.started) <= STALE_SECONDS]
+    stale = [host.main for host in hosts if newest - moment(host.main.started) > STALE_SECONDS]
     notes = [note for name, namesakes in by_name.items() if (note := note_on_namesakes(name, namesakes))]
     notes += [note for host in hosts for note in host.notes()]
-    if now - newest > STALE_DAYS * _DAY:
-        notes.insert(0, f"Every report is stale by now: the newest is {(now - newest) // _DAY:.0f} days old.")
+    if now - newest > STALE_SECONDS:
+        notes.insert(0, f"Every report is stale by now: the newest is {(now - newest) // DAY:.0f} days old.")
 
     groups = [norms.group() for norms in kinds]
     return Fleet(

@@ -13,6 +13,8 @@ from ascendbench.results.speed import noise
 
 VERSIONS = ("cann", "driver", "firmware", "torch", "torch_npu", "cuda")
 MOST_REASONS = 3
+DAY = 24 * 3600
+STALE_SECONDS = 30 * DAY
 
 
 class Suspect(msgspec.Struct, kw_only=True):
@@ -71,6 +73,7 @@ class Summary(NamedTuple):
     id: str
     started: str
     selection: str | None
+    suites: frozenset[str]
     serials: frozenset[str]
     """Those that tell its cards from all others."""
     cards: list[Card]
@@ -128,44 +131,46 @@ def summarise(report: Report, columns: dict[Column, int]) -> Summary:
         numbers, values = np.fromiter(row, np.int32), np.fromiter(row.values(), np.float32)
         cards.append(Card(report.host.name, device.id, device.serial, kind, numbers, values))
     serials = frozenset(device.serial for device in report.devices if device.serial and not report.anonymised)
+    suites = frozenset(check.suite for check in report.checks if check.kind != "setup")
     failures = _failures(report) if report.verdict == "fail" else []
-    return Summary(report.host.name, report.id, report.started, report.selection, serials, cards, failures)
+    return Summary(report.host.name, report.id, report.started, report.selection, suites, serials, cards, failures)
+
+
+def _replaces(later: Summary, earlier: Summary) -> bool:
+    """A run takes the place of an earlier one only if it left out nothing that the earlier one ran."""
+    covers = later.selection in (None, earlier.selection) and later.suites >= earlier.suites
+    return covers and _age_order(later) >= _age_order(earlier)
 
 
 class FleetHost:
-    """The reports of one host that still count: its latest whole run, and the filtered runs after that."""
+    """The reports of one host that still count: those that no later run has replaced."""
 
     def __init__(self, first: Summary) -> None:
-        self._by_filter = {first.selection: first}
+        self._current = [first]
         self._last_failure = first.started if first.failures else None
 
     def wrote(self, summary: Summary) -> bool:
         """Tells whether a report with this host's name is its own. Containers often share a name, so it takes proof."""
-        return any(
-            each.serials & summary.serials or (summary.id and each.id == summary.id)
-            for each in self._by_filter.values()
-        )
+        return any(each.serials & summary.serials or (summary.id and each.id == summary.id) for each in self._current)
 
     def add(self, summary: Summary) -> None:
         """Takes another report of this host."""
-        rival = self._by_filter.get(summary.selection)
-        # Of two from the same second, one that failed is kept.
-        if rival is None or _age_order(summary) >= _age_order(rival):
-            self._by_filter[summary.selection] = summary
+        if not any(_replaces(each, summary) for each in self._current):
+            self._current = [*(each for each in self._current if not _replaces(summary, each)), summary]
         if summary.failures:
             self._last_failure = max(self._last_failure or summary.started, summary.started, key=moment)
 
     @property
     def main(self) -> Summary:
-        """The report whose figures count: the latest whole run, or else the latest run."""
-        return self._by_filter.get(None) or max(self._by_filter.values(), key=_age_order)
+        """The report whose figures count. It is the widest of those that are not stale beside the latest."""
+        latest = max(moment(each.started) for each in self._current)
+        fresh = (each for each in self._current if latest - moment(each.started) <= STALE_SECONDS)
+        return max(fresh, key=lambda each: (each.selection is None, len(each.suites), _age_order(each)))
 
     @property
     def failures(self) -> list[Suspect]:
-        """The failures that no later run has shown to be gone. A filtered run cannot show that for a whole one."""
-        whole = self._by_filter.get(None)
-        current = (each for each in self._by_filter.values() if not whole or _age_order(each) >= _age_order(whole))
-        return [suspect for summary in current for suspect in summary.failures]
+        """The failures that no later run has shown to be gone."""
+        return [suspect for summary in self._current for suspect in summary.failures]
 
     def notes(self) -> Iterator[str]:
         """Says what the host's verdict leaves out."""
@@ -173,10 +178,11 @@ class FleetHost:
         if main.selection:
             yield f"{main.name} ran only some checks: {main.selection}"
         if self._last_failure and not self.failures:
-            yield f"{main.name} failed at {self._last_failure}. Only its later run of {main.started} counts."
+            yield f"{main.name} failed at {self._last_failure}, and passed those checks in a later run."
 
 
 def _age_order(summary: Summary) -> tuple[float, bool]:
+    """Of two runs from the same second, one that failed counts as the later."""
     return moment(summary.started), bool(summary.failures)
 
 

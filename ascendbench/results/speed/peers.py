@@ -72,10 +72,15 @@ def _error_of_a_gap(figures: Sequence[Figure]) -> float:
 def _least_gap_of_a_long_load(others: Sequence[Figure], chance: float) -> float:
     """Only the other cards tell the noise: a card that turns slow midway scatters widely, and would excuse itself.
 
-    The noise of short figures does not apply. A short load has few samples, which Student's t allows for.
+    The samples of one load share its process and its conditions, so more of them do not make the figure surer than
+    one sample is. A short load has few samples, which Student's t allows for.
     """
-    degrees = sum(max(0, len(each.metric.samples) - 1) for each in others)
-    return noise.quantile(chance, degrees or math.inf) * _error_of_a_gap(others)
+    counts = [len(each.metric.samples) for each in others]
+    if max(counts) == 1:  # It was too short to show any noise.
+        return math.inf
+    variance = statistics.fmean(noise.own_error(each.metric) ** 2 * len(each.metric.samples) for each in others)
+    degrees = sum(count - 1 for count in counts if count)
+    return noise.quantile(chance, degrees or math.inf) * math.sqrt(2 * variance)
 
 
 def _repeated_gaps(figure: Figure, healthy: Sequence[Figure], norm: float) -> Iterator[float]:

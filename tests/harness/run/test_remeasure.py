@@ -5,6 +5,11 @@ from xml.etree import ElementTree
 
 import pytest
 from product import ASCENDBENCH, ROOT, Run, command, write
+from samples import header
+
+from ascendbench.errors import InputError
+from ascendbench.harness.config.settings import Settings, read_config
+from ascendbench.harness.run.remeasure import require_rules_to_match
 
 FIGURES = """
 import os, pathlib, pytest
@@ -70,6 +75,19 @@ def test_a_run_that_is_stopped_decides_by_what_it_has(tmp_path):
     assert (run.outcomes([0]), suspects(run)) == (["failed", "failed", "not_run"], [])
 
 
+def test_a_rule_may_be_for_a_suite_that_is_not_in_the_run(tmp_path):
+    def require(pattern):
+        config = write(tmp_path / "c.toml", f'[[limit]]\ncheck = "{pattern}"\nleast = 1')
+        require_rules_to_match(Settings(**read_config(config)), header(), ["memory/a::test_b"], {"memory"})
+
+    require("Burn/*")
+    require("memory/a::*")
+    for pattern in ("memory/typo::*", "brun/*"):
+        with pytest.raises(InputError, match="matches nothing"):
+            require(pattern)
+
+
+@pytest.mark.acceptance
 def test_a_rule_that_matches_nothing_is_refused(tmp_path):
     config = '[[limit]]\ncheck = "it::test_stedy"\nleast = 1'
     assert "'it::test_stedy', matches nothing" in run_figures(tmp_path, "steady", config=config).wait(2).text

@@ -143,6 +143,13 @@ def test_a_long_load_is_decided_at_once(judge, samples, outcome):
     assert (result.outcome, to_measure_again(header(1, [result]))) == (outcome, {})
 
 
+@pytest.mark.parametrize("scatter", [[1], [0.97, 1, 1.03] * 10])
+def test_long_loads_that_differ_within_what_their_samples_can_tell_pass(scatter):
+    loads = [metric(speed, samples=[speed * each for each in scatter]) for speed in (100, 92)]
+    run = header(2, [check([id], id=ID, metrics=[load]) for id, load in enumerate(loads)])
+    assert [each.metrics[0].verdict for each in judge_metrics(run, Criteria(once=[ID]))] == ["inconclusive"] * 2
+
+
 def test_a_wrong_result_is_not_hidden_by_a_slow_figure():
     wrong = check([0], "failed", symptom="wrong", message="3 bytes differ", metrics=[metric(1)])
     (result,) = judge_metrics(header(1, [wrong]), Criteria([Limit(least=100)]))

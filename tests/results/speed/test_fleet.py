@@ -81,6 +81,10 @@ def test_only_a_whole_later_run_clears_a_failure_and_that_is_noted():
     failed = host("a", "failed", serial="A")
     fleet = merge([failed, host("a", started="2026-01-02", serial="A", selection="-k copy")])
     assert (fleet.hosts, named(fleet)) == (1, [("a", 1)])
+    other_suite = host("a", started="2026-01-02", serial="A")
+    for each in other_suite.checks:
+        each.suite = "health"
+    assert named(merge([other_suite, failed])) == [("a", 1)]
     fleet = merge([host("a", started="2026-01-02", serial="A"), failed])
     assert (fleet.verdict, any("a failed at 2026-01-01" in note for note in fleet.notes)) == ("pass", True)
 
