@@ -20,7 +20,7 @@ class Plan(NamedTuple):
 
 _IN_MEMORY = "at {mib:.1f} MiB, within the 2% of memory that the level quick tests; it misses one that lies deeper"
 _SMALL_COPIES_AND_PAIRS = "4KiB or between_devices"
-_CASTS = "float16 or float32"
+_CASTS = "test_casts and (float16 or float32)"
 _BURN = ("--duration=10s",)
 
 PLANS = {
