@@ -234,6 +234,20 @@ def test_a_series_stays_small_and_keeps_its_shape():
 
 
 @pytest.mark.acceptance
+@pytest.mark.parametrize(
+    ("options", "cause", "verdicts"),
+    [
+        ("--emulator-devices=1 --fault=mute-driver@0", "card", {0: "fail"}),
+        ("--fault=ecc@0 --fault=ecc@1", "card", {0: "fail", 1: "fail"}),
+        ("--fault=mute-driver@0 --fault=mute-driver@1", "stack", {0: "pass", 1: "pass"}),
+    ],
+)
+def test_the_cause_when_no_card_is_sound(tmp_path, options, cause, verdicts):
+    run = Run(tmp_path, "health", *options.split()).wait(1)
+    assert ({each["cause"] for each in run.checks()} - {None}, run.verdicts) == ({cause}, verdicts)
+
+
+@pytest.mark.acceptance
 def test_nine_tenths_of_the_memory_at_full(tmp_path):
     options = ["--level=full", "--emulator-devices=1", "--fault=stuck-bit@0=7000", "--emulator-seed=5"]
     run = Run(tmp_path, "memory", *options, pytest_args=["-k", "moving or address"]).wait(1, timeout=1800)
