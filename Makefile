@@ -7,6 +7,8 @@ READY := $(VENV)/.ready
 
 # Some of the environment's commands import torch, which fails beside torch_npu when there is no CANN.
 export TORCH_DEVICE_BACKEND_AUTOLOAD = 0
+# The tests start thousands of Python processes. Without cached bytecode each would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test lint acceptance bench schema env
 

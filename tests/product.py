@@ -68,7 +68,7 @@ class Run:
 
     @property
     def text(self):
-        return self._log.read_text()
+        return self._log.read_text(errors="replace")
 
     @property
     def report(self):

@@ -78,7 +78,8 @@ def test_a_stored_config_opens_whole():
         5400,
         True,
     )
-    assert {len(tables) for tables in msgspec.structs.astuple(settings.tables)} == {1}
+    names = ("kernel", "waive", "model", "layout", "limit", "tolerance")
+    assert {len(getattr(settings.tables, name)) for name in names} == {1}
 
 
 if __name__ == "__main__":

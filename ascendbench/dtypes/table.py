@@ -5,7 +5,6 @@ import importlib
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
 
@@ -36,7 +35,9 @@ class DType:
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
         """Returns NumPy's dtype. bfloat16 and float8 come from ml_dtypes."""
-        return np.dtype(getattr(ml_dtypes, self.name, self.name))
+        if self.name.startswith(("bfloat", "float8")):  # importing it takes most of a second, so only these do
+            return np.dtype(getattr(importlib.import_module("ml_dtypes"), self.name))
+        return np.dtype(self.name)
 
     @property
     def torch(self) -> Any:

@@ -1,5 +1,11 @@
 """One check for each way of ending, short of breaking down."""
 
+import os
+import pathlib
+import signal
+import time
+
+import numpy as np
 import pytest
 import torch
 
@@ -71,3 +77,100 @@ class TestGroup:
     @pytest.mark.parametrize("text", ["a-b"])
     def test_method(self, text, device):
         pass
+
+
+def test_together(device):
+    pathlib.Path(f"here-{device.id}").touch()
+    while not pathlib.Path(f"here-{1 - device.id}").exists():
+        time.sleep(0.01)
+
+
+@pytest.mark.exclusive
+@pytest.mark.parametrize("round", range(2))
+def test_alone(device, round):
+    pathlib.Path("mine").mkdir()
+    time.sleep(0.2)
+    pathlib.Path("mine").rmdir()
+
+
+def test_numpy_values(device, notes, measure):
+    notes.chart(np.str_("loss"), np.float64(1), np.float32(2))
+    notes.fact(device, np.int64(3))
+    notes.memory_tested(np.int64(2 << 30))
+    measure.record(np.str_("rate"), np.float32(2), "x", better="higher", method=device, samples=np.arange(1, 4))
+
+
+@pytest.mark.xfail(reason="known")
+def test_lone_expected_failure(device):
+    assert device.id == 1
+
+
+def test_one_subtest_skips(device, measure, subtests):
+    with subtests.test():
+        pytest.skip("not this part")
+    measure.record("rate", 1, "x", better="higher", method="mine")
+
+
+def test_one_subtest_fails(device, subtests):
+    with subtests.test():
+        assert device.id == 0
+
+
+@pytest.mark.parametrize("second", ["b-c", "c"])
+@pytest.mark.parametrize("first", ["a", "a-b"])
+def test_equal_ids(first, second):
+    pass
+
+
+@pytest.mark.parametrize("text", ["device:7"])
+def test_parameter_like_a_device(device, text):
+    pass
+
+
+def test_typo_on_one(device):
+    if device.id == 0:
+        device.nmae  # noqa: B018
+
+
+def test_host_memory(device):
+    if device.id == 0:
+        torch.empty(1 << 50)
+
+
+def test_device_memory(device):
+    if device.id == 0:
+        device.empty(1 << 40)
+
+
+def die(number):
+    os.kill(os.getpid(), number)
+
+
+def test_helper_is_killed(device, spawn):
+    if device.id == 0:
+        spawn(die, signal.SIGKILL).result()
+
+
+def test_is_killed(device):
+    if device.id == 0:
+        die(signal.SIGKILL)
+
+
+def test_exits(device):
+    if device.id == 0:
+        os._exit(0)
+
+
+def test_ends_pytest(device):
+    if device.id == 0:
+        pytest.exit("no data for this shard", returncode=0)
+
+
+def test_breaks_the_harness(device, request):
+    if device.id == 0:
+        request.config.pluginmanager.register(Saboteur())
+
+
+class Saboteur:
+    def pytest_runtest_logfinish(self):
+        raise LookupError("outside any test")

@@ -1,7 +1,8 @@
-"""Ways of using `measure`. tests/harness/test_measure.py judges the figures."""
+"""Ways of using `measure`. tests/harness/checks/test_measure.py judges the figures."""
 
 import itertools
 import sys
+import time
 import timeit
 
 import pytest
@@ -96,9 +97,20 @@ def test_raising_behind_the_gate_frees_the_stream(device, measure, upload):
     device.synchronize()
 
 
+def test_slow_work_that_waits(device, measure):
+    calls = []
+    measure(lambda: (calls.append(torch.tensor(1, device=device)), time.sleep(0.06)))
+    assert len(calls) < 16  # a try behind the gate would have cost ten times as long as a call
+
+
 def test_misuse(device, measure, upload):
-    with pytest.raises(ValueError, match="no measurable time"):
-        measure(lambda: None, nbytes=1)
+    tensor = device.empty(MB)
+    for nothing in (lambda: None, tensor.t, lambda: tensor.to(device)):
+        for options in ({"nbytes": MB}, {"items": 1, "gate": False}):
+            with pytest.raises(ValueError, match="did nothing on the device"):
+                measure(nothing, **options)
+    with pytest.raises(ValueError, match="is impossible"):
+        measure(lambda: None, nbytes=1 << 30, clock="host")
     with pytest.raises(TypeError, match="one of nbytes"):
         measure(upload, nbytes=1, items=1)
     with pytest.raises(ValueError, match="positive"):

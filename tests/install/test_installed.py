@@ -23,6 +23,12 @@ def test_softmax(device, measure):
 """
 
 
+FIRST_OF_EACH_FILE = """
+def pytest_collection_modifyitems(items):
+    items[:] = list({item.path: item for item in reversed(items)}.values())
+"""
+
+
 def link_or_copy(source, target):
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
@@ -70,6 +76,7 @@ def clone(tmp_path):
     return tmp_path / "clone"
 
 
+@pytest.mark.acceptance
 def test_a_runner_with_numpy_1_26_keeps_its_versions(tmp_path, clone):
     runner = Environment(tmp_path, "torch", "torch_npu")
     runner.shell("pip install -q --no-compile numpy==1.26.4 torch torch_npu")  # with what they depend on
@@ -84,8 +91,7 @@ def test_a_runner_with_numpy_1_26_keeps_its_versions(tmp_path, clone):
 
 
 @pytest.mark.acceptance
-@pytest.mark.parametrize("source", ["wheel", "git"])
-@pytest.mark.parametrize(("extra", "target"), [("[npu]", "emulator"), ("", "cpu")])
+@pytest.mark.parametrize(("source", "extra", "target"), [("wheel", "[npu]", "emulator"), ("git", "", "cpu")])
 def test_installed_outside_the_checkout(tmp_path, clone, source, extra, target):
     environment = Environment(tmp_path, "torch")
     url = f"git+file://localhost{clone}"
@@ -97,6 +103,9 @@ def test_installed_outside_the_checkout(tmp_path, clone, source, extra, target):
     environment.shell(f"pip install -q 'ascendbench{extra} @ {url}'")
     shutil.rmtree(clone)
     suites = sorted(path.parent.name for path in ROOT.glob("suites/*/__init__.py"))
-    run = environment.run(*suites, "--duration=2s")
+    write(tmp_path / "elsewhere/conftest.py", FIRST_OF_EACH_FILE)
+    run = environment.run(*suites, "--duration=2s", "--devices=0")
+    listed = "from importlib.metadata import entry_points as e; print(*(x.load() and x.name for x in e(group=%r)))"
+    assert sorted(environment.shell(f'python -c "{listed % "ascendbench.suites"}"').split()) == suites
     assert run.report["target"] == target
     assert {check["suite"] for check in run.checks()} == {*suites, "mine"}

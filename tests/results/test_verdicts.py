@@ -9,10 +9,6 @@ from ascendbench.results.render import summary
 OUTCOMES = ["passed", "failed", "error", "timeout", "skipped", "not_run"]
 
 
-def blamed(*checks, devices=2):
-    return [device.id for device in report(*checks, devices=devices).devices if device.verdict == "fail"]
-
-
 @given(st.lists(st.sampled_from(OUTCOMES), max_size=5), st.booleans())
 def test_a_run_passes_only_if_all_that_applied_passed(outcomes, complete):
     judged = report(*(check(outcome=outcome, id=str(n)) for n, outcome in enumerate(outcomes)), complete=complete)
@@ -20,17 +16,11 @@ def test_a_run_passes_only_if_all_that_applied_passed(outcomes, complete):
     assert bool(judged.reasons) == (judged.verdict == "fail")
 
 
-def test_blame():
-    assert blamed(check([0]), check([1], "failed")) == [1]
-    assert blamed(check([0], "failed"), devices=1) == [0]
-    assert blamed(check([0], "failed"), check([1], "failed")) == []
-    assert blamed(check([0], "failed"), check([1], "failed"), check([2]), devices=3) == [0, 1]
-    assert blamed(check([0], "error"), check([1], "not_run")) == []
-
-
-def test_a_link_blames_no_card_until_another_link_shares_it():
-    assert blamed(check([0, 1], "failed"), check([1, 0], "failed")) == []
-    assert blamed(check([0, 1], "failed"), check([2, 1], "failed"), check([0, 2]), devices=3) == [1]
+def test_a_device_on_which_nothing_ran_is_untested():
+    skipped = report(check([0]), check([1], "skipped"))
+    assert ([device.verdict for device in skipped.devices], skipped.verdict) == (["pass", "untested"], "fail")
+    left_out = report(check([0]))
+    assert ([device.verdict for device in left_out.devices], left_out.verdict) == (["pass", "untested"], "pass")
 
 
 def test_headlines_compare_like_with_like_and_show_the_worst_link():

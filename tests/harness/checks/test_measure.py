@@ -31,6 +31,7 @@ def test_each_kind_of_rate(run):
     assert figures(run, "test_rates") == expected
     for metric in run.check("test_rates")["metrics"]:
         assert "modelled clock, gated; 10 samples" in metric["method"]
+        assert (metric["clock"], metric["variant"]) == ("device", None)
         assert metric["better"] == ("lower" if metric["unit"] == "us" else "higher")
         assert metric["samples"] == pytest.approx([metric["value"]] * 10, rel=1e-4)
 
@@ -48,6 +49,10 @@ def test_work_that_waits_is_timed_without_the_gate(run):
         assert metric["value"] == pytest.approx(1, rel=0.03), check["id"]  # the wait itself costs up to 22 us
 
 
+def test_slow_work_is_not_tried_behind_the_gate(run):
+    assert "ungated (the work keeps the host busy)" in run.check("test_slow_work")["metrics"][0]["method"]
+
+
 def test_work_that_overflows_the_held_queue(run):
     assert figures(run, "test_more_than_the_queue_holds") == {"rate": (1e5, "items/s")}
 
@@ -58,7 +63,7 @@ def test_work_left_on_another_stream_is_counted(run):
 
 def test_plain_benchmark_is_recorded(run):
     (metric,) = run.check("test_plain_benchmark")["metrics"]
-    assert (metric["unit"], "after synchronising" in metric["method"]) == ("us", True)
+    assert (metric["unit"], metric["clock"], "after synchronising" in metric["method"]) == ("us", "host", True)
 
 
 def test_pytest_benchmarks_table_and_json_keep_working(run):

@@ -65,24 +65,27 @@ def test_hold(device):
 
 def test_two_runs_at_once_never_hold_the_same_device(tmp_path):
     checks = write(tmp_path / "test_holds.py", HOLDS)
-    first = Run(tmp_path, checks, "--target=emulator", "--devices=1", "--deadline=300", out="first")
+    first = Run(tmp_path, checks, "--target=cpu", "--deadline=300", out="first")
     wait_until((tmp_path / "holding").exists)
-    patient = Run(tmp_path, checks, "--target=emulator", "--devices=1", out="patient")
+    patient = Run(tmp_path, checks, "--target=cpu", out="patient")
     quick = write(tmp_path / "test_quick.py", "def test_it(device): pass")
-    hasty = Run(tmp_path, quick, "--target=emulator", "--lock-wait=0", out="hasty").wait(1)
-    assert (hasty.outcomes([0]), hasty.outcomes([1]), hasty.verdicts[1]) == (["passed"], ["not_run"], "pass")
-    assert "Another run holds device 1" in patient.text
+    hasty = Run(tmp_path, quick, "--target=cpu", "--lock-wait=0", out="hasty").wait(1)
+    assert (hasty.outcomes([0]), hasty.verdicts) == (["not_run"], {0: "untested"})
+    wait_until(lambda: "Another run holds device 0" in patient.text)
     assert len(patient.processes()) == 1
-    assert "another run is writing" in Run(tmp_path, quick, out="first").wait(2).text
+    assert "another run is writing" in Run(tmp_path, quick, "--target=cpu", out="first").wait(2).text
 
     (tmp_path / "go").touch()
     first.wait(0)
     patient.wait(0)
-    earlier, later = sorted(json.loads(path.read_text()) for path in tmp_path.glob("span-1-*"))
+    earlier, later = sorted(json.loads(path.read_text()) for path in tmp_path.glob("span-0-*"))
     assert earlier[1] < later[0]
 
 
-@pytest.mark.parametrize(("options", "status", "outcome"), [([], 1, "not_run"), (["--allow-busy"], 0, "passed")])
+@pytest.mark.parametrize(
+    ("options", "status", "outcome"),
+    [([], 1, "not_run"), pytest.param(["--allow-busy"], 0, "passed", marks=pytest.mark.acceptance)],
+)
 def test_a_card_in_use_by_another_process(tmp_path, options, status, outcome):
     """Also the `npu` target, on a machine that only its libraries show to be emulated."""
     occupy = "import subprocess, sys; from ascendbench.cann import Cann; Cann().aclrtSetDevice(0); "
@@ -90,7 +93,6 @@ def test_a_card_in_use_by_another_process(tmp_path, options, status, outcome):
     launcher = [
         *ASCENDBENCH,
         "emulate",
-        "--emulator-devices=1",
         "--",
         sys.executable,
         "-c",
@@ -100,6 +102,7 @@ def test_a_card_in_use_by_another_process(tmp_path, options, status, outcome):
     ]
     checks = write(tmp_path / "test_quick.py", "def test_it(device): pass")
     run = Run(tmp_path, checks, "--target=npu", *options, launcher=launcher).wait(status)
-    assert (run.outcomes([0]), run.verdicts) == ([outcome], {0: "pass"})
+    assert (run.outcomes([0]), run.outcomes([1])) == ([outcome], ["passed"])
+    assert run.verdicts == {0: "untested" if status else "pass", 1: "pass"}
     assert ("in use by process" in run.text) == bool(status)
     assert (run.report["emulated"], run.report["target"]) == (True, "emulator")

@@ -51,7 +51,7 @@ def assert_fails_to_start(run, target, cause, fix):
     assert fix in check["next_step"]
     assert (cause in run.text, fix in run.text) == (True, True)
     assert {path.name for path in run.out.iterdir()} == FILES
-    assert "fail" not in run.verdicts.values()
+    assert ("fail" in run.verdicts.values(), check["cause"]) == (False, "stack")
 
 
 def test_npu_without_hardware(tmp_path):
@@ -91,13 +91,32 @@ def test_a_torch_npu_that_does_not_import(tmp_path, source, cause):
     assert_fails_to_start(run, "emulator", cause, "torch_npu has torch's version")
 
 
-def test_logic_ids_and_missing_devices(tmp_path):
-    checks = write(tmp_path / "test_it.py", "def test_it(device): assert (device.id, device) == (3, 'npu:0')")
-    options = ["--emulator-devices=4", "--devices=2,3", "--expect-devices=4"]
-    run = Run(tmp_path, checks, *options, ASCEND_RT_VISIBLE_DEVICES="1,3").wait(1)
-    (device,) = run.report["devices"]
-    facts = [device[key] for key in ("id", "index", "physical_id", "serial", "bus_id", "memory_total_mb", "verdict")]
-    assert facts == [3, 1, 3, "EMULATED-0003", "eeee:03:00.0", 8192, "pass"]
-    assert run.outcomes([3]) == ["passed"]
-    assert "Expected 4; 2 devices visible: 1, 3" in run.check("setup::device_count")["message"]
+def test_logic_ids_and_devices_that_are_not_tested(tmp_path):
+    checks = """
+    import pytest
+
+    def test_it(device):
+        if device.id == 4:
+            pytest.skip("its memory is full")
+        assert (device.id, device) == (3, "npu:0")
+    """
+    options = ["--emulator-devices=5", "--devices=2,3,4", "--expect-devices=5", "--emulator-fail=HcclCommInitRootInfo"]
+    run = Run(tmp_path, write(tmp_path / "test_it.py", checks), *options, ASCEND_RT_VISIBLE_DEVICES="1,3,4").wait(1)
+    device, _ = run.report["devices"]
+    facts = [device[key] for key in ("id", "index", "physical_id", "serial", "bus_id", "memory_total_mb")]
+    assert facts == [3, 1, 3, "EMULATED-0003", "eeee:03:00.0", 8192]
+    assert (run.outcomes([3]), run.verdicts) == (["passed"], {3: "pass", 4: "untested"})
+    assert "nothing was tested on device 4" in run.report["reasons"]
+    assert "Not tested: device 1, which --devices leaves out." in run.text
+    assert "Expected 5; 3 devices visible: 1, 3, 4" in run.check("setup::device_count")["message"]
     assert "Cannot find device 2" in run.check("setup::named_devices")["message"]
+    assert "never happened" in run.check("setup::emulator_fail")["message"]
+
+
+def test_a_private_name_that_an_upgrade_has_removed_gives_one_message(tmp_path):
+    write(tmp_path / "conftest.py", "import torch_npu\ndel torch_npu._C._npu_emptyCache")
+    checks = write(tmp_path / "test_it.py", "def test_a(device): pass\ndef test_b(device): pass")
+    run = Run(tmp_path, checks, "--target=emulator").wait(1)
+    (failure,) = [check for check in run.checks() if check["outcome"] != "not_run"]
+    assert (failure["cause"], "has no `_npu_emptyCache`" in failure["message"]) == ("stack", True)
+    assert set(run.verdicts.values()) == {"untested"}

@@ -1,5 +1,6 @@
 """A user's file, from the fixtures to the report."""
 
+import os
 import shutil
 from xml.etree import ElementTree
 
@@ -9,11 +10,15 @@ from product import CHECKS, FILES, Run, write
 
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("我的 tests")
+    """Its folder has a name in UTF-8, inside one in GBK."""
+    folder = tmp_path_factory.mktemp("outcomes") / os.fsdecode("测试".encode("gbk")) / "我的 tests"
+    for name, body in {"a": "pass", "b": "assert False"}.items():
+        write(folder / name / "test_ops.py", f"def test_it(device): {body}")
     shutil.copy(CHECKS / "test_assorted.py", folder)
     write(folder / "conftest.py", "import torch, torch_npu")
     write(folder / "test_broken.py", "def oops(:")
-    return Run(folder, ".", "--target=emulator", pytest_args=["-s", "--junitxml=theirs.xml"]).wait(1)
+    pytest_args = ["-s", "--junitxml=theirs.xml", "--import-mode=importlib"]
+    return Run(folder, ".", "--target=emulator", pytest_args=pytest_args, PYTHONOPTIMIZE="1").wait(1)
 
 
 @pytest.mark.parametrize(
@@ -32,6 +37,14 @@ def run(tmp_path_factory):
         ("assorted::test_no_device", ["passed"], ""),
         ("assorted::test_own_parameter[their own]", ["passed"], ""),
         ("assorted::TestGroup::test_method[a-b]", ["passed"] * 2, ""),
+        ("assorted::test_together", ["passed"] * 2, ""),
+        ("assorted::test_alone[1]", ["passed"] * 2, ""),
+        ("assorted::test_numpy_values", ["passed"] * 2, ""),
+        ("assorted::test_one_subtest_skips", ["passed"] * 2, ""),
+        ("assorted::test_one_subtest_fails", ["passed", "failed"], "assert 1 == 0"),
+        ("assorted::test_parameter_like_a_device[device:7]", ["passed"] * 2, ""),
+        ("a/ops::test_it", ["passed"] * 2, ""),
+        ("b/ops::test_it", ["failed"] * 2, "assert False"),
         ("broken::collection", ["error"], "SyntaxError"),
     ],
 )
@@ -49,17 +62,62 @@ def test_devices_of_each_kind_of_check(run):
 
 def test_only_evidence_blames_a_device(run):
     assert run.verdicts == {0: "pass", 1: "fail"}
-    assert "every device" in run.check("test_wrong_everywhere", [0])["next_step"]
+    assert run.check("test_wrong_on_one", [1])["blames"] == [1]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause", "words"),
+    [
+        ("test_wrong_everywhere", "check", "No card is at fault. Fix the check"),
+        ("b/ops::test_it", "check", "Fix the check"),
+        ("test_has_a_bug", "check", "Fix the check"),
+        ("test_typo_on_one", "check", "Fix the check"),
+        ("test_exits", "check", "Fix the check"),
+        ("test_ends_pytest", "check", "Fix the check"),
+        ("test_falls_back[1]", "stack", "Use an operator that the NPU has"),
+        ("test_is_killed", "host", "Look at the host"),
+        ("test_helper_is_killed", "host", "Look at the host"),
+        ("test_host_memory", "host", "Look at the host"),
+        ("test_device_memory", "unknown", "another process holds some"),
+        ("test_breaks_the_harness", "unknown", "a fault in ascendbench itself"),
+    ],
+)
+def test_failures_that_are_not_the_cards(run, name, cause, words):
+    check = run.check(name, [0])
+    assert (check["cause"], check["blames"], check["implicates"]) == (cause, [], False)
+    assert words in check["next_step"]
+
+
+def test_an_error_outside_the_check_comes_with_its_traceback(run):
+    assert "LookupError: outside any test" in run.check("test_breaks_the_harness", [0])["details"]
+
+
+def test_an_expected_failure_on_one_card_alone_is_a_warning(run):
+    assert "fails on device 0 and passes elsewhere" in run.check("test_lone_expected", [0])["warnings"][0]
+    assert [check["warnings"] for check in run.checks("test_expected_failure")] == [[], []]
+
+
+def test_nothing_that_a_check_found_is_dropped(run):
+    assert len(run.check("test_one_subtest_skips", [0])["metrics"]) == 1
+    assert len({check["id"] for check in run.checks("test_equal_ids")}) == 4
+    check = run.check("test_numpy_values", [0])
+    assert (check["series"], check["facts"]) == ({"loss": [[1, 2]]}, {"npu:0": "3"})
+    assert (check["metrics"][0]["samples"], check["metrics"][0]["spread"]) == ([1, 2, 3], 0.5)
+    assert [device["memory_tested"] for device in run.report["devices"]] == [0.25, 0.25]
+
+
+def test_the_report_says_how_the_run_was_started(run):
+    assert (run.report["command"][:3], run.report["selection"]) == (["ascendbench", "run", "."], None)
 
 
 def test_a_failed_check_has_no_figures_and_its_docstring_as_the_next_step(run):
     assert [len(check["metrics"]) for check in run.checks("test_wrong_on_one")] == [1, 0]
-    assert run.check("test_wrong_on_one", [1])["next_step"].startswith("Suspect the <b>widget</b>. Repeat it with")
+    assert run.check("test_wrong_on_one", [1])["next_step"].startswith("Suspect the <b>widget</b>. ")
 
 
 def test_summary(run):
     assert run.text.startswith("EMULATED RUN")
-    for expected in ("FAIL: device 1 at fault", "[red]\\x1b[2J", "from the worker", f"Report: {run.out}/report.html"):
+    for expected in ("FAIL: device 1 at fault", "[red]\\x1b[2J", "from the worker", "我的 tests/out/report.html"):
         assert expected in run.text
     assert "\x1b" not in run.text
 
@@ -74,8 +132,13 @@ def test_fallback_is_caught_where_torch_npu_only_warns(tmp_path):
     """As every torch_npu before 2.13 does. It reads the variable at the first fall-back."""
     write(tmp_path / "conftest.py", "import os; os.environ['TORCH_NPU_FALLBACK_CPU_DISABLE'] = '0'")
     shutil.copy(CHECKS / "test_assorted.py", tmp_path)
+    write(tmp_path / "test_ranks.py", "def test_it(rank): pass")
     silenced = {"TORCH_NPU_WARNING_DISABLE": "1"}
-    run = Run(tmp_path, ".", "--emulator-devices=1", pytest_args=["-k", "falls_back or pair"], **silenced).wait(1)
+    run = Run(tmp_path, ".", "--emulator-devices=1", pytest_args=["-k", "falls_back or pair or rank"], **silenced).wait(
+        1
+    )
     assert ["aten::frexp" in check["message"] for check in run.checks("falls_back")] == [True, True]
-    assert run.check("test_pair")["message"] == "it needs two devices"
+    assert run.check("test_pair")["message"] == run.check("ranks::")["message"] == "it needs two devices"
+    assert run.report["selection"].startswith("-k 'falls_back or pair or rank': ")
+    assert run.report["selection"] in run.text
     assert run.verdicts == {0: "pass"}

@@ -4,7 +4,9 @@ import shutil
 import sys
 
 import pytest
-from product import ROOT, Run, command, write
+from product import ASCENDBENCH, ROOT, Run, command, write
+
+from ascendbench.results import load_report
 
 PYTEST = [sys.executable, "-m", "pytest"]
 
@@ -59,24 +61,68 @@ def test_bare_pytest_in_the_checkout_runs_the_suites(tmp_path):
     ]
 
 
-@pytest.mark.parametrize(
-    ("tests", "options", "extra", "reason", "outcomes"),
-    [
-        ("", [], [], "no check ran", []),
-        ("def test_it(device): __import__('pytest').skip('no')", [], [], "no check ran", ["skipped"]),
-        ("def test_it(device, measure): measure(list)", ["--require-judged"], [], "could not be judged", ["passed"]),
-        ("def test_a(device): 1 / 0\ndef test_b(device): pass", [], ["-x"], "incomplete", ["error", "not_run"]),
-    ],
-)
-def test_no_false_green(tmp_path, tests, options, extra, reason, outcomes):
-    run = Run(tmp_path, write(tmp_path / "test_it.py", tests), "--target=cpu", *options, pytest_args=extra).wait(1)
-    assert reason in " ".join(run.report["reasons"])
-    assert run.outcomes([0]) == outcomes
+def test_a_run_without_checks_fails(tmp_path):
+    run = Run(tmp_path, write(tmp_path / "test_it.py", ""), "--target=cpu").wait(1)
+    assert (run.report["reasons"], run.verdicts) == (["no check ran"], {0: "untested"})
 
 
-def test_collect_only_lists_the_checks_and_writes_nothing(tmp_path):
-    run = Run(tmp_path, "transfer", "--level=standard", "--emulator-devices=3", pytest_args=["--collect-only"]).wait(0)
+def test_a_stopped_run_with_the_only_device(tmp_path):
+    """Its reader has gone, as under `| head`, and its terminal could not have shown the warning anyway."""
+    tests = """
+    def test_figure(device, measure, notes):
+        measure(list)
+        notes.warn("5 \N{MICRO SIGN}s")
+
+    def test_wrong(device):
+        assert False
+
+    def test_later(device):
+        pass
+    """
+    launcher = ["bash", "-c", '"$@" | true; exit ${PIPESTATUS[0]}', "bash", *ASCENDBENCH, "run"]
+    options = [write(tmp_path / "test_it.py", tests), "--target=cpu", "--require-judged"]
+    run = Run(tmp_path, *options, pytest_args=["-xv"], launcher=launcher, PYTHONIOENCODING="gbk").wait(1)
+    assert (run.text, run.outcomes([0]), run.verdicts) == ("", ["passed", "failed", "not_run"], {0: "pass"})
+    assert {"the run is incomplete", "1 metric could not be judged"} <= set(run.report["reasons"])
+    wrong = run.check("test_wrong")
+    assert (wrong["cause"], "on another card or machine" in wrong["next_step"]) == ("unknown", True)
+    shown = command(*ASCENDBENCH, "report", run.out, PYTHONIOENCODING="ascii")
+    assert (shown.returncode, "5 \\xb5s" in shown.stdout) == (0, True)
+
+
+@pytest.mark.parametrize("option", [pytest.param("--collect-only", marks=pytest.mark.acceptance), "--setup-plan"])
+def test_listing_the_checks_writes_no_report(tmp_path, option):
+    run = Run(tmp_path, "transfer", "--level=standard", "--emulator-devices=3", pytest_args=[option]).wait(0)
     assert run.text.count("test_between_devices[256MiB] on devices") == 6
     assert "transfer/host_link::test_host_to_device[1GiB] on device 2" in run.text
-    assert not run.out.exists()
-    assert not run.locks.exists()
+    assert ("PASS" in run.text, run.out.exists(), run.locks.exists()) == (False, False, False)
+
+
+def test_a_full_disk_loses_no_result(tmp_path):
+    tests = """
+    import pytest
+
+    def test_checkpoint(device, tmp_path):
+        (tmp_path / "checkpoint").write_bytes(bytes(4 << 20))
+
+    @pytest.mark.parametrize("n", range(20))
+    def test_later(device, n):
+        pass
+    """
+    small, mount = tmp_path / "small", "mount -t tmpfs -o size=1m none small"
+    small.mkdir()
+    if command("unshare", "-rm", "sh", "-c", mount, cwd=tmp_path).returncode:
+        pytest.skip("this machine does not let a test mount a small disk")
+    script = f'{mount}; "$@"; status=$?; cp -r small/out out; exit $status'
+    words = [
+        *ASCENDBENCH,
+        "run",
+        write(tmp_path / "test_it.py", tests),
+        "--target=cpu",
+        "--out=small/out",
+        "--lock-dir=locks",
+    ]
+    done = command("unshare", "-rm", "sh", "-c", script, "sh", *words, cwd=tmp_path)
+    assert (done.returncode, done.stdout.count("`ascendbench report"), done.stderr) == (1, 1, ""), done.stdout
+    checks = load_report(tmp_path / "out/report.json").checks
+    assert [(check.outcome, check.cause) for check in checks] == [("error", "host"), *[("passed", None)] * 20]

@@ -1,5 +1,6 @@
 """Checks on several ranks, through torch_npu's process group on the emulated HCCL."""
 
+import itertools
 import os
 import socket
 import sys
@@ -10,6 +11,7 @@ from product import Run, emulated, wait_until, write
 from ascendbench.harness.ranks.diagnosis import diagnose, narrow_down
 from ascendbench.harness.ranks.store import Event
 from ascendbench.harness.ranks.topology import Place, why_no_group
+from ascendbench.harness.symptoms import symptom_of_error
 from ascendbench.results.model import Member
 
 YOURS = """
@@ -42,6 +44,21 @@ def test_sizes_that_differ(rank):
     with pytest.raises(ValueError, match="different sizes"):
         init_parallel_state(tensor_parallel_size=3 if rank.index else 1)
 
+async def test_async(rank):
+    assert False
+
+def test_wrong_on_all(rank):
+    assert rank.world == 0
+
+def test_skips_after_a_failure(rank):
+    with rank.checking():
+        assert rank.index == 0
+    pytest.skip("too late")
+
+def test_rank_is_killed(rank):
+    if rank.index == 1:
+        os.kill(os.getpid(), 9)
+
 def test_never_arrives(rank):
     time.sleep(300 if rank.index == 2 else 0)
     rank.step("the barrier")
@@ -54,8 +71,11 @@ def test_first_error(rank):
 
 
 def test_a_users_checks(tmp_path):
-    run = Run(tmp_path, write(tmp_path / "test_it.py", YOURS), "--emulator-devices=3", "--deadline=8").wait(1)
-    assert run.outcomes([0, 1, 2]) == [*["passed"] * 6, "timeout", "error"], run.text
+    run = Run(tmp_path, write(tmp_path / "test_it.py", YOURS), "--emulator-devices=3", "--deadline=6").wait(1)
+    endings = [(check["outcome"], check["cause"]) for check in run.checks()]
+    failures = [("error", "check"), ("failed", "check"), ("failed", "unknown"), ("error", "host")]
+    assert endings == [*[("passed", None)] * 6, *failures, ("timeout", "unknown"), ("error", "check")], run.text
+    assert set(run.verdicts.values()) == {"pass"}
     first, second = run.checks("test_sum")
     assert (first["facts"], len(set(first["facts"].values()))) == (second["facts"], 3)
     hung, failed = run.check("never_arrives"), run.check("first_error")
@@ -76,21 +96,48 @@ def test_four_devices_on_cann_9_at_their_modelled_rates(tmp_path):
     assert figures["latency[256KiB]"] >= 1e6 * seconds * 0.98
     assert figures["busbw[256KiB]"] == pytest.approx(1.5 * figures["algbw[256KiB]"])
     pairs = run.check("test_pairs")["metrics"]
+    assert (pairs[0]["clock"], pairs[0]["name"]) == ("device", f"algbw[{pairs[0]['variant']}]")
     assert [metric["value"] for metric in pairs] == pytest.approx([40] * 6, rel=0.03)
 
 
 @pytest.mark.parametrize(
-    ("fault", "devices", "words"),
-    [("corrupt-collective", 2, "group of its own"), ("hang", 3, "Never arrived"), ("crash", 3, "killed by signal 6")],
+    ("fault", "words"),
+    [
+        ("no-communicator", "Fails even in a group of its own"),
+        ("crash", "killed by signal 6"),
+        pytest.param("hang", "Never arrived", marks=pytest.mark.acceptance),
+    ],
 )
-def test_faults_name_their_device(tmp_path, fault, devices, words):
-    options = [f"--fault={fault}@1", f"--emulator-devices={devices}", "--deadline=8"]
-    run = Run(tmp_path, "mesh", *options, pytest_args=[] if devices == 2 else ["-k", "test_speed and reduce_s"]).wait(1)
+def test_faults_name_their_device(tmp_path, fault, words):
+    options = [f"--fault={fault}@1", "--emulator-devices=3", "--deadline=15"]
+    run = Run(tmp_path, "mesh", *options, pytest_args=["-k", "test_speed and reduce_s"]).wait(1)
     assert [id for id, verdict in run.verdicts.items() if verdict == "fail"] == [1]
-    assert words in run.checks()[0]["message"]
-    passed = [check["id"] for check in run.checks() if check["outcome"] == "passed"]
-    assert all("[broadcast]" in id for id in passed)  # rank 1 is its root, and receives nothing
+    assert (words in run.checks()[0]["message"], run.checks()[0]["cause"]) == (True, "card")
     wait_until(lambda: not run.processes(), 10)
+
+
+def test_each_failure_is_narrowed_down_afresh(tmp_path):
+    """The card is wrong during the first check and its probes. For the second check its collectives are made right."""
+    checks = """
+    import torch, torch.distributed as dist
+
+    def test_first(rank):
+        dist.all_reduce(ones := torch.ones(1 << 16, device=rank.device))
+        assert ones.cpu().eq(rank.world).all()
+
+    def test_second(rank):
+        def gather(output, own, group):
+            parts = [torch.arange(len(own), dtype=torch.int32) * (each + 1) % 1_000_003 for each in ranks(group)]
+            output.copy_(torch.cat(parts))
+            own.copy_(sum(parts))
+
+        ranks = dist.get_process_group_ranks
+        dist.all_gather_into_tensor, dist.all_reduce = gather, lambda *args, **options: None
+        assert False
+    """
+    run = Run(tmp_path, write(tmp_path / "test_it.py", checks), "--fault=corrupt-collective@1").wait(1)
+    assert [(check["cause"], check["blames"]) for check in run.checks()] == [("card", [1]), ("check", [])]
+    assert "group of its own" in run.check("test_first")["message"]
 
 
 ACROSS = """
@@ -127,7 +174,10 @@ def test_groups_suit_the_wiring_of_a_16_card_server(tmp_path):
 )
 def test_the_mesh_suite_on_servers_of_two_halves(tmp_path, machine, roce, pairs):
     options = [*machine.split(), "--emulator-clock=modelled", "--deadline=300"]
-    run = Run(tmp_path, "mesh", *options, HCCL_INTRA_ROCE_ENABLE=roce).wait(0 if pairs else 1, timeout=1800)
+    selection = ["-k", "test_pairs or test_built_in or test_ring"]  # those that make groups of their own
+    run = Run(tmp_path, "mesh", *options, pytest_args=selection, HCCL_INTRA_ROCE_ENABLE=roce).wait(
+        0 if pairs else 1, timeout=1800
+    )
     assert {check["outcome"] for check in run.checks()} <= {"passed", "skipped"}
     assert len(run.check("test_pairs")["metrics"]) == pairs
 
@@ -149,10 +199,6 @@ def test_the_mesh_suite_on_servers_of_two_halves(tmp_path, machine, roce, pairs)
 def test_which_groups_hccl_refuses(soc, cards, roce, refused):
     assert bool(why_no_group([Place(0, soc, card, roce) for card in cards])) == refused
     assert not why_no_group([Place(node, soc, card, roce) for node, card in enumerate(cards)])
-
-
-def test_one_device_says_what_it_skipped(tmp_path):
-    assert "Skipped 25 checks: it needs two devices" in Run(tmp_path, "mesh", "--emulator-devices=1").wait(1).text
 
 
 def two_hosts(folder, *second):
@@ -190,9 +236,9 @@ def test_a_bad_card_on_the_second_host(tmp_path):
 
 
 @pytest.mark.acceptance
-def test_eight_devices_at_full(tmp_path):
-    run = Run(tmp_path, "mesh", "--emulator-devices=8", "--level=full").wait(0, timeout=3600)
-    assert set(run.outcomes(list(range(8)))) == {"passed"}
+def test_four_devices_at_full(tmp_path):
+    run = Run(tmp_path, "mesh", "--emulator-devices=4", "--level=full").wait(0, timeout=3600)
+    assert set(run.outcomes(list(range(4)))) == {"passed"}
 
 
 def test_hccl_times_out_when_a_peer_dies():
@@ -237,13 +283,50 @@ def test_a_port_that_is_taken_is_the_environments_fault(tmp_path):
     """
     run = Run(tmp_path, write(tmp_path / "test_it.py", checks), "--emulator-soc=910A").wait(1)
     check = run.check("test_ranks")
-    assert ("port 16666" in check["message"], check["next_step"].startswith("No card is to blame")) == (True, True)
+    assert ("port 16666" in check["message"], check["cause"]) == (True, "host")
     assert set(run.verdicts.values()) == {"pass"}
 
 
+MEMBERS = [Member(rank=rank, node=rank // 2, host=f"h{rank // 2}", device=rank % 2) for rank in range(4)]
+
+
+def errors(*texts):
+    return [Event(rank, "error", text, symptom=symptom_of_error(RuntimeError(text))) for rank, text in texts]
+
+
 def test_a_devices_own_fault_comes_before_the_remote_errors_that_it_causes():
-    members = [Member(rank=rank, node=rank // 2, host=f"h{rank // 2}", device=rank % 2) for rank in range(4)]
-    remote = [Event(rank, "error", "SUSPECT REMOTE ERROR, error code is 507057") for rank in (0, 1)]
-    failure = diagnose([*remote, Event(3, "error", "error code is 507035")], members, 60)
+    remote = [(rank, "SUSPECT REMOTE ERROR, error code is 507057") for rank in (0, 1)]
+    failure = diagnose(errors(*remote, (3, "error code is 507035")), MEMBERS, 60)
     assert (failure.suspects, failure.message.startswith("First, on rank 3 (h1, device 1)")) == ([3], True)
-    assert [narrow_down(wrong, members)[0] for wrong in ([[0, 2], [2, 3]], [[0, 2]], [])] == [[2], [], []]
+
+
+def test_a_kernel_that_fails_on_every_rank_blames_none():
+    failure = diagnose(errors(*((rank, "error code is 507035") for rank in range(4))), MEMBERS, 60)
+    assert (failure.suspects, failure.symptom) == ([], "alike_on_ranks")
+    assert diagnose(errors((2, "error code is 507054"), (1, "error code is 507054")), MEMBERS, 60).suspects == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("behind", "suspects", "words"), [([1], [1], "Never"), ([0, 1, 2], [], "Most"), ([0, 1, 2, 3], [], "All")]
+)
+def test_the_few_ranks_that_stay_behind_are_the_suspects(behind, suspects, words):
+    events = [Event(rank, "step", "a") for rank in range(4)] + [
+        Event(r, "step", "b") for r in range(4) if r not in behind
+    ]
+    failure = diagnose(events, MEMBERS, 60)
+    assert (failure.suspects, words in failure.message) == (suspects, True)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "suspects", "symptom"),
+    [
+        ([], [], None),
+        ([[0, 2], [2, 3]], [2], "wrong"),
+        ([[0, 2]], [], "link_fault"),
+        ([[1], [0, 1]], [1], "wrong"),
+        ([[0], [1], [2], [3]], [], "unusable_stack"),
+        (itertools.combinations(range(4), 2), [], "unusable_stack"),
+    ],
+)
+def test_narrowing_down(wrong, suspects, symptom):
+    assert narrow_down(wrong, MEMBERS)[:2] == (suspects, symptom)

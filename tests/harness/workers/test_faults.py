@@ -17,6 +17,9 @@ def test_work(device, measure, round):
     x = torch.ones(8, device=device)
     measure(lambda: x + x)
 
+def test_plain_bug(device):
+    assert 1 + 1 == 3
+
 def test_pair(device_pair):
     assert torch.ones(8, device=device_pair[0]).to(device_pair[1]).sum() == 8
 """
@@ -31,39 +34,54 @@ def assert_nothing_is_left(run):
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-def assert_only_device_1_suffered(run):
+@pytest.fixture(scope="module")
+def broken(tmp_path_factory):
+    """Device 0 is sound, and each of the others breaks down in its own way."""
+    folder = tmp_path_factory.mktemp("broken")
+    faults = ["--fault=crash@1", "--fault=hang@2", "--fault=lost@3", "--emulator-devices=4", "--deadline=7"]
+    return Run(folder, write(folder / "test_busy.py", BUSY), *faults).wait(1)
+
+
+def assert_only_the_faulty_devices_suffered(run):
     assert set(run.outcomes([0])) <= {"passed", "skipped"}
-    assert run.verdicts[0] == "pass"
-    assert run.verdicts[1] == "fail"
-    assert "FAIL: device 1 at fault" in run.text
+    assert run.verdicts == {0: "pass", 1: "fail", 2: "fail", 3: "fail"}
+    assert "FAIL: devices 1, 2, 3 at fault" in run.text
     assert run.report["complete"]
     assert set(run.outcomes([0, 1]) + run.outcomes([1, 0])) == {"not_run"}
     assert_nothing_is_left(run)
 
 
+def test_the_sound_device_goes_on(broken):
+    assert_only_the_faulty_devices_suffered(broken)
+    assert broken.outcomes([0]) == ["passed"] * 5
+
+
 @pytest.mark.parametrize(
-    ("fault", "outcomes", "cause"),
+    ("device", "outcomes", "symptom", "words"),
     [
-        ("crash", ["error", "error", *["not_run"] * 3], "signal 6"),
-        ("hang", ["timeout", "timeout", *["not_run"] * 3], "No result within 10 s"),
-        ("lost", ["error", *["not_run"] * 4, "error", "failed"], "507010"),
+        (1, ["error", "error", *["not_run"] * 3], "crashed", "signal 6"),
+        (2, ["timeout", "timeout", *["not_run"] * 3], "hung", "No result within 7 s"),
+        (3, ["error", *["not_run"] * 4], "device_fault", "507010"),
     ],
 )
-def test_a_device_breaks_down(tmp_path, fault, outcomes, cause):
-    run = Run(tmp_path, write(tmp_path / "test_busy.py", BUSY), f"--fault={fault}@1", "--deadline=10").wait(1)
-    assert_only_device_1_suffered(run)
-    assert run.outcomes([0]) == ["passed"] * 5
-    assert run.outcomes([1]) == outcomes
-    first = run.checks(devices=[1])[0]
-    assert cause in first["message"]
-    assert "test_busy.py" in first["details"]
+def test_a_device_breaks_down(broken, device, outcomes, symptom, words):
+    checks = broken.checks("test_work", [device])
+    assert [check["outcome"] for check in checks] == outcomes
+    assert (checks[0]["symptom"], checks[0]["cause"], checks[0]["blames"]) == (symptom, "card", [device])
+    assert words in checks[0]["message"]
+    assert "test_busy.py" in checks[0]["details"]
+    assert checks[0]["repeat"].endswith("-- -k test_work")
+
+
+def test_a_bug_on_every_card_that_is_left_blames_none_of_them(broken):
+    assert [check["cause"] for check in broken.checks("test_plain_bug")] == ["unknown", None, None, None]
 
 
 @pytest.mark.acceptance
-@pytest.mark.parametrize("fault", ["crash", "hang", "lost"])
-def test_a_device_breaks_down_in_the_default_run(tmp_path, fault):
-    run = Run(tmp_path, f"--fault={fault}@1").wait(1)
-    assert_only_device_1_suffered(run)
+def test_devices_break_down_in_the_default_run(tmp_path):
+    faults = ["--fault=crash@1", "--fault=hang@2", "--fault=lost@3", "--emulator-devices=4", "--deadline=30"]
+    run = Run(tmp_path, *faults).wait(1)
+    assert_only_the_faulty_devices_suffered(run)
     assert run.outcomes([0]).count("passed") > 50
 
 
@@ -84,6 +102,7 @@ def test_a_device_lost_in_a_pair_is_found_by_the_probe(tmp_path):
         (0, 2): "passed",
         (2, 0): "passed",
     }
+    assert run.check("test_pair", [0, 1])["blames"] == [1]
 
 
 STUCK = """
@@ -117,11 +136,11 @@ def assert_incomplete(run):
     assert_nothing_is_left(run)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [pytest.param(signal.SIGINT, marks=pytest.mark.acceptance), signal.SIGTERM])
 def test_a_signal_leaves_an_incomplete_report(tmp_path, number):
     run = start_stuck(tmp_path)
-    for _ in range(3):  # as an impatient user does
-        os.kill(run.process.pid, number)
+    for each in (number, signal.SIGINT, signal.SIGINT):  # as an impatient user does
+        os.kill(run.process.pid, each)
     assert "incomplete" in run.wait(1).text
     assert_incomplete(run)
 

@@ -2,7 +2,7 @@ import os
 
 from hypothesis import given
 from hypothesis import strategies as st
-from product import Run, write
+from product import write
 
 from ascendbench.harness.machine.numa import local_cpus, parse_cpu_list
 from ascendbench.harness.workers.schedule import Head, Incidents, startable
@@ -35,25 +35,6 @@ def test_incidents():
     assert [shared.add(devices) for devices in ([0, 1], [2, 1])] == [None, 1]
     assert [same.add(devices) for devices in ([0, 1], [1, 0])] == [None, None]
     assert (same.repeated([1, 0]), same.repeated([0, 2]), shared.repeated([0, 1])) == (True, False, False)
-
-
-def test_real_workers_overlap_except_in_exclusive_checks(tmp_path):
-    checks = """
-    import pathlib, time, pytest
-
-    def test_together(device):
-        pathlib.Path(f"here-{device.id}").touch()
-        while not pathlib.Path(f"here-{1 - device.id}").exists():
-            time.sleep(0.01)
-
-    @pytest.mark.exclusive
-    @pytest.mark.parametrize("round", range(3))
-    def test_alone(device, round):
-        pathlib.Path("mine").mkdir()
-        time.sleep(0.2)
-        pathlib.Path("mine").rmdir()
-    """
-    assert len(Run(tmp_path, write(tmp_path / "test_it.py", checks), "--target=emulator").wait(0).checks()) == 8
 
 
 def test_cores_near_a_card(tmp_path):
