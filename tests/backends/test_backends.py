@@ -12,6 +12,10 @@ from product import ROOT, Run, emulated, write
 from ascendbench.backends import backend_names, private
 
 
+# The choice of target, and the reading of reports that were stored before a field existed.
+ALLOWED = ("targets.py", "settings.py", "migration.py")
+
+
 def test_a_new_file_is_a_new_target(tmp_path):
     """It is the manual's example, put into a copy of the package."""
     chapter = (ROOT / "docs/development.md").read_text().partition("## Adding a target")[2]
@@ -34,7 +38,7 @@ def test_a_new_file_is_a_new_target(tmp_path):
 def test_only_the_backends_and_the_choice_of_target_compare_a_targets_name():
     names, found = {*backend_names(), "emulator"}, []
     for file in [*ROOT.glob("ascendbench/**/*.py"), *ROOT.glob("suites/**/*.py")]:
-        if {"backends", "emulator"} & set(file.relative_to(ROOT).parts) or file.name in ("targets.py", "settings.py"):
+        if {"backends", "emulator"} & set(file.relative_to(ROOT).parts) or file.name in ALLOWED:
             continue
         for node in ast.walk(ast.parse(file.read_text())):
             is_prefix_test = isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "startswith"
