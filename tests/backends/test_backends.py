@@ -11,7 +11,6 @@ from product import ROOT, Run, emulated, write
 
 from ascendbench.backends import backend_names, private
 
-
 # The choice of target, and the reading of reports that were stored before a field existed.
 ALLOWED = ("targets.py", "settings.py", "migration.py")
 
