@@ -1,3 +1,5 @@
+"""`python -m ascendbench`."""
+
 import sys
 
 from ascendbench.cli import main

@@ -34,6 +34,7 @@ class Device(str):
     """The size of its L2 cache, or 0 if that is unknown."""
 
     def __new__(cls, id: int, name: str, index: int = 0, backend: Backend = cpu.BACKEND) -> Device:
+        """Only ascendbench makes one. `index` is its number in this process."""
         self = super().__new__(cls, backend.device_type if backend.is_host else f"{backend.device_type}:{index}")
         self.id, self.name, self.process_index, self.backend = id, name, index, backend
         return self

@@ -6,8 +6,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-import platformdirs
-
+from ascendbench.cache import cache_folder
 from ascendbench.emulator.layout import lay_out
 from ascendbench.errors import StackError
 
@@ -35,7 +34,7 @@ def build(cann: str) -> Path:
     for pattern in _SOURCES:
         for source in sorted(_HERE.glob(pattern)):
             digest.update(source.read_bytes())
-    home = platformdirs.user_cache_path("ascendbench") / f"emulator-{cann}-{digest.hexdigest()[:16]}"
+    home = cache_folder() / f"emulator-{cann}-{digest.hexdigest()[:16]}"
     if not home.is_dir():
         try:
             home.parent.mkdir(parents=True, exist_ok=True)

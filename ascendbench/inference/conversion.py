@@ -12,9 +12,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import platformdirs
 import psutil
 
+from ascendbench.cache import cache_folder
 from ascendbench.cann import CannError, find_install
 from ascendbench.errors import InputError, StackError
 from ascendbench.inference.accuracy import PRECISION_DTYPES
@@ -196,7 +196,7 @@ def convert(
         else:
             command.append(word)
     key = _digest(files, [*command, install.version or ""])
-    folder = platformdirs.user_cache_path("ascendbench") / "models"
+    folder = cache_folder() / "models"
     result = folder / f"{key}.om"
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -71,3 +71,14 @@ def test_a_report_without_names(tmp_path):
         assert [word for word in ("gpu7", "corp", "SN123", "wang", "10.1.2.3", "EMULATED-0001") if word in text] == []
         assert "/home/user/x.py; CANN 8.5.0" in text
     assert command(*ASCENDBENCH, "report", source, "--anonymise", "--format=json", "--out", tmp_path).returncode == 2
+
+
+def test_a_user_without_a_home_folder_gets_one_message(tmp_path):
+    """As in a container that runs under a user id which /etc/passwd does not list."""
+    nobody = ["env", "-u", "HOME", "-u", "XDG_CACHE_HOME", "unshare", "-U", "--map-user=54321"]
+    if command(*nobody, "true").returncode:
+        pytest.skip("this machine does not let a test change its user id")
+    for words in (["run", "--target=emulator"], ["emulate", "--", "true"]):
+        done = command(*nobody, *ASCENDBENCH, *words, cwd=tmp_path)
+        text = done.stdout + done.stderr
+        assert (done.returncode, text.count("Set XDG_CACHE_HOME"), "Traceback" in text) == (1, 1, False), text

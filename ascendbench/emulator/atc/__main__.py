@@ -1,3 +1,5 @@
+"""The emulated install's `atc` command."""
+
 import sys
 
 from ascendbench.emulator.atc.compiling import compile_model
