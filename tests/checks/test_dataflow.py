@@ -15,11 +15,14 @@ from ascendbench import dataflow as df
 from ascendbench.dataflow import FlowData, FlowGraph, method, npu_model, pyflow
 from ascendbench.inference import has_atc
 
+also_on_the_host = pytest.mark.parametrize("place", ["device", "host"], indirect=True)
+
 
 @pytest.fixture(autouse=True)
-def _session(device):
-    df.init({"device": str(device)})
-    yield
+def place(request, device):
+    name = "cpu" if getattr(request, "param", "device") == "host" else str(device)
+    df.init({"device": name})
+    yield name
     df.finalize()
 
 
@@ -54,6 +57,7 @@ def test_strided_outputs():
     assert results(graph, source, [torch.arange(6).view(2, 3)]) == [[[[0, 3], [1, 4], [2, 5]], [0] * 4]]
 
 
+@also_on_the_host
 def test_an_output_lives_until_its_last_consumer_is_done():
     @npu_model
     class Reuses:
@@ -74,6 +78,7 @@ def test_an_output_lives_until_its_last_consumer_is_done():
     assert graph.statistics()["Reuses"].host_bytes == 0
 
 
+@also_on_the_host
 def test_a_reused_buffer_keeps_nothing_of_its_last_use():
     @npu_model
     def reshapes(x):
@@ -156,14 +161,15 @@ def test_queues_are_bounded_and_drain_in_order():
     assert graph.statistics()["double"].deepest_queue <= 2
 
 
-def test_level_2(device, tmp_path, monkeypatch, capfd):
+@also_on_the_host
+def test_level_2(place, tmp_path, monkeypatch, capfd):
     @npu_model(optimize_level=2, input_descs=[df.TensorDesc(df.DT_FLOAT, [-1, 3]), df.TensorDesc(df.DT_FLOAT, [])])
     class Scale(torch.nn.Module):
         @method()
         def forward(self, x, factor):
             return x * factor
 
-    assert device == "cpu" or has_atc()
+    assert place == "cpu" or has_atc()
     monkeypatch.chdir(tmp_path)
     x, factor = FlowData(), FlowData()
     graph = FlowGraph([Scale.fnode().forward(x, factor)])

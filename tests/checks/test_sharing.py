@@ -41,15 +41,21 @@ def follow_tied(device, port):
         return [module[0].weight is module[1].weight, manager.shared_bytes, describe(module)]
 
 
+@pytest.fixture(params=["device", "host"])
+def place(request, device):
+    """Where the weights are shared. The host takes other paths than a device does."""
+    return str(device) if request.param == "device" else "cpu"
+
+
 @pytest.fixture
 def leader():
     with init_share_memory(2, 0, base_port=0, device_id=0) as manager:
         yield manager
 
 
-def test_the_leaders_layouts_and_values_win(device, spawn, leader):
+def test_the_leaders_layouts_and_values_win(place, spawn, leader):
     def half(values):
-        return torch.tensor(values, dtype=torch.float16).to(device)
+        return torch.tensor(values, dtype=torch.float16).to(place)
 
     module = holder(
         converted=torch.tensor([1.0, 2.0]),
@@ -60,8 +66,8 @@ def test_the_leaders_layouts_and_values_win(device, spawn, leader):
         empty=torch.empty(0, 3),
     )
     shapes = {name: list(tensor.shape) for name, tensor in reversed(module.state_dict().items())}
-    follower = spawn(follow, str(device), leader.port, shapes)
-    assert share_memory(module, device, torch.float16, on_host=device == "cpu") is module
+    follower = spawn(follow, place, leader.port, shapes)
+    assert share_memory(module, place, torch.float16, on_host=place == "cpu") is module
     assert follower.result() == describe(module)
     assert describe(module) == {
         "converted": ["torch.float16", [1, 2]],
@@ -73,29 +79,29 @@ def test_the_leaders_layouts_and_values_win(device, spawn, leader):
     }
 
 
-def test_all_differences_are_told_to_both(device, spawn, leader):
-    follower = spawn(follow, str(device), leader.port, {"same": [2], "shaped": [3], "extra": [1]})
+def test_all_differences_are_told_to_both(place, spawn, leader):
+    follower = spawn(follow, place, leader.port, {"same": [2], "shaped": [3], "extra": [1]})
     module = holder(same=torch.ones(2), shaped=torch.ones(2), missing=torch.ones(1))
     with pytest.raises(ParametersInvalid, match="follower 1 reports") as heard:
-        share_memory(module, device, on_host=device == "cpu")
+        share_memory(module, place, on_host=place == "cpu")
     message, unchanged = follower.result()
     assert unchanged
     assert message in str(heard.value)
     assert all(words in message for words in ("shaped has the shape [3]", "follower has extra", "leader has missing"))
 
 
-def test_ties_and_a_model_that_is_on_the_device_already(device, spawn, leader):
-    module = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4)).to(device)
+def test_ties_and_a_model_that_is_on_the_device_already(place, spawn, leader):
+    module = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4)).to(place)
     module[1].weight = module[0].weight
-    share_memory(module, dtype=torch.float16, on_host=device == "cpu", wait=False)
+    share_memory(module, dtype=torch.float16, on_host=place == "cpu", wait=False)
     for _ in range(2):  # a late joiner, and its restart
-        assert spawn(follow_tied, str(device), leader.port).result() == [True, 2 * (16 + 4 + 4), describe(module)]
+        assert spawn(follow_tied, place, leader.port).result() == [True, 2 * (16 + 4 + 4), describe(module)]
     assert module[0].weight is module[1].weight
 
 
-def test_a_module_without_tensors(device, spawn, leader):
-    follower = spawn(follow, str(device), leader.port, {})
-    share_memory(nn.ReLU(), device, on_host=device == "cpu")
+def test_a_module_without_tensors(place, spawn, leader):
+    follower = spawn(follow, place, leader.port, {})
+    share_memory(nn.ReLU(), place, on_host=place == "cpu")
     assert follower.result() == {}
 
 

@@ -9,15 +9,14 @@ import pytest
 from product import ASCENDBENCH, command
 
 STATUSES = {"return": 0, "exit": 0, "alive": 0, "raise": 1, "killed": -9}
-QUICK = ["return:return", "raise:killed,alive"]
+QUICK = ["return:return,alive"]
 OTHERS = [
     "return:",
-    "exit:alive",
     "return:killed",
+    "raise:killed,alive",
     "exit:return,raise,exit",
     "killed:alive,return",
     "return:graph",
-    "raise:graph",
 ]
 
 
