@@ -49,7 +49,7 @@ def test_no_leak(device: Device, engine: str) -> None:
             for place, grown in growths.items():
                 if judge_growth(grown, NOISE[place]) == "leak":
                     amounts = ", ".join(f"{nbytes / 2**20:.1f}" for nbytes in grown)
-                    pytest.fail(f"{place} memory leaks: it grew by {amounts} MiB in windows of {CALLS:,} calls each")
+                    pytest.fail(f"there is a leak: windows of {CALLS:,} calls took {amounts} MiB of {place} memory")
 
 
 def test_concurrent_callers(device: Device, engine: str) -> None:

@@ -25,12 +25,15 @@ def _short_windows(monkeypatch):
 def test_a_leak_on_the_host_into_memory_that_malloc_has_kept(device):
     freed = [b"x" * (100 << 10) for _ in range(1000)]
     del freed
-    with keeping(lambda call: b"x" * ((100 << 10) + call)), pytest.raises(pytest.fail.Exception, match=r"^host memory"):
+    with (
+        keeping(lambda call: b"x" * ((100 << 10) + call)),
+        pytest.raises(pytest.fail.Exception, match="of host memory"),
+    ):
         test_endurance.test_no_leak(device, "torch")
 
 
 def test_a_leak_on_the_device(device):
-    with keeping(lambda _: device.empty(32 << 10)), pytest.raises(pytest.fail.Exception, match=r"^device memory"):
+    with keeping(lambda _: device.empty(32 << 10)), pytest.raises(pytest.fail.Exception, match="of device memory"):
         test_endurance.test_no_leak(device, "torch")
 
 
