@@ -19,6 +19,8 @@ def test_the_emulators_tests_pass_under_asan_and_ubsan(tmp_path):
         "pytest",
         "-m",
         "not acceptance",
+        "--ignore=tests/emulator/test_build.py",  # these two add whole runs and builds, and no calls of the C
+        "--ignore=tests/emulator/test_selfcheck.py",
         "tests/emulator",
         "tests/runtime",
         "tests/inference",

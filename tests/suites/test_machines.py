@@ -34,7 +34,7 @@ def test_310p_skips_what_it_lacks_and_says_why(tmp_path):
 
 def test_a_leak_a_wrong_clock_and_a_corrupt_copy_fail_their_device_only(tmp_path):
     faults = ["--fault=leak@1", "--fault=bad-clock@1=1000", "--fault=corrupt-copy@1"]
-    on_both = "intact or ctypes and (freed or keep_time)"
+    on_both = "intact or ctypes and (freed or keep_time) or host_to_device and 256KiB"  # device 0 seems slower
     on_the_sound_one = "device:0 and runtime and not (pyacl or between)"
     run = Run(tmp_path, "runtime", "transfer", *faults, pytest_args=["-k", f"{on_both} or {on_the_sound_one}"]).wait(1)
     assert (run.verdicts, set(run.outcomes([0]))) == ({0: "pass", 1: "fail"}, {"passed"})

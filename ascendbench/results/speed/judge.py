@@ -11,7 +11,7 @@ from ascendbench.results.model import FAILURES, Check, Judgement, Metric, Report
 from ascendbench.results.speed import noise
 from ascendbench.results.speed.decision import Figure, decide
 from ascendbench.results.speed.links import blame_for_links
-from ascendbench.results.speed.peers import judge_peers, peer_groups
+from ascendbench.results.speed.peers import judge_peers, peer_groups, without_doubtful_leaders
 from ascendbench.results.speed.rules import Limit, Tolerance, matches, tolerance_of
 from ascendbench.results.speed.trends import baseline_runs, judge_history
 from ascendbench.results.store.history import Past
@@ -121,6 +121,11 @@ def _failed_if_slow(check: Check) -> Check:
     )
 
 
+def _peers(report: Report, figures: Sequence[Figure]) -> list[list[Figure]]:
+    groups = peer_groups(figures, {device.id: device.name for device in report.devices})
+    return without_doubtful_leaders(groups, report.checks)
+
+
 def judge_metrics(report: Report, criteria: Criteria, final: Collection[str] = ()) -> list[Check]:
     """Gives the report's checks with their metrics judged. A check with a failed metric has failed.
 
@@ -130,7 +135,7 @@ def judge_metrics(report: Report, criteria: Criteria, final: Collection[str] = (
     found: dict[int, list[Judgement]] = defaultdict(list)
     for figure, judgement in (
         *_judge_limits(figures, report, criteria.limits),
-        *judge_peers(peer_groups(figures, {device.id: device.name for device in report.devices})),
+        *judge_peers(_peers(report, figures)),
         *(judge_history(figures, criteria.past, report.stack) if criteria.past else ()),
     ):
         found[id(figure)].append(judgement)
@@ -144,7 +149,7 @@ def to_measure_again(report: Report) -> dict[str, list[Check]]:
 
     Where the peers raised the suspicion, the best of them are listed too, so that both sides meet the same load.
     """
-    groups = peer_groups(_figures(report, Criteria()), {device.id: device.name for device in report.devices})
+    groups = _peers(report, _figures(report, Criteria()))
     peers = {id(figure.metric): group for group in groups for figure in group}
     chosen: dict[str, dict[str, Check]] = defaultdict(dict)
     excess: dict[str, float] = defaultdict(float)

@@ -6,7 +6,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
-from ascendbench.results.model import Judgement, Metric
+from ascendbench.results.model import Check, Judgement, Metric
 from ascendbench.results.speed import noise
 from ascendbench.results.speed.decision import SEVERAL_TIMES, Figure, bar_of, decide
 
@@ -35,6 +35,28 @@ def peer_groups(figures: Sequence[Figure], socs: Mapping[int, str]) -> list[list
         elif len(check.devices) == 1 and not metric.link and metric.peers:
             groups[check.id, metric.name, socs.get(check.devices[0])].append(figure)
     return [group for group in groups.values() if len(group) > 1]
+
+
+def without_doubtful_leaders(groups: Sequence[Sequence[Figure]], checks: Sequence[Check]) -> list[list[Figure]]:
+    """Drops the figures in which a card that is known to be wrong beats all the sound cards.
+
+    Such a card may have timed itself wrongly, as with a slow event clock, so it cannot show that the others are slow.
+    A card is known to be wrong if it has failed an assertion of a check that another card has passed.
+    """
+    on_one_card = [check for check in checks if len(check.devices) == 1]
+    passed = {check.id for check in on_one_card if check.outcome == "passed"}
+    wrong = {check.devices[0] for check in on_one_card if check.symptom == "wrong" and check.id in passed}
+
+    def is_doubtful(figure: Figure) -> bool:
+        return figure.metric.clock == "device" and not wrong.isdisjoint(figure.check.devices)
+
+    kept = []
+    for group in groups:
+        sound = [each.badness(each.metric.value) for each in group if not is_doubtful(each)]
+        best = min(sound, default=math.inf)
+        leaders = {id(each) for each in group if is_doubtful(each) and each.badness(each.metric.value) < best}
+        kept.append([each for each in group if id(each) not in leaders])
+    return [group for group in kept if len(group) > 1]
 
 
 def _norms(group: Sequence[Figure]) -> list[float]:
