@@ -69,6 +69,18 @@ def test_events_show_how_long_a_stream_was_held(factor):
         assert 0.0499 < factor * end.seconds_since(start) < time.monotonic() - began + 1e-4
 
 
+@pytest.mark.emulated
+def test_the_smallest_task_takes_time_on_the_real_clock():
+    device = Runtime().device(0)
+    stream, start, end, buffer = device.stream(), device.event(), device.event(), device.allocate(64)
+    with stream.hold():
+        start.record(stream)
+        for _ in range(500):
+            buffer.fill(0, stream=stream)
+        end.record(stream)
+    assert end.seconds_since(start) > 500 * 1.99e-6
+
+
 @pytest.mark.emulated(faults=("throttle@0=1",))
 def test_a_throttled_device_halves_its_speed_until_it_has_rested():
     device = Runtime().device(0)

@@ -75,7 +75,10 @@ static Status do_work(Stream *stream, const Task *task) {
     before_work(stream->device);
     TRY(check_alive(stream->device));
     working++;
+    double earliest_end = real_seconds() + machine.task * 1e-6;
     Status status = task->run(stream, task);
+    /* No task on a device is as quick as the host's memcpy of a few bytes, which would look like no work at all. */
+    while (!machine.modelled && real_seconds() < earliest_end) continue;
     hold_stuck_bits(stream->device);
     if (!--working && pauses) announce_progress();
     return status;
