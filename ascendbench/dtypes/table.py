@@ -36,7 +36,10 @@ class DType:
     def numpy(self) -> np.dtype[Any]:
         """Returns NumPy's dtype. bfloat16 and float8 come from ml_dtypes."""
         if self.name.startswith(("bfloat", "float8")):  # importing it takes most of a second, so only these do
-            return np.dtype(getattr(importlib.import_module("ml_dtypes"), self.name))
+            import ml_dtypes
+
+            scalar: type[np.generic] = getattr(ml_dtypes, self.name)
+            return np.dtype(scalar)
         return np.dtype(self.name)
 
     @property

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ascendbench.errors import StackError
 from ascendbench.runtime import Runtime
 from ascendbench.testing import Device, by_level
 
@@ -49,7 +50,10 @@ def test_no_leak(device: Device, engine: str) -> None:
             for place, grown in growths.items():
                 if judge_growth(grown, NOISE[place]) == "leak":
                     amounts = ", ".join(f"{nbytes / 2**20:.1f}" for nbytes in grown)
-                    pytest.fail(f"there is a leak: windows of {CALLS:,} calls took {amounts} MiB of {place} memory")
+                    message = f"there is a leak: windows of {CALLS:,} calls took {amounts} MiB of {place} memory"
+                    if place == "host":  # no card can cause this, even if it shows beside one card alone
+                        raise StackError(message, "Report it to the vendor, with the versions of CANN and torch_npu.")
+                    pytest.fail(message)
 
 
 def test_concurrent_callers(device: Device, engine: str) -> None:

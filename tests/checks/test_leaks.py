@@ -6,6 +6,7 @@ import itertools
 import pytest
 import torch
 
+from ascendbench.errors import StackError
 from suites.inference import test_endurance
 
 
@@ -27,7 +28,7 @@ def test_a_leak_on_the_host_into_memory_that_malloc_has_kept(device):
     del freed
     with (
         keeping(lambda call: b"x" * ((100 << 10) + call)),
-        pytest.raises(pytest.fail.Exception, match="of host memory"),
+        pytest.raises(StackError, match="of host memory"),
     ):
         test_endurance.test_no_leak(device, "torch")
 

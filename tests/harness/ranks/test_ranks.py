@@ -122,8 +122,9 @@ def test_each_failure_is_narrowed_down_afresh(tmp_path):
     import torch, torch.distributed as dist
 
     def test_first(rank):
-        dist.all_reduce(ones := torch.ones(1 << 16, device=rank.device))
-        assert ones.cpu().eq(rank.world).all()
+        numbers = torch.arange(1 << 16, dtype=torch.int32)
+        dist.all_reduce(total := numbers.to(rank.device))
+        assert torch.equal(total.cpu(), rank.world * numbers)
 
     def test_second(rank):
         def gather(output, own, group):
