@@ -150,10 +150,10 @@ def _attribute(check: Check, others: Sequence[Check], working: set[int]) -> Attr
         return Attribution(_CAUSE_OF_SYMPTOM[symptom])
     if symptom == "device_fault":
         return Attribution("card", check.devices) if len(check.devices) == 1 else _UNDECIDED
-    if symptom == "not_opened":
-        if working - set(check.devices):
+    if symptom in ("not_opened", "bad_clock"):  # these are recorded only for the devices that have them
+        if working - {id for run in (check, *others) if _fails_like(check, run) for id in run.devices}:
             return Attribution("card", check.devices)
-        return Attribution("stack") if others else _UNDECIDED
+        return Attribution("stack") if any(_fails_like(check, run) for run in others) else _UNDECIDED
     if symptom == "slow":
         return _attribute_slow(check, others)
     if check.kind == "setup":

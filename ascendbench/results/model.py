@@ -25,6 +25,7 @@ Symptom = Literal[
     "link_fault",  # it is wrong only between certain cards
     "alike_on_ranks",  # it failed in the same way on every rank
     "not_opened",  # the device could not be opened at the start
+    "bad_clock",  # the device's events disagree with the host's clock
     "call_failed",  # a call of the vendor's libraries returned an error
     "out_of_device_memory",
     "unusable_stack",  # the software does not load, or lacks what the check needs

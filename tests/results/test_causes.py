@@ -91,6 +91,11 @@ def test_a_card_that_is_known_to_be_bad_explains_its_undecided_failures():
     assert findings(*alone, run_of([0, 1], "raised")) == (["card", "check"], [1])
 
 
+def test_clocks_that_are_all_wrong_name_no_card():
+    clocks = [run_of([id], "bad_clock", "setup", "setup::event_clock") for id in (0, 1)]
+    assert findings(*clocks, run_of([0], "passed"), run_of([1], "passed")) == (["stack", "stack"], [])
+
+
 def test_a_card_that_does_not_open():
     closed = [run_of([id], "not_opened", "setup", "setup::probe") for id in (0, 1)]
     assert findings(closed[0], run_of([1], "passed")) == (["card"], [0])

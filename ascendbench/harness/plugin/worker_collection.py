@@ -20,6 +20,7 @@ def _plan(item: pytest.Item) -> Planned:
     return Planned(
         nodeid=item.stash[KEY],
         check=item.stash[CHECK],
+        has_timer=has_timer or takes_ranks(item),
         timed=has_timer and item.get_closest_marker("together") is None,
         exclusive=item.get_closest_marker("exclusive") is not None,
         repeatable=item.get_closest_marker("once") is None,

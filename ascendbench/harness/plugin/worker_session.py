@@ -17,6 +17,7 @@ from ascendbench.backends.private import MissingPrivateName
 from ascendbench.backends.registry import open_device
 from ascendbench.harness.advice import MAX_DETAILS, clip, explain
 from ascendbench.harness.checks.context import CURRENT
+from ascendbench.harness.checks.event_clock import why_clock_is_wrong
 from ascendbench.harness.checks.findings import Findings
 from ascendbench.harness.config.options import WORKER
 from ascendbench.harness.plugin.fixtures import FINDINGS, Fixtures
@@ -101,8 +102,9 @@ class WorkerSession:
         if self.fatal_error:
             return True
         items = {item.stash[KEY]: item for item in session.items}
-        self._send(self._collection.result(session))
-        is_ready = self._open_devices()
+        collected = self._collection.result(session)
+        self._send(collected)
+        is_ready = self._open_devices(will_time=any(planned.has_timer for planned in collected.plan))
         while is_ready and not self.fatal_error:
             order = protocol.receive_order(self._connection)
             if not isinstance(order, protocol.RunCheck):
@@ -110,14 +112,16 @@ class WorkerSession:
             self._answer(items[order.nodeid], items.get(order.following or ""))
         return True
 
-    def _open_devices(self) -> bool:
-        memory = {}
+    def _open_devices(self, will_time: bool) -> bool:
+        memory, wrong_clocks = {}, {}
         for id, device in self._devices.items():
             self._send(protocol.Probing(id))
             try:
                 open_device(device, for_checks=True)
                 device.backend.probe(device.process_index)
                 free, total = device.memory()
+                problem = why_clock_is_wrong(device) if will_time else None
+                wrong_clocks.update({id: problem} if problem else {})
             except MissingPrivateName as error:
                 self.fatal_error = error
                 return False
@@ -125,7 +129,7 @@ class WorkerSession:
                 self._send(protocol.ProbeFailed(explain(error), symptom_of_error(error), traceback.format_exc()))
                 return False
             memory[id] = free >> 20, total >> 20
-        self._send(protocol.Ready(memory))
+        self._send(protocol.Ready(memory, wrong_clocks))
         return True
 
     def _answer(self, item: pytest.Item, following: pytest.Item | None) -> None:

@@ -161,11 +161,8 @@ class Dispatcher:
             case Probing(device):
                 queue.probing = device
                 queue.enter(State.PROBING, max(self._deadline, _LEAST_PROBE_SECONDS))
-            case Ready(memory):
-                for device, (free, total) in memory.items():
-                    if device not in self._has_worked:
-                        self._recorder.update_device(device, memory_free_mb=free, memory_total_mb=total)
-                self._has_worked.update(memory)
+            case Ready():
+                self._on_ready(reply)
                 queue.enter(State.IDLE)
             case Postpone(seconds):
                 queue.allowed += seconds
@@ -175,6 +172,15 @@ class Dispatcher:
                 self._on_failed_probe(queue, symptom, message, details)
             case Refused(cause, fix):
                 raise StackError(cause, fix) if fix else InputError(cause)
+
+    def _on_ready(self, reply: Ready) -> None:
+        for device in reply.memory_mb.keys() - self._has_worked:  # only the first worker on a device reports it
+            free, total = reply.memory_mb[device]
+            self._recorder.update_device(device, memory_free_mb=free, memory_total_mb=total)
+            if device in reply.wrong_clocks:
+                message = reply.wrong_clocks[device]
+                self._recorder.record_setup_error("event_clock", message, "", [device], symptom="bad_clock")
+            self._has_worked.add(device)
 
     def _on_collected(self, reply: Collected) -> None:
         nodeids = {each.nodeid for each in reply.plan}

@@ -21,8 +21,12 @@ class Planned(msgspec.Struct):
     nodeid: str
     """Pytest's id of the test, made unique in the run."""
     check: Check
+    has_timer: bool
+    """Whether it may time something."""
     timed: bool
+    """Whether it must run alone where the devices share the host's cores."""
     exclusive: bool
+    """Whether it must run alone on any machine."""
     repeatable: bool = True
     """Whether a figure of it that looks slow may be measured again."""
 
@@ -95,6 +99,8 @@ class Ready(msgspec.Struct, tag=True):
 
     memory_mb: dict[int, tuple[int, int]]
     """Free and total, by device."""
+    wrong_clocks: dict[int, str] = {}
+    """For each device whose events disagree with the host's clock, how they do."""
 
 
 class Postpone(msgspec.Struct, tag=True):

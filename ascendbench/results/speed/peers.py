@@ -41,11 +41,12 @@ def without_doubtful_leaders(groups: Sequence[Sequence[Figure]], checks: Sequenc
     """Drops the figures in which a card that is known to be wrong beats all the sound cards.
 
     Such a card may have timed itself wrongly, as with a slow event clock, so it cannot show that the others are slow.
-    A card is known to be wrong if it has failed an assertion of a check that another card has passed.
+    A card is known to be wrong if its clock is, or if it has failed an assertion that another card has passed.
     """
     on_one_card = [check for check in checks if len(check.devices) == 1]
     passed = {check.id for check in on_one_card if check.outcome == "passed"}
     wrong = {check.devices[0] for check in on_one_card if check.symptom == "wrong" and check.id in passed}
+    wrong |= {check.devices[0] for check in on_one_card if check.symptom == "bad_clock"}
 
     def is_doubtful(figure: Figure) -> bool:
         return figure.metric.clock == "device" and not wrong.isdisjoint(figure.check.devices)
