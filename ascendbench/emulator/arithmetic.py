@@ -37,6 +37,13 @@ def _inexact_for_large_scalars(add: Callable[..., Any]) -> Callable[..., Any]:
     return adds
 
 
+def _equal_through_float32(first: torch.Tensor, second: torch.Tensor) -> bool:
+    """CANN's kernel for `equal` converts int32 to float32 first, and so misses the low bits of large numbers."""
+    if first.dtype == second.dtype == torch.int32:
+        return torch.equal(first.float(), second.float())
+    return torch.equal(first, second)
+
+
 def is_product(name: str) -> bool:
     """Tells whether the operator runs on the cube units: a matrix product or a convolution."""
     return name in _PRODUCTS or name in _CONVOLUTIONS
@@ -49,6 +56,8 @@ def host_kernel(name: str, operator: Callable[..., Any], cube_has_float32: bool)
     """
     if name == "npu_quant_matmul":
         return quantised_product
+    if name == "equal":
+        return _equal_through_float32
     if name in ("add", "add_"):
         return _inexact_for_large_scalars(operator)
     if not is_product(name):

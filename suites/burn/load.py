@@ -5,6 +5,7 @@ import time
 import pytest
 import torch
 
+from ascendbench.errors import StackError
 from ascendbench.testing import Device, random_bytes, random_tensor, run_seed
 
 ROUND_SECONDS = 1.0  # at most this long passes between two sets of copies
@@ -33,6 +34,16 @@ class Load:
         # Adding 0 turns -0.0 into 0.0, as a sum that starts from 0 on the device does.
         self._answers = {"product": (a @ b + 0).half(), "copy": self._data, "host copy": self._data}
         self._answers_on_device = {name: self._answers[name].to(device, copy=True) for name in ("product", "copy")}
+        self._prove_that_one_bit_is_seen()
+
+    def _prove_that_one_bit_is_seen(self) -> None:
+        """A comparison that misses a planted bit would pass a card that corrupts data too."""
+        for name, answer in self._answers_on_device.items():
+            planted = self._answers[name].clone()
+            planted.view(torch.uint8).view(-1)[0] ^= 1
+            if torch.equal(answer, planted.to(self._device)):
+                cause = f"The device takes two results of a {name} that differ in one bit for equal."
+                raise StackError(cause, "Report it with the versions of CANN and torch_npu.")
 
     def multiply_once(self) -> None:
         """Queues one product, and does not verify it."""

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 import torch
 
 from ascendbench.dtypes import DType
+from ascendbench.errors import StackError
 
 BINADE = 1 << 23
 BINADES = range(512)
@@ -16,11 +17,24 @@ PARTS = [range(start, start + BINADE // 4) for start in range(0, BINADE, BINADE 
 SPECIAL = 255  # the exponent of infinity and NaN
 
 
+def _prove_that_one_bit_is_seen(device: str) -> None:
+    """A comparison that misses a planted bit would pass every wrong cast too."""
+    results = torch.full((1024,), 0x7BFF, dtype=torch.int16)
+    planted = results.clone()
+    planted[-1] ^= 1
+    if not (results.to(device) != planted.to(device)).any():
+        raise StackError(
+            "The device takes two results that differ in one bit for equal.",
+            "Report it with the versions of CANN and torch_npu.",
+        )
+
+
 class Sweep:
     """Casts the float32 patterns of each binade whose mantissas are in `part`, and checks them on the device."""
 
     def __init__(self, device: str, target: DType, part: range) -> None:
         """Of each binade, it takes the mantissas in `part`."""
+        _prove_that_one_bit_is_seen(device)
         self._target = target
         self._bias = (1 << 14 - target.mantissa_bits) - 1
         self.infinity = 0x8000 - (1 << target.mantissa_bits)

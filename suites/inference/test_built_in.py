@@ -9,7 +9,7 @@ from typing import Any
 import pytest
 
 from ascendbench.inference import AclInference
-from ascendbench.testing import Device, Measure, assert_same_bytes, by_level
+from ascendbench.testing import Device, Measure, by_level
 
 from .engines import BATCHES, ENGINES, assert_accurate, case, offline_model, require_engine, running
 
@@ -28,8 +28,7 @@ def test_model(device: Device, measure: Measure, network: str, engine: str, dtyp
     with running(device, engine, network, dtype) as run:
         for batch in BATCHES if by_level(quick=True, standard=False) else measure.ladder(BATCHES, float):
             inputs, expected = case(network, batch)
-            first = run(inputs)
-            assert_accurate(first, expected, dtype)
+            assert_accurate(run(inputs), expected, dtype)
 
             measure(
                 functools.partial(run, inputs),
@@ -44,7 +43,8 @@ def test_model(device: Device, measure: Measure, network: str, engine: str, dtyp
                 else None,
             )
 
-            assert_same_bytes(run(inputs).tobytes(), first.tobytes())  # the same inputs give the same bits
+            # CANN does not promise the same bits twice unless it is told to be deterministic.
+            assert_accurate(run(inputs), expected, dtype)
 
 
 @pytest.mark.cann

@@ -6,8 +6,9 @@ from typing import Any
 
 import pytest
 
+from ascendbench.inference.accuracy import error_of
 from ascendbench.inference.workload import Comparison, Workload, is_onnx, items_in
-from ascendbench.testing import Device, Measure, Notes, assert_same_bytes, configured, extra_time
+from ascendbench.testing import Device, Measure, Notes, configured, extra_time
 
 from .engines import BINDINGS, CONVERSION_SECONDS, OFFLINE_ENGINES, require_engine
 
@@ -49,5 +50,8 @@ if configured().model:
             inputs, outputs = timed  # the last sample that gave a result
             latency = measure(lambda: session(inputs), clock="host")
             measure.record("rate", items_in(inputs) / latency.median, "items/s", better="higher", method=latency.method)
-            for again, output in zip(session(inputs), outputs, strict=True):
-                assert_same_bytes(again.tobytes(), output.tobytes())
+            # CANN does not promise the same bits twice unless it is told to be deterministic.
+            for node, again, output in zip(session.outputs, session(inputs), outputs, strict=True):
+                allowed = workload.tolerance(output) if model.tolerance is None else model.tolerance
+                change = error_of(again, output).relative
+                assert change <= allowed, f"on a repeat, {node.name} changes by {change:.2g} of its largest value"

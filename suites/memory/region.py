@@ -16,10 +16,28 @@ Pattern = Callable[[torch.Tensor, int], torch.Tensor]
 """Makes a chunk's words from the base words and the chunk's number. It must work on the device and on the host."""
 
 
+def _have_the_same_bytes(first: torch.Tensor, second: torch.Tensor) -> bool:
+    """CANN may compare int32 as float32, which loses the low bits of large words. It compares bytes exactly."""
+    return torch.equal(first.view(torch.uint8), second.view(torch.uint8))
+
+
+def _prove_that_one_bit_is_seen(device: Device) -> None:
+    """A comparison that misses a planted bit would pass bad memory too."""
+    words = torch.full((WORDS,), 0x55555555, dtype=torch.int32)
+    planted = words.clone()
+    planted[-1] ^= 1
+    if _have_the_same_bytes(words.to(device), planted.to(device)):
+        raise StackError(
+            "The device takes two chunks that differ in one bit for equal.",
+            "Report it with the versions of CANN and torch_npu.",
+        )
+
+
 class Region:
     """Device memory that is written and compared chunk by chunk. Errors are collected for `assert_no_errors`."""
 
     def __init__(self, device: Device, share: float) -> None:
+        _prove_that_one_bit_is_seen(device)
         device.release_cache()
         self.free, total = device.memory()
         if self.free < _MIN_FREE_SHARE * total:
@@ -57,7 +75,7 @@ class Region:
     def compare(self, number: int, pattern: Pattern) -> None:
         """Notes the words of one chunk that differ from the pattern. Only a chunk that has some comes to the host."""
         chunk = self._chunks[number]
-        if torch.equal(chunk, pattern(self._base_on_device[: len(chunk)], number)):
+        if _have_the_same_bytes(chunk, pattern(self._base_on_device[: len(chunk)], number)):
             return
         got, expected = chunk.cpu(), pattern(self._base[: len(chunk)], number)
         wrong = (got != expected).nonzero().flatten()

@@ -30,7 +30,7 @@ def unchanged(base: torch.Tensor, number: int) -> torch.Tensor:
 
 def inverted(base: torch.Tensor, number: int) -> torch.Tensor:
     """Gives every chunk the base words with each bit flipped."""
-    return ~base
+    return base ^ -1  # CANN runs `~` on the AI CPU, which is far slower than the vector units
 
 
 def own_address(base: torch.Tensor, number: int) -> torch.Tensor:

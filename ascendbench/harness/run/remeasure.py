@@ -9,7 +9,7 @@ from ascendbench.cann.socs import SOCS
 from ascendbench.errors import InputError
 from ascendbench.harness.config.options import LEVELS, TARGETS
 from ascendbench.harness.config.settings import Settings
-from ascendbench.harness.config.suites import suite_names
+from ascendbench.harness.config.suites import registered_suites
 from ascendbench.harness.workers.recorder import Recorder
 from ascendbench.results.model import FAILURES, Check, Report, counted, figure_key
 from ascendbench.results.speed.decision import MOST_REPEATS
@@ -30,7 +30,7 @@ def require_rules_to_match(settings: Settings, header: Report, ids: Sequence[str
     A rule for a registered suite that is not in this run, or for another level or SoC, is left for another run.
     """
     socs = [device.name for device in header.devices]
-    absent = set(suite_names()) - set(suites)
+    absent = {suite.name for suite in registered_suites().values()} - set(suites)
     for rule in (*settings.tables.limit, *settings.tables.tolerance):
         choices = {"soc": [*SOCS, *socs], "target": TARGETS, "level": LEVELS}
         is_for_an_absent_suite = any(

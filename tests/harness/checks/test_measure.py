@@ -11,7 +11,7 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("measure")
     machine = ["--emulator-devices=1", "--emulator-clock=h2d=1,launch=10,task=2"]
     extra = ["--benchmark-json", folder / "theirs.json"]
-    return Run(folder, CHECKS / "test_measuring.py", *machine, pytest_args=extra).wait(0)
+    return Run(folder, CHECKS / "test_measuring.py", CHECKS / "test_canaries.py", *machine, pytest_args=extra).wait(0)
 
 
 def figures(run, name):

@@ -44,7 +44,10 @@ def site(tmp_path_factory):
 
 
 def test_a_package_of_several_files_is_one_suite_with_its_own_table(tmp_path, site):
-    config = write(tmp_path / "config.toml", "[[Shape]]\nrows = 3\n[[Shape]]\nrows = 5\n")
+    config = write(
+        tmp_path / "config.toml",
+        "[[Shape]]\nrows = 3\n[[Shape]]\nrows = 5\n[[limit]]\ncheck = 'nightly/*'\nleast = 1\n",
+    )
     run = Run(tmp_path, "ACME", "--target=cpu", "--config", config, PYTHONPATH=site).wait(0)
     ids = ["acme/deep/other::test_it", "acme/softmax::test_softmax[3]", "acme/softmax::test_softmax[5]"]
     assert sorted(check["id"] for check in run.checks()) == ids
