@@ -22,6 +22,7 @@ _LONGEST_LAUNCH_SECONDS = 0.05
 # Work that returns faster than this cannot have waited for a device, so it has either queued something or done nothing.
 _SHORTEST_WAIT_SECONDS = 50e-6
 _SHORTEST_KERNEL_SECONDS = 0.3e-6  # the smallest kernels of today's accelerators take over 1 us
+_LONGEST_EVENTS_SECONDS = 50e-6
 _TRIES_FOR_NOTHING = 5
 
 
@@ -176,7 +177,9 @@ def _queues_nothing(work: Work, device: Device, gate: Gate, trial: _Trial) -> bo
                 return False
             tries.append(seconds)
         shortest.append(min(tries))
-    return shortest[0] - shortest[1] < _MOST_GATED_CALLS * _SHORTEST_KERNEL_SECONDS
+    with_calls, without = shortest
+    # A disturbance may have lengthened every empty batch, so their time counts only as far as events can cost.
+    return with_calls - min(without, _LONGEST_EVENTS_SECONDS) < _MOST_GATED_CALLS * _SHORTEST_KERNEL_SECONDS
 
 
 def _time(work: Work, device: Device, budget: float, use_gate: bool, calls: int | None, must_work: bool) -> Timing:
