@@ -132,10 +132,9 @@ def _attribute_between_cards(check: Check, others: Sequence[Check]) -> Attributi
         if common is not None and not any(common in group for group in sound - failing):
             return Attribution("card", [common])
         return Attribution("link", may_be_card=True)
-    is_alike = any(_fails_like(check, other) for other in others)
-    if symptom_of(check) == "call_failed" or len(failing) > 1 or (is_alike and check.kind == "user"):
+    if symptom_of(check) == "call_failed" or len(failing) > 1:
         return _software(check)
-    # One group of cards is all that there is to go by.
+    # One group of cards is all that there is to go by. One bad card would fail it in both directions.
     if check.kind == "exact" and symptom_of(check) == "wrong":
         return Attribution("link", may_be_card=True)
     return _UNDECIDED

@@ -113,7 +113,7 @@ class Check(msgspec.Struct, kw_only=True):
     kind: Literal["user", "built_in", "exact", "setup"] = "user"
     """`exact` is a built-in check of the hardware that has exact answers, and `setup` a failure of the run itself."""
     failed_as_expected: bool = False
-    """Whether it is marked xfail and did fail. Its outcome is then `skipped`."""
+    """Whether it, or one of its subtests, was expected to fail (xfail) and did."""
     message: str = ""
     next_step: str = ""
     repeat: str = ""

@@ -39,7 +39,7 @@ def _with_cause(check: Check, attribution: Attribution | None) -> Check:
 
 def _warn_of_lone_expected_failures(checks: Sequence[Check]) -> list[Check]:
     """A failure that is expected on every card hides nothing. One that only some cards have may hide a bad card."""
-    passed_somewhere = {check.id for check in checks if check.outcome == "passed"}
+    passed_somewhere = {check.id for check in checks if check.outcome == "passed" and not check.failed_as_expected}
     warned = []
     for check in checks:
         warning = f"{check.id} is marked xfail. It fails on {name_devices(check.devices)} and passes elsewhere."

@@ -3,9 +3,12 @@
 import os
 import pathlib
 import signal
+import threading
 import time
+import unittest
 
 import numpy as np
+import psutil
 import pytest
 import torch
 
@@ -149,6 +152,54 @@ def die(number):
 def test_helper_is_killed(device, spawn):
     if device.id == 0:
         spawn(die, signal.SIGKILL).result()
+
+
+def test_threads(device):
+    for work in (lambda: 1 / 0, lambda: device.id == 0 or pytest.fail("wrong in a thread")):
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+
+
+def be_wrong():
+    raise AssertionError("nobody asked")
+
+
+def test_helper_is_not_asked(spawn):
+    process = psutil.Process(spawn(be_wrong).pid)
+    process.wait(30)
+
+
+def test_returns(device):
+    return False
+
+
+@pytest.fixture
+def verified(device):
+    yield
+    assert device.id == 1
+
+
+@pytest.mark.xfail
+def test_xfail_in_teardown(verified):
+    pass
+
+
+def test_xfail_in_a_subtest(device, subtests):
+    with subtests.test():
+        if device.id == 0:
+            pytest.xfail("known")
+
+
+@pytest.mark.usefixtures("device")
+class TestOfUnittest(unittest.TestCase):
+    def test_it(self):
+        pass
+
+
+class TestWithConstructor:
+    def __init__(self):
+        pass
 
 
 def test_is_killed(device):

@@ -4,6 +4,7 @@ import shutil
 import pytest
 from product import ASCENDBENCH, ROOT, command, write
 
+from ascendbench.cli import main
 from ascendbench.harness.config.options import OPTIONS
 
 SAMPLE = ROOT / "reports/sample"
@@ -82,3 +83,15 @@ def test_a_user_without_a_home_folder_gets_one_message(tmp_path):
         done = command(*nobody, *ASCENDBENCH, *words, cwd=tmp_path)
         text = done.stdout + done.stderr
         assert (done.returncode, text.count("Set XDG_CACHE_HOME"), "Traceback" in text) == (1, 1, False), text
+
+
+def test_accepting_a_step_in_a_history(tmp_path, capsys):
+    history = str(shutil.copytree(ROOT / "tests/data/format-1/history", tmp_path / "history"))
+    for wrong in (
+        ["accept", history],
+        ["pin", history, "--reason=x", "--check=typo"],
+        ["show", history, "--host=typo"],
+    ):
+        assert main(["history", *wrong]) == 2
+    assert main(["history", "accept", history, "--reason=新固件"]) == main(["history", "show", history]) == 0
+    assert "accept *: 新固件" in capsys.readouterr().out

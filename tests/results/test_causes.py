@@ -75,7 +75,8 @@ def test_a_check_on_each_card(kind, states, causes, blamed):
         ("exact", 2, ["01"], "link", []),
         ("exact", 2, ["01", "10"], "link", []),
         ("built_in", 2, ["01", "10"], "unknown", []),
-        ("user", 2, ["01", "10"], "check", []),
+        ("user", 2, ["01", "10"], "unknown", []),
+        ("user", 3, ["01", "10", "02", "20", "12", "21"], "check", []),
         ("exact", 3, ["01", "10", "02", "20", "12", "21"], "stack", []),
     ],
 )

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from ascendbench.results.model import Cast, Metric
 from ascendbench.results.series import Series
 
+RETURNED_A_VALUE = "A check returned a value, which decides nothing. Use `assert` instead of `return`."
+
 
 @dataclass
 class Findings:

@@ -58,6 +58,14 @@ class Helper:
             raise HelperError(message, symptom_of_exit(self._child.status))
         return value
 
+    def raise_unread_failure(self) -> None:
+        """Raises an assertion that has failed in the process, and that the check has not asked about."""
+        with contextlib.suppress(EOFError, OSError):
+            while self._connection.poll():
+                kind, value = json.loads(self._connection.recv_bytes())
+                if kind == "wrong":
+                    raise AssertionError(f"in {self._name}: {value}")
+
     def kill(self) -> None:
         """Ends the process at once. Doing so twice is harmless."""
         self._child.close()
@@ -66,6 +74,13 @@ class Helper:
     def _ending(self) -> str:
         self._child.wait(_EXIT_SECONDS)
         return self._child.ending
+
+
+def _finish(helper: Helper) -> None:
+    try:
+        helper.raise_unread_failure()
+    finally:
+        helper.kill()
 
 
 class Spawn(contextlib.ExitStack):
@@ -77,7 +92,7 @@ class Spawn(contextlib.ExitStack):
         Unless it must be `fresh`, the process may have imported torch and torch_npu already.
         """
         helper = Helper(function, arguments, fresh)
-        self.callback(helper.kill)
+        self.callback(_finish, helper)
         return helper
 
 

@@ -206,8 +206,10 @@ class Controller:
         if self._ending is None:
             return (yield)
         report, out = self._ending
-        session.exitstatus = pytest.ExitCode.OK if report.verdict == "pass" else pytest.ExitCode.TESTS_FAILED
+        status = session.exitstatus = pytest.ExitCode.OK if report.verdict == "pass" else pytest.ExitCode.TESTS_FAILED
         try:
             return (yield)
         finally:
+            if report.verdict != "pass":  # a project's hook may fail a run, and may not pass one
+                session.exitstatus = status
             print_summary(self._console, report, out / EXPORTS["html"].file)

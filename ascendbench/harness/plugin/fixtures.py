@@ -15,6 +15,7 @@ from ascendbench.harness.checks.inputs import require
 from ascendbench.harness.checks.measure import HOST, Measure, summarise
 from ascendbench.harness.checks.notes import Notes
 from ascendbench.harness.checks.spawn import Spawn
+from ascendbench.harness.checks.threads import watching_threads
 from ascendbench.harness.checks.timing import Timing
 from ascendbench.harness.config.settings import LEVEL_LIMITS
 from ascendbench.harness.plugin.identity import CHECK, DeviceIds, devices_of, size_of, takes_pair
@@ -30,6 +31,16 @@ _MARKERS = (
     "exact: a built-in check of the hardware with exact answers, whose failure names even the only card",
     "driver_report: its assertions only pass on what the driver says of the card",
 )
+
+
+def _ids_for(request: pytest.FixtureRequest) -> DeviceIds:
+    ids = getattr(request, "param", None)
+    if not isinstance(ids, DeviceIds):
+        raise TypeError(
+            f"`{request.fixturename}` repeats a test for each device, so it must be an argument of a pytest function or "
+            "of its fixtures; unittest classes and `getfixturevalue` cannot use it"
+        )
+    return ids
 
 
 class Fixtures:
@@ -53,18 +64,18 @@ class Fixtures:
     @pytest.fixture(scope="session")
     def device(self, request: pytest.FixtureRequest) -> Device:
         """One device. The test runs once for each."""
-        return self._devices[request.param[0]]
+        return self._devices[_ids_for(request)[0]]
 
     @pytest.fixture(scope="session")
     def device_pair(self, request: pytest.FixtureRequest) -> tuple[Device, Device]:
         """Two devices. The test runs once for each ordered pair."""
-        first, second = request.param
+        first, second = _ids_for(request)
         return self._devices[first], self._devices[second]
 
     @pytest.fixture(scope="session")
     def devices(self, request: pytest.FixtureRequest) -> list[Device]:
         """All of the run's devices. The test runs once."""
-        return [self._devices[id] for id in request.param]
+        return [self._devices[id] for id in _ids_for(request)]
 
     @pytest.fixture
     def measure(self, request: pytest.FixtureRequest) -> Measure:
@@ -137,7 +148,8 @@ class Fixtures:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         """Waits for what the test left queued, and takes the result of pytest-benchmark's fixture."""
-        yield
+        with watching_threads(item.stash[FINDINGS]):
+            yield
         self._synchronize()  # so that a fault in work left queued is this check's, and not the next one's
         benchmark: Any = getattr(item, "funcargs", {}).get("benchmark")
         timed = getattr(benchmark, "stats", None)

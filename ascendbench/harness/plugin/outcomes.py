@@ -51,10 +51,15 @@ def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
 
 def _without_failure(check: Check, phases: Sequence[Phase]) -> Check:
     """A subtest that skips, or a teardown that does, leaves the result of the test itself as it is."""
-    own = [phase.report for phase in phases if phase.report.when != "teardown"][-1]
-    if own.skipped:
-        has_failed = own.when == "call" and hasattr(own, "wasxfail")
-        return replace(check, outcome="skipped", message=skip_reason(own), metrics=[], failed_as_expected=has_failed)
+    reports = [phase.report for phase in phases]
+    own = [report for report in reports if report.when != "teardown"][-1]
+    expected = [report for report in reports if report.skipped and hasattr(report, "wasxfail")]
+    check = replace(check, failed_as_expected=own.when == "call" and bool(expected))
+    # A fixture may verify the result in its teardown.
+    deciding = [own, *(report for report in expected if report.when == "teardown")]
+    skipped = next((report for report in deciding if report.skipped), None)
+    if skipped:
+        return replace(check, outcome="skipped", message=skip_reason(skipped), metrics=[])
     if own.when != "call":
         message = "An option or a plugin of pytest kept the test from being called."
         return replace(check, outcome="not_run", message=message, next_step="Run it without that.")

@@ -1,6 +1,7 @@
 """Collecting the tests in a worker's pytest, and turning them into the run's plan."""
 
 import importlib
+import warnings
 from collections.abc import Generator
 
 import pytest
@@ -13,6 +14,8 @@ from ascendbench.harness.plugin.outcomes import skip_reason
 from ascendbench.harness.plugin.selection import describe_selection, without_unnamed_suites
 from ascendbench.harness.workers.protocol import Assignment, Collected, Planned
 from ascendbench.results.model import Check
+
+_MOST_NOTES = 5
 
 
 def _plan(item: pytest.Item) -> Planned:
@@ -36,6 +39,7 @@ class Collection:
         self._ids: list[str] = []
         self._suites: set[str] = set()
         self._count = 0
+        self._notes: list[str] = []
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         """Refuses a named suite whose package does not import, with one message and not one for each file."""
@@ -49,12 +53,20 @@ class Collection:
                 except pytest.skip.Exception:  # collecting it reports the skip
                     continue
 
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
+        """Passes on pytest's warning that something looks like a test and cannot be run as one."""
+        if isinstance(warning_message.message, pytest.PytestCollectionWarning):
+            self._notes.append(f"Not run: pytest {warning_message.message}.")
+
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         """Turns a file that fails or skips as a whole into a check, so that the report shows it."""
         report = yield
+        is_users_file = isinstance(collector, pytest.Module) and kind_of_file(collector.path) == "user"
+        if is_users_file and report.passed and not report.result:
+            self._notes.append(f"Not run: {collector.path} holds no test. A test's name starts with `test`.")
         if not report.passed:
             suite, module = suite_and_module(collector.path)
             check = Check(id=f"{module}::collection", suite=suite, devices=[], outcome="skipped")
@@ -91,6 +103,7 @@ class Collection:
         """Gives what the controller is told after the collection."""
         kept, spans_hosts = len(session.items), self._assignment.cluster is not None
         selection = describe_selection(session.config, max(self._count, kept), kept, spans_hosts)
-        return Collected(
-            list(map(_plan, session.items)), list(self._problems.values()), self._ids, self._suites, selection
-        )
+        plan, notes = list(map(_plan, session.items)), list(dict.fromkeys(self._notes))
+        if len(notes) > _MOST_NOTES:
+            notes[_MOST_NOTES:] = [f"Not run: {len(notes) - _MOST_NOTES} more files or classes without tests."]
+        return Collected(plan, list(self._problems.values()), self._ids, self._suites, selection, notes)

@@ -4,6 +4,7 @@ import contextlib
 import gc
 import inspect
 import traceback
+import warnings
 from collections.abc import Generator
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,7 +19,7 @@ from ascendbench.backends.registry import open_device
 from ascendbench.harness.advice import MAX_DETAILS, clip, explain
 from ascendbench.harness.checks.context import CURRENT
 from ascendbench.harness.checks.event_clock import why_clock_is_wrong
-from ascendbench.harness.checks.findings import Findings
+from ascendbench.harness.checks.findings import RETURNED_A_VALUE, Findings
 from ascendbench.harness.config.options import WORKER
 from ascendbench.harness.plugin.fixtures import FINDINGS, Fixtures
 from ascendbench.harness.plugin.identity import CHECK, KEY
@@ -53,6 +54,7 @@ class WorkerSession:
         self._devices = devices
         self._collection = Collection(assignment)
         self._phases: list[Phase] = []
+        self._findings = Findings()
         CURRENT.level, CURRENT.tables = assignment.settings.level, assignment.settings.tables
         CURRENT.seed, CURRENT.duration = assignment.settings.seed, assignment.settings.duration
         CURRENT.postpone = lambda seconds: self._send(protocol.Postpone(float(seconds)))
@@ -77,6 +79,11 @@ class WorkerSession:
     def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
         """Sees each error of a collection or a test."""
         self._keep_if_fatal(call.excinfo.value if call.excinfo else None)
+
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
+        """Passes on pytest's warning that a test returned its result. Pytest's own summary is not shown."""
+        if isinstance(warning_message.message, pytest.PytestReturnNotNoneWarning):
+            self._findings.warnings.append(RETURNED_A_VALUE)
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         """Sees an error that ends this pytest."""
@@ -154,7 +161,7 @@ class WorkerSession:
         log = Path(self._assignment.log)
         log_start = log.stat().st_size
         self._phases = []
-        findings = item.stash[FINDINGS] = Findings()
+        findings = self._findings = item.stash[FINDINGS] = Findings()
         item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
 
         check = replace(item.stash[CHECK], metrics=findings.metrics, facts=findings.facts, warnings=findings.warnings)

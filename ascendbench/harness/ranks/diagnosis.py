@@ -113,7 +113,7 @@ def narrow_down(wrong: Iterable[Sequence[int]], members: Sequence[Member]) -> tu
     groups = {tuple(group) for group in wrong}
     alone = sorted(group[0] for group in groups if len(group) == 1)
     if not groups:
-        return [], None, "Tried in pairs, all ranks are right."
+        return [], None, "Plain collectives are right on every rank and in every pair."
     if len(alone) == len(members):
         return [], "unusable_stack", "Every rank is wrong even by itself."
     if alone:

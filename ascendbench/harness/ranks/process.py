@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 from ascendbench.backends.registry import backend_named, make_devices, open_device
 from ascendbench.harness.advice import explain
 from ascendbench.harness.checks.context import CURRENT
-from ascendbench.harness.checks.findings import Findings
+from ascendbench.harness.checks.findings import RETURNED_A_VALUE, Findings
+from ascendbench.harness.checks.threads import watching_threads
 from ascendbench.harness.encoding import decode_exactly
 from ascendbench.harness.machine.numa import bind_near
 from ascendbench.harness.ranks.launcher import RankAssignment
@@ -97,7 +98,10 @@ def _serve(assignment: RankAssignment, device: "Device", job: RankStore, places:
             function = getattr(_load(assignment, order.module, loaded), order.function)
             if order.joins and not dist.is_initialized():
                 _join_group(rank, assignment, job)
-            value = _call(function, rank, order)
+            with watching_threads(findings):
+                value = _call(function, rank, order)
+            if value is not None and order.module != PROBES:
+                findings.warnings.append(RETURNED_A_VALUE)
             event = Event(index, "passed", value=value if order.module == PROBES else None)
         except (Exception, pytest.skip.Exception, pytest.fail.Exception) as error:
             event = _ending(index, error)

@@ -252,7 +252,7 @@ class Run:
 
     def _choose(self, collected: Collected) -> list[Planned]:
         require_rules_to_match(self._settings, self._recorder.header, collected.ids, collected.suites)
-        self._recorder.update(selection=collected.selection)
+        self._recorder.update(selection=collected.selection, notes=[*self._recorder.header.notes, *collected.notes])
         return collected.plan
 
     def _measure_again(self, dispatch: Dispatch, nodeids: Collection[str]) -> dict[str, Check]:

@@ -1,6 +1,6 @@
 """After the checks: judging their figures, and measuring the suspects again."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from ascendbench.results.model import FAILURES, Check, Report, counted, figure_k
 from ascendbench.results.speed.decision import MOST_REPEATS
 from ascendbench.results.speed.judge import Criteria, judge_metrics, to_measure_again, unmatched
 from ascendbench.results.speed.rules import matches
-from ascendbench.results.store.history import History
+from ascendbench.results.store.history import History, Past
 
 # The budget of each round after the first.
 _SHARE_OF_THE_RUN = 0.1
@@ -44,15 +44,30 @@ def require_rules_to_match(settings: Settings, header: Report, ids: Sequence[str
                 raise InputError(f"{settings.config}: a {kind}'s {key}, {getattr(rule, key)!r}, matches nothing")
 
 
+def _notes_on(past: Past, checks: Sequence[Check]) -> Iterator[str]:
+    """Says how many runs the figures are judged against, and which checks have stopped giving figures."""
+    passed = [run for run in past.runs if run.passed]
+    keys = {figure_key(check, metric) for check in checks for metric in check.metrics}
+    comparable = sum(not keys.isdisjoint(run.values) for run in passed)  # a run of other checks is no baseline
+    if comparable:
+        yield f"{counted(comparable, 'comparable run')} passed."
+    else:
+        yield "no earlier run that passed has these figures." if passed else "no baseline yet."
+    silent = {check.id for check in checks if check.outcome in ("passed", "skipped")}
+    silent -= {check.id for check in checks if check.metrics or check.outcome in FAILURES}
+    lost = sorted(silent & passed[-1].checks) if passed else []
+    if lost:
+        others = f" and {counted(len(lost) - 1, 'other check')}" if lost[1:] else ""
+        yield f"{lost[0]}{others} gave figures in the last run that passed, and none now."
+
+
 def _criteria(settings: Settings, recorder: Recorder) -> Criteria:
     past = None
     if settings.history:
         history = History(Path(settings.history))
         past = history.past_of(recorder.header)
-        keys = {figure_key(check, metric) for check in recorder.results.values() for metric in check.metrics}
-        # An earlier run of other checks is no baseline for these.
-        good = sum(run.passed and not keys.isdisjoint(run.values) for run in past.runs)
-        recorder.note(f"History: {counted(good, 'comparable run')} passed." if good else "History: no baseline yet.")
+        for note in _notes_on(past, list(recorder.results.values())):
+            recorder.note(f"History: {note}")
         for problem in history.problems:
             recorder.note(f"History: passed over, since {problem}")
     once = {planned.check.id for planned in recorder.plan or [] if not planned.repeatable}

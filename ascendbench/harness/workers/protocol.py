@@ -78,6 +78,8 @@ class Collected(msgspec.Struct, tag=True):
     """The suites of those checks."""
     selection: str | None = None
     """The filter that left checks out, in words."""
+    notes: list[str] = []
+    """What looked like tests, and gave none."""
 
 
 class Probing(msgspec.Struct, tag=True):

@@ -137,6 +137,12 @@ def _fact_changes(where: _Where, old: Sequence[Check], new: Sequence[Check]) -> 
         if known and value not in known:
             message = f"{name} was {known[-1]!r}, and is {value!r}."
             yield Change(check=where[0], devices=list(where[1]), kind="fact", verdict="fail", message=message)
+    passed = [check for check in new if check.outcome == "passed"]
+    always_found = [name for name in old[-1].facts if all(name in check.facts for check in old)] if old else []
+    for name in always_found if passed else []:
+        if not any(name in check.facts for check in passed):
+            message = f"{name} was {old[-1].facts[name]!r}, and is no longer found."
+            yield Change(check=where[0], devices=list(where[1]), kind="fact", verdict="inconclusive", message=message)
 
 
 def _filters(reports: Sequence[Report]) -> list[str]:

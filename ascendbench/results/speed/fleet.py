@@ -1,5 +1,6 @@
 """Many hosts' reports as one."""
 
+import statistics
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ from ascendbench.results.speed.hosts import (
     DAY,
     STALE_SECONDS,
     VERSIONS,
+    Card,
     Column,
     FleetHost,
     Suspect,
@@ -24,6 +26,7 @@ from ascendbench.results.speed.rules import Tolerance
 from ascendbench.results.store.migration import with_new_fields
 
 _MOST_NAMES = 10
+_LEAST_MEMORY = 0.95  # of the usual; cards of one kind differ by what their firmware keeps
 
 
 class Fleet(msgspec.Struct, kw_only=True):
@@ -61,10 +64,35 @@ def _odd_versions(groups: Sequence[Group]) -> Iterator[str]:
                 if group.soc == soc:
                     hosts[group.stack.get(name) or "none"] += group.hosts
             (usual, _), *odd = Counter({version: len(names) for version, names in hosts.items()}).most_common()
-            for version, count in odd:
-                named = ", ".join(hosts[version][:_MOST_NAMES])
-                more = f" and {count - _MOST_NAMES} more" if count > _MOST_NAMES else ""
-                yield f"{name} is {version} on {named}{more}; most {soc} hosts have {usual}."
+            for version, _ in odd:
+                yield f"{name} is {version} on {_listed(hosts[version])}; most {soc} hosts have {usual}."
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else "")
+
+
+def _odd_cards(cards: Sequence[Card]) -> Iterator[str]:
+    """Notes the cards of one kind that the statistics cannot see: those without figures, or with less memory."""
+    unmeasured = [f"{card.host} device {card.id}" for card in cards if not len(card.columns)]
+    if 0 < len(unmeasured) < len(cards):
+        yield f"Not compared, since they have no figures: {_listed(unmeasured)}."
+    usual = statistics.median_high(card.memory_mb or 0 for card in cards)
+    small = [f"{card.host} device {card.id}" for card in cards if 0 < (card.memory_mb or 0) < _LEAST_MEMORY * usual]
+    if small:
+        yield f"Less memory than the usual {usual:,} MiB of {cards[0].kind.soc}: {_listed(small)}."
+
+
+def _hosts_with_few_cards(hosts: Sequence[FleetHost]) -> Iterator[str]:
+    by_soc = defaultdict(list)
+    for host in hosts:
+        if host.main.cards:
+            by_soc[host.main.cards[0].kind.soc].append(host.main)
+    for soc, summaries in by_soc.items():
+        usual = statistics.median_high(len(summary.cards) for summary in summaries)
+        few = [f"{summary.name} ({len(summary.cards)})" for summary in summaries if len(summary.cards) < usual]
+        if few:
+            yield f"Fewer cards than the usual {usual} of {soc}: {_listed(few)}."
 
 
 def _read_hosts(reports: Iterable[Report], columns: dict[Column, int]) -> tuple[dict[str, list[FleetHost]], bool]:
@@ -129,6 +157,7 @@ def merge(reports: Iterable[Report], expected: Sequence[str] = (), tolerances: S
     stale = [host.main for host in hosts if newest - moment(host.main.started) > STALE_SECONDS]
     notes = [note for name, namesakes in by_name.items() if (note := note_on_namesakes(name, namesakes))]
     notes += [note for host in hosts for note in host.notes()]
+    notes += [*_hosts_with_few_cards(hosts), *(note for each in cards.values() for note in _odd_cards(each))]
     if now - newest > STALE_SECONDS:
         notes.insert(0, f"Every report is stale by now: the newest is {(now - newest) // DAY:.0f} days old.")
 

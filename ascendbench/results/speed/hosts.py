@@ -64,6 +64,7 @@ class Card(NamedTuple):
     kind: Kind
     columns: np.ndarray
     values: np.ndarray
+    memory_mb: int | None = None
 
 
 class Summary(NamedTuple):
@@ -129,7 +130,7 @@ def summarise(report: Report, columns: dict[Column, int]) -> Summary:
     for device in report.devices:
         row, kind = rows[device.id], Kind(device.name, report.target, report.level, stack)
         numbers, values = np.fromiter(row, np.int32), np.fromiter(row.values(), np.float32)
-        cards.append(Card(report.host.name, device.id, device.serial, kind, numbers, values))
+        cards.append(Card(report.host.name, device.id, device.serial, kind, numbers, values, device.memory_total_mb))
     serials = frozenset(device.serial for device in report.devices if device.serial and not report.anonymised)
     suites = frozenset(check.suite for check in report.checks if check.kind != "setup")
     failures = _failures(report) if report.verdict == "fail" else []

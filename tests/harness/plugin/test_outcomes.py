@@ -15,7 +15,8 @@ def run(tmp_path_factory):
     for name, body in {"a": "pass", "b": "assert False"}.items():
         write(folder / name / "test_ops.py", f"def test_it(device): {body}")
     shutil.copy(CHECKS / "test_assorted.py", folder)
-    write(folder / "conftest.py", "import torch, torch_npu")
+    write(folder / "conftest.py", "import torch, torch_npu\ndef pytest_sessionfinish(session): session.exitstatus = 0")
+    write(folder / "test_misnamed.py", "def check_it(device): assert False")
     write(folder / "test_broken.py", "def oops(:")
     pytest_args = ["-s", "--junitxml=theirs.xml", "--import-mode=importlib"]
     return Run(folder, ".", "--target=emulator", pytest_args=pytest_args, PYTHONOPTIMIZE="1").wait(1)
@@ -43,6 +44,9 @@ def run(tmp_path_factory):
         ("assorted::test_one_subtest_skips", ["passed"] * 2, ""),
         ("assorted::test_one_subtest_fails", ["passed", "failed"], "assert 1 == 0"),
         ("assorted::test_parameter_like_a_device[device:7]", ["passed"] * 2, ""),
+        ("assorted::test_threads", ["passed", "failed"], "wrong in a thread"),
+        ("assorted::test_helper_is_not_asked", ["failed"], "nobody asked"),
+        ("assorted::TestOfUnittest::test_it", ["error"], "unittest classes and `getfixturevalue` cannot use it"),
         ("a/ops::test_it", ["passed"] * 2, ""),
         ("b/ops::test_it", ["failed"] * 2, "assert False"),
         ("broken::collection", ["error"], "SyntaxError"),
@@ -92,8 +96,14 @@ def test_an_error_outside_the_check_comes_with_its_traceback(run):
     assert "LookupError: outside any test" in run.check("test_breaks_the_harness", [0])["details"]
 
 
-def test_an_expected_failure_on_one_card_alone_is_a_warning(run):
-    assert "fails on device 0 and passes elsewhere" in run.check("test_lone_expected", [0])["warnings"][0]
+def test_what_pytest_only_warns_of_is_in_the_summary(run):
+    for words in ("test_misnamed.py holds no test", "'TestWithConstructor'", "returned a value", "ZeroDivisionError"):
+        assert words in run.text
+
+
+@pytest.mark.parametrize("name", ["test_lone_expected", "test_xfail_in_teardown", "test_xfail_in_a_subtest"])
+def test_an_expected_failure_on_one_card_alone_is_a_warning(run, name):
+    assert "fails on device 0 and passes elsewhere" in run.check(name, [0])["warnings"][0]
     assert [check["warnings"] for check in run.checks("test_expected_failure")] == [[], []]
 
 

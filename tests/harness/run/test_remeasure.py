@@ -5,11 +5,14 @@ from xml.etree import ElementTree
 
 import pytest
 from product import ASCENDBENCH, ROOT, Run, command, write
-from samples import header
+from samples import check, header
 
 from ascendbench.errors import InputError
 from ascendbench.harness.config.settings import Settings, read_config
-from ascendbench.harness.run.remeasure import require_rules_to_match
+from ascendbench.harness.run.remeasure import judge_and_remeasure, require_rules_to_match
+from ascendbench.harness.workers.protocol import Done
+from ascendbench.harness.workers.recorder import Recorder
+from ascendbench.results import load_report
 
 FIGURES = """
 import os, pathlib, pytest
@@ -91,6 +94,19 @@ def test_a_rule_may_be_for_a_suite_that_is_not_in_the_run(tmp_path):
 def test_a_rule_that_matches_nothing_is_refused(tmp_path):
     config = '[[limit]]\ncheck = "it::test_stedy"\nleast = 1'
     assert "'it::test_stedy', matches nothing" in run_figures(tmp_path, "steady", config=config).wait(2).text
+
+
+def test_a_check_that_no_longer_gives_figures_is_noted():
+    history = ROOT / "tests/data/format-1/history"
+    earlier = load_report(min(history.glob("*/report.json")))
+    (id,) = {each.id for each in earlier.checks if each.metrics}
+    recorder = Recorder(None, earlier)
+    recorder.record("key", Done(check(outcome="skipped", id=id)))
+    judge_and_remeasure(Settings(history=str(history)), recorder, None, print)
+    assert recorder.header.notes[-2:] == [
+        "History: no earlier run that passed has these figures.",
+        f"History: {id} gave figures in the last run that passed, and none now.",
+    ]
 
 
 def test_a_history_and_a_config_of_the_last_release_judge_a_run(tmp_path):

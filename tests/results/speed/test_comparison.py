@@ -154,3 +154,8 @@ def test_the_hosts_free_memory_is_not_compared():
     before, after = (report(check(), target="cpu") for _ in range(2))
     before.devices[0].memory_free_mb, after.devices[0].memory_free_mb = 9000, 100
     assert compare([before], [after]).verdict == "pass"
+
+
+def test_a_fact_that_is_no_longer_found_is_no_pass():
+    result = compare([report(check(facts={"rule": "a"}), devices=1)], [report(check(), devices=1)])
+    assert (result.verdict, result.changes[0].message) == ("inconclusive", "rule was 'a', and is no longer found.")

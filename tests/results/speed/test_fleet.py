@@ -129,3 +129,19 @@ def test_a_card_is_named_only_for_its_own_failures():
         (None, "check", 2),
     ]
     assert (fleet.suspects[0].repeat, all(each.next_step for each in fleet.suspects)) == ("again", True)
+
+
+def test_cards_that_the_statistics_cannot_see_are_noted():
+    random = np.random.default_rng(0)
+    reports = [host_report(number, random) for number in range(4)]
+    for each in reports:
+        for device in each.devices:
+            device.memory_total_mb = 65536
+    reports[0].devices[2].memory_total_mb = 32768
+    reports[1].checks[:] = [each for each in reports[1].checks if each.devices != [3]]
+    del reports[2].devices[-1]
+    assert [note for note in merge(reports).notes if "stale" not in note] == [
+        "Fewer cards than the usual 8 of Ascend910B3: host-2 (7).",
+        "Not compared, since they have no figures: host-1 device 3.",
+        "Less memory than the usual 65,536 MiB of Ascend910B3: host-0 device 2.",
+    ]
