@@ -111,7 +111,12 @@ DTYPES = (
     _row("complex128", "complex", 16, acl=17, hccl=None, onnx=15),
 )
 _BY_NAME = {dtype.name: dtype for dtype in DTYPES}
-_BY_NUMPY = {dtype.numpy: dtype for dtype in DTYPES}
+
+
+@functools.lru_cache(maxsize=64)
+def _of_numpy(dtype: np.dtype[Any]) -> DType | None:
+    """NumPy takes microseconds to give a dtype's name, and an inference asks for each operand."""
+    return _BY_NAME.get(dtype.name)
 
 
 def dtype_of(what: Any) -> DType:
@@ -119,7 +124,7 @@ def dtype_of(what: Any) -> DType:
     if isinstance(what, DType):
         return what
     if isinstance(what, np.dtype) or (isinstance(what, type) and issubclass(what, np.generic)):
-        found = _BY_NUMPY.get(np.dtype(what).newbyteorder("="))
+        found = _of_numpy(np.dtype(what))
     else:
         found = _BY_NAME.get(str(what).lower().removeprefix("torch."))
     if found is None:

@@ -72,3 +72,11 @@ def test_values_survive():
     assert to_array(torch.tensor([1.5], dtype=torch.bfloat16, requires_grad=True)).tolist() == [1.5]
     assert to_array(torch.tensor([1j]).conj()).tolist() == [-1j]
     assert to_tensor(np.array([258], ">i4")).tolist() == [258]
+
+
+def test_ml_dtypes_is_imported_only_for_the_dtypes_that_need_it():
+    """Its import takes most of a second, in each of a run's processes."""
+    code = (
+        "import sys, numpy, ascendbench.dtypes as d; d.dtype_of(numpy.float16).numpy; print('ml_dtypes' in sys.modules)"
+    )
+    assert command(sys.executable, "-c", code).stdout == "False\n"

@@ -37,8 +37,8 @@ def _ids_for(request: pytest.FixtureRequest) -> DeviceIds:
     ids = getattr(request, "param", None)
     if not isinstance(ids, DeviceIds):
         raise TypeError(
-            f"`{request.fixturename}` repeats a test for each device, so it must be an argument of a pytest function or "
-            "of its fixtures; unittest classes and `getfixturevalue` cannot use it"
+            f"`{request.fixturename}` repeats a test for each device, so it must be an argument of a pytest function "
+            "or of its fixtures; unittest classes and `getfixturevalue` cannot use it"
         )
     return ids
 

@@ -117,6 +117,8 @@ def _repeated_gaps(figure: Figure, healthy: Sequence[Figure], norm: float) -> It
 
 def judge_peers(groups: Sequence[Sequence[Figure]]) -> Iterator[tuple[Figure, Judgement]]:
     """Judges each figure of each group against the others of its group."""
+    if not groups:  # spares a run with one card the import of SciPy
+        return
     all_norms = list(map(_norms, groups))
     all_gaps = [
         [figure.badness(figure.metric.value) - norm for figure, norm in zip(group, norms, strict=True)]

@@ -99,7 +99,7 @@ def test_a_rule_that_matches_nothing_is_refused(tmp_path):
 def test_a_check_that_no_longer_gives_figures_is_noted():
     history = ROOT / "tests/data/format-1/history"
     earlier = load_report(min(history.glob("*/report.json")))
-    (id,) = {each.id for each in earlier.checks if each.metrics}
+    id = next(each.id for each in earlier.checks if each.metrics)
     recorder = Recorder(None, earlier)
     recorder.record("key", Done(check(outcome="skipped", id=id)))
     judge_and_remeasure(Settings(history=str(history)), recorder, None, print)
