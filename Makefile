@@ -19,7 +19,7 @@ test: $(READY)
 	$(BIN)/pytest tests -m "not acceptance" -n $(JOBS) --dist loadfile $(ARGS)
 
 acceptance: $(READY)
-	$(BIN)/pytest tests -m acceptance $(ARGS)
+	$(BIN)/pytest tests -m acceptance -n $(JOBS) $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
