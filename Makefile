@@ -1,6 +1,7 @@
 PYTHON ?= python3
 TORCH ?= 2.13.0
-JOBS ?= 2
+# One more than the cores of a small machine, since many tests wait for a deadline or for a process.
+JOBS ?= 3
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
@@ -19,7 +20,7 @@ test: $(READY)
 	$(BIN)/pytest tests -m "not acceptance" -n $(JOBS) --dist loadfile $(ARGS)
 
 acceptance: $(READY)
-	$(BIN)/pytest tests -m acceptance -n $(JOBS) $(ARGS)
+	$(BIN)/pytest tests -m acceptance -n 2 $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

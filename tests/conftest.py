@@ -13,7 +13,9 @@ def _cache(tmp_path_factory):
     if "XDG_CACHE_HOME" not in os.environ:
         os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
         os.environ.setdefault("PIP_CACHE_DIR", os.path.expanduser("~/.cache/pip"))
-        os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+        base = tmp_path_factory.getbasetemp()
+        shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base  # one for all of pytest's processes
+        os.environ["XDG_CACHE_HOME"] = str(shared / "cache")
 
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)

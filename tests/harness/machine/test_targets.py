@@ -87,7 +87,7 @@ def test_auto_with_no_visible_card(tmp_path):
 )
 def test_a_torch_npu_that_does_not_import(tmp_path, source, cause):
     write(tmp_path / "site/torch_npu/__init__.py", source)
-    run = Run(tmp_path, "--target=emulator", PYTHONPATH=str(tmp_path / "site"))
+    run = Run(tmp_path, "--emulator-devices=1", PYTHONPATH=str(tmp_path / "site"))
     assert_fails_to_start(run, "emulator", cause, "torch_npu has torch's version")
 
 
@@ -116,7 +116,7 @@ def test_logic_ids_and_devices_that_are_not_tested(tmp_path):
 def test_a_private_name_that_an_upgrade_has_removed_gives_one_message(tmp_path):
     write(tmp_path / "conftest.py", "import torch_npu\ndel torch_npu._C._npu_emptyCache")
     checks = write(tmp_path / "test_it.py", "def test_a(device): pass\ndef test_b(device): pass")
-    run = Run(tmp_path, checks, "--target=emulator").wait(1)
+    run = Run(tmp_path, checks, "--emulator-devices=1").wait(1)
     (failure,) = [check for check in run.checks() if check["outcome"] != "not_run"]
     assert (failure["cause"], "has no `_npu_emptyCache`" in failure["message"]) == ("stack", True)
     assert set(run.verdicts.values()) == {"untested"}

@@ -104,7 +104,7 @@ def test_four_devices_on_cann_9_at_their_modelled_rates(tmp_path):
     ("fault", "words"),
     [
         ("no-communicator", "Fails even in a group of its own"),
-        ("crash", "killed by signal 6"),
+        pytest.param("crash", "killed by signal 6", marks=pytest.mark.acceptance),
         pytest.param("hang", "Never arrived", marks=pytest.mark.acceptance),
     ],
 )
