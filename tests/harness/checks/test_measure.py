@@ -83,6 +83,7 @@ def test_steadiness():
     assert is_steady([1.0, 1.1] * 200)
 
 
+@pytest.mark.acceptance
 def test_a_card_whose_clock_runs_slow_is_named_and_the_other_is_not(tmp_path):
     run = Run(tmp_path, "transfer", "--fault=bad-clock@1", pytest_args=["-k", "host_to_device and 4MiB"]).wait(1)
     assert run.verdicts == {0: "pass", 1: "fail"}

@@ -83,7 +83,10 @@ def test_auto_with_no_visible_card(tmp_path):
 
 @pytest.mark.parametrize(
     ("source", "cause"),
-    [("raise ImportError('libhccl.so: not found')", "libhccl.so: not found"), ("import os; os.abort()", "signal 6")],
+    [
+        ("raise ImportError('libhccl.so: not found')", "libhccl.so: not found"),
+        pytest.param("import os; os.abort()", "signal 6", marks=pytest.mark.acceptance),
+    ],
 )
 def test_a_torch_npu_that_does_not_import(tmp_path, source, cause):
     write(tmp_path / "site/torch_npu/__init__.py", source)

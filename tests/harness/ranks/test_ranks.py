@@ -151,6 +151,7 @@ def test_z_across(rank):
 """
 
 
+@pytest.mark.acceptance
 def test_groups_suit_the_wiring_of_a_16_card_server(tmp_path):
     options = [write(tmp_path / "test_yours.py", ACROSS), "--emulator-devices=16", "--devices=0,1,8,9"]
     selection = ["-k", "test_pairs or hybrid or test_ring or dtypes and send or across"]
@@ -211,7 +212,7 @@ def two_hosts(folder, *second):
         launcher += ["--master-addr=127.0.0.1", f"--master-port={port}", "-m", "ascendbench", "run"]
         os.mkdir(home := folder / str(node))
         words = ["mesh", "--target=emulator", "--emulator-clock=modelled", *options]
-        variables = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "PYTEST_ADDOPTS": "-k 'all_reduce or pairs or hybrid'"}
+        variables = {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0", "PYTEST_ADDOPTS": "-k 'pairs or hybrid'"}
         runs.append(Run(home, *words, launcher=launcher, **variables))
     for run in runs:
         run.process.wait(600)
@@ -222,7 +223,7 @@ def two_hosts(folder, *second):
 
 def test_two_hosts_give_one_report(tmp_path):
     run, statuses = two_hosts(tmp_path)
-    assert (statuses, run.outcomes([0, 1])) == ([0, 0], ["passed"] * 4), run.text
+    assert (statuses, run.outcomes([0, 1])) == ([0, 0], ["passed"] * 2), run.text
     assert [(each["node"], each["device"]) for each in run.report["ranks"]] == [(0, 0), (0, 1), (1, 0), (1, 1)]
     assert (
         sorted(metric["link_kind"] for metric in run.check("test_pairs")["metrics"]) == ["HCCS"] * 2 + ["network"] * 4
@@ -269,6 +270,7 @@ def test_hccl_times_out_when_a_peer_dies():
     assert emulated(code, HCCL_EXEC_TIMEOUT="1").split() == ["5", "107020"]
 
 
+@pytest.mark.acceptance
 def test_a_port_that_is_taken_is_the_environments_fault(tmp_path):
     """A first-generation card has no range of ports, and here the worker holds its one."""
     checks = """

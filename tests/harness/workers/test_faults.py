@@ -85,6 +85,7 @@ def test_devices_break_down_in_the_default_run(tmp_path):
     assert run.outcomes([0]).count("passed") > 50
 
 
+@pytest.mark.acceptance
 def test_a_device_lost_in_a_pair_is_found_by_the_probe(tmp_path):
     checks = """
     import torch
