@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--npu-smi", type=Path, metavar="FILE", help="judge saved output of `npu-smi info` instead")
     parser.add_argument("--expect-devices", type=int, metavar="N", help="fail unless there are this many")
     parser.add_argument(
-        "--deadline", type=float, default=30, metavar="SECONDS", help="how long a step may take (default: 30)"
+        "--deadline", type=float, metavar="SECONDS", help="how long a probe may take (default: 180; the driver's: 60)"
     )
     add_target_options(parser)
 
@@ -72,7 +72,7 @@ def _show(diagnosis: "Diagnosis") -> None:
 
 def execute(options: argparse.Namespace, _: list[str]) -> int:
     """Prints the diagnosis. Returns 1 if it holds an error, and else 0."""
-    if not 0 < options.deadline <= 3600:
+    if options.deadline is not None and not 0 < options.deadline <= 3600:
         raise InputError(f"the deadline is above 0 and at most 3600 seconds, not {options.deadline:g}")
     status = None if options.npu_smi else rerun_if_emulated(options)
     if status is not None:

@@ -1,6 +1,7 @@
 """Finding out whether this machine can be used. The probes run at once, each in a process of its own."""
 
 import contextlib
+import itertools
 import os
 import tempfile
 import time
@@ -20,6 +21,10 @@ from ascendbench.health.readings import Reading
 from ascendbench.processes.child import Child, read_log
 from ascendbench.results.model import EMULATED_NOTICE
 
+SLOW_SECONDS = 30.0
+"""A probe that works, and takes longer than this, gets a warning."""
+_DEADLINE_SECONDS = 180.0  # all probes start at once, and torch and CANN may come from a cold or a network disk
+_SENSORS_DEADLINE_SECONDS = 60.0  # two tries of npu-smi
 _MOST_PIDS_SHOWN = 32
 
 
@@ -75,7 +80,18 @@ def diagnose_pasted(text: str, expected: int | None) -> Diagnosis | None:
     return _concluded(False, {"npu-smi": table.version}, table.readings, findings)
 
 
-def _run_probes(seconds: float) -> dict[str, probes.Progress]:
+def _slowness(probe: str, progress: probes.Progress, started: float, slow_seconds: float) -> Iterator[Finding]:
+    """Warns of a probe that has ended, and was slow. It names the step that took longest."""
+    steps = [(probes.Progress().step, started), *progress.began.items()]
+    total = steps[-1][1] - started
+    if total > slow_seconds:
+        seconds, step = max((end - start, step) for (step, start), (_, end) in itertools.pairwise(steps))
+        message = f"{step} is slow: it took {seconds:.0f} s, of {total:.0f} s for the whole probe `{probe}`."
+        fix = "Run doctor again: the first start reads much from disk. If it stays slow, check the disk and the load."
+        yield problem("slow start", message, fix, "warning")
+
+
+def _run_probes(deadline: float | None, slow_seconds: float) -> dict[str, probes.Progress]:
     environment, results = {**os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}, {}
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
 
@@ -85,9 +101,11 @@ def _run_probes(seconds: float) -> dict[str, probes.Progress]:
                 Child(probes.__name__, [probe, str(file)], environment, file.with_suffix(".log"))
             )
 
-        children, limit = {probe: start(probe) for probe in probes.PROBES}, time.monotonic() + seconds
+        started = time.monotonic()
+        children = {probe: start(probe) for probe in probes.PROBES}
         for probe, child in children.items():
-            ended = child.wait(max(0, limit - time.monotonic()))
+            seconds = deadline or (_SENSORS_DEADLINE_SECONDS if probe == "sensors" else _DEADLINE_SECONDS)
+            ended = child.wait(max(0, started + seconds - time.monotonic()))
             file, progress = Path(name, probe), probes.Progress()
             if file.exists():
                 progress = msgspec.json.decode(file.read_bytes(), type=probes.Progress)
@@ -96,6 +114,8 @@ def _run_probes(seconds: float) -> dict[str, probes.Progress]:
                 last = next(reversed(read_log(file.with_suffix(".log")).splitlines()), "")
                 fix = progress.fix + ("" if ended else " If it is only slow, raise --deadline.")
                 progress.findings.append(problem(probe, f"{progress.step} {how}. {last}".strip(), fix))
+            elif not progress.findings:
+                progress.findings += _slowness(probe, progress, started, slow_seconds)
             results[probe] = progress
         for reading in results["sensors"].readings:
             ours = {child.pid for child in children.values()}
@@ -103,9 +123,14 @@ def _run_probes(seconds: float) -> dict[str, probes.Progress]:
     return results
 
 
-def diagnose(emulated: bool, expected: int | None, seconds: float) -> Diagnosis:
-    """Examines this machine. `expected` is the number of devices that it should have, and `seconds` the deadline."""
-    results = _run_probes(seconds)
+def diagnose(
+    emulated: bool, expected: int | None, deadline: float | None = None, slow_seconds: float = SLOW_SECONDS
+) -> Diagnosis:
+    """Examines this machine. `expected` is the number of devices that it should have.
+
+    `deadline` is the seconds that each probe may take, if not its own default.
+    """
+    results = _run_probes(deadline, slow_seconds)
     inventory, readings = results["devices"].inventory, results["sensors"].readings
     count = sum(reading.health != "Missing" for reading in readings) or None
     for card in inventory.cards if inventory else []:

@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import os
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -30,6 +31,8 @@ class Progress(msgspec.Struct):
     step: str = "Starting Python"
     """What it is doing. This is empty once it has finished."""
     fix: str = "Check the Python environment."
+    began: dict[str, float] = {}
+    """When each step began, by `time.monotonic`. The empty step is the end."""
     findings: list[Finding] = []
     versions: dict[str, str | None] = {}
     inventory: Inventory | None = None
@@ -109,6 +112,7 @@ def _main(name: str, file: Path) -> None:
 
     def step(what: str, fix: str) -> None:
         progress.step, progress.fix = what, fix
+        progress.began[what] = time.monotonic()
         file.with_suffix(".new").write_bytes(msgspec.json.encode(progress))
         file.with_suffix(".new").replace(file)
 

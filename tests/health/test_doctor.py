@@ -7,6 +7,7 @@ from product import ASCENDBENCH, command, write
 
 from ascendbench.cann import Cann
 from ascendbench.emulator.build import build
+from ascendbench.health.doctor import diagnose
 from ascendbench.health.environment import examine_environment, judge_visible_devices
 
 
@@ -61,6 +62,35 @@ def test_a_probe_that_hangs(tmp_path):
     write(tmp_path / "torch.py", "import time; time.sleep(600)")
     _, errors = doctor("--deadline=4", PYTHONPATH=str(tmp_path))
     assert ("has not ended after 4 s" in errors, "hardware" in errors) == (True, False), errors
+
+
+SLOW_TORCH = """
+    import time
+    from unittest.mock import MagicMock
+    time.sleep({seconds})
+    compiled_with_cxx11_abi = arange = equal = float32 = MagicMock()
+"""
+
+
+def slow_stack(folder, seconds):
+    write(folder / "torch.py", SLOW_TORCH.format(seconds=seconds))
+    write(folder / "torch_npu.py", NO_HOOK)
+    return str(folder)
+
+
+@pytest.mark.emulated
+def test_a_slow_start_is_a_warning_that_names_the_step(tmp_path):
+    os.environ["PYTHONPATH"] = slow_stack(tmp_path, 4) + os.pathsep + os.environ.get("PYTHONPATH", "")
+    diagnosis = diagnose(True, None, slow_seconds=3.9)
+    (about_torch,) = [each for each in diagnosis.findings if "`torch`" in each.message]
+    assert (diagnosis.verdict, about_torch.severity, "is slow" in about_torch.message) == ("pass", "warning", True)
+
+
+@pytest.mark.acceptance
+def test_a_cold_disk_fails_nothing_by_default(tmp_path):
+    answer, errors = doctor(PYTHONPATH=slow_stack(tmp_path, 40))
+    assert errors == ""
+    assert any(each["message"].startswith("Importing torch is slow") for each in answer["findings"])
 
 
 def test_a_mute_card_and_a_missing_package(tmp_path):
