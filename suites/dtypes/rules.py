@@ -210,6 +210,9 @@ class Expectation:
             yield Topic("", (values <= low) | (values >= high), {})
         if source.kind == "bool":
             return
+        if source.kind == "complex":  # to bool. CANN hands this cast to TensorFlow's kernel, which reads one part.
+            rules = {"counts": _constant(1, target), "is ignored": _constant(0, target)}
+            yield Topic("the imaginary part", (values.real == 0) & (values.imag != 0), rules)
         if target.is_integer:
             yield from _integer_topics(values, source, target)
         elif target.kind == "float":

@@ -76,3 +76,11 @@ def test_the_sweep_brings_back_only_what_is_wrong():
 def test_the_sweeps_parts_leave_out_no_nan():
     sweeps = [Sweep("cpu", dtype_of("float16"), part) for part in PARTS]
     assert sum(count for sweep in sweeps for count, _ in sweep.wrong_patterns([255], sweep.infinity, 0)) == BINADE - 1
+
+
+@pytest.mark.parametrize("source", ["complex64", "complex128"])
+def test_a_complex_number_is_true_by_either_part_or_by_its_real_part(source):
+    values = np.array([0, 1, 1j, -2j, 1 + 1j], source)
+    assert judge(values, values != 0).rules == {"the imaginary part": "counts"}
+    assert judge(values, values.real != 0).rules == {"the imaginary part": "is ignored"}
+    assert judge(values, values.imag != 0).mismatch is not None
