@@ -55,7 +55,7 @@ class CpuBackend(Backend):
         return True
 
     def why_lacking(self, soc: str, index: int, feature: str) -> str | None:
-        return why_among({"host_link", "own_memory", "graphs", "cann"}, soc, feature)
+        return why_among({"host_link", "own_memory", "real_sizes", "graphs", "cann"}, soc, feature)
 
     def can_access(self, index: int, peer_index: int) -> bool:
         return False

@@ -10,6 +10,7 @@ REDUCED_DTYPES = ("float32", "float16", "bfloat16", "int8", "int32", "int64")
 FEATURES = {
     "host_link": "host link",
     "own_memory": "memory of its own",
+    "real_sizes": "speed for work of real sizes",  # the host, which also computes for the emulator, lacks it
     "graphs": "graphs",
     "cann": "CANN",
     "ipc": "memory that processes can share",

@@ -66,6 +66,8 @@ class NpuBackend(Accelerator):
             return "torch_npu cannot capture graphs with TASK_QUEUE_ENABLE=2"
         if feature == "shared_tensors":
             return self._why_no_sharing(soc) or self.why_lacking(soc, index, "ipc")
+        if feature == "real_sizes" and Cann().emulated:
+            return "the host computes for an emulated device"
         too_old = set() if hasattr(self.api, self.graph_class) else {"graphs"}
         return why_among(features_lacking(soc) | too_old, soc, feature)
 

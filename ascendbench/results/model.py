@@ -42,13 +42,15 @@ Points = list[tuple[float, float]]
 class Judgement(msgspec.Struct, kw_only=True, omit_defaults=True):
     """What one judge says of a metric. `worse`, `detectable` and `tolerance` are fractions: 0.1 is 10% slower."""
 
-    judge: Literal["limit", "peers", "history", "drift"]
+    judge: Literal["limit", "peers", "history", "drift", "peak"]
     verdict: Verdict
     reference: float
     worse: float
     detectable: float | None
     tolerance: float
     suspect: bool = False
+    warning: bool = False
+    """Whether the figure is low enough against its peak to warn of, and not to fail."""
     since: str = ""
     stack_changes: list[str] = []
 
@@ -66,6 +68,14 @@ class Metric(msgspec.Struct, kw_only=True):
     """What timed it. None for a figure that the check worked out itself."""
     variant: str | None = None
     """The part of `name` in brackets, such as a shape."""
+    revision: int = 1
+    """It grows when the check changes how it takes the figure. Figures of different revisions are never compared."""
+    ceiling: str | None = None
+    """Which of the device's peaks bounds it, such as `host_link` or `matmul:float16`."""
+    reaches_ceiling: bool = False
+    """Whether a healthy device comes near that peak, so that the `peak` judge may hold the figure to it."""
+    peak: float | None = None
+    """The ceiling in the figure's unit, where it is known."""
     samples: Annotated[list[float], msgspec.Meta(max_length=MAX_SAMPLES)] = []
     spread: float | None = None
     steady: bool | None = None
@@ -107,6 +117,8 @@ class Check(msgspec.Struct, kw_only=True):
     suite: str
     devices: list[int]
     outcome: Outcome
+    title: str = ""
+    """What it checks, in words, with its variant in round brackets. Empty in a report of the first release."""
     cause: Cause | None = None
     """Every failure has one."""
     symptom: Symptom | None = None
@@ -138,9 +150,24 @@ class Check(msgspec.Struct, kw_only=True):
         return self.id.removesuffix(f"[{self.variant}]") if self.variant else self.id
 
     @property
+    def base_title(self) -> str:
+        """The title without its variant."""
+        return self.title.removesuffix(f" ({self.variant})") if self.variant else self.title
+
+    @property
     def label(self) -> str:
         """Gives its id with its devices."""
         return f"{self.id} on {name_devices(self.devices)}" if self.devices else self.id
+
+
+class Peak(msgspec.Struct, kw_only=True, frozen=True):
+    """The most that one part of a device can do: GB/s for memory and links, and TFLOPS or TOPS for products."""
+
+    value: float
+    source: str
+    """How it was worked out, for the reader."""
+    bounded: bool = True
+    """Whether it is known how near a healthy device comes to it. If not, a share is shown and never judged."""
 
 
 class Device(msgspec.Struct, kw_only=True):
@@ -161,6 +188,8 @@ class Device(msgspec.Struct, kw_only=True):
     """The share of the device's memory, from 0 to 1, that the memory suite covered. None if that did not run."""
     memory_is_hosts: bool = False
     """Whether its memory is the host's, so that other programs change how much is free."""
+    peaks: dict[str, Peak] = {}
+    """By the names that `Metric.ceiling` uses."""
     telemetry: dict[str, Points] = {}
 
 
@@ -218,6 +247,10 @@ class Report(msgspec.Struct, kw_only=True):
     selection: str | None = None
     """The filter that left checks or devices out, in words. None if there was none."""
     require_judged: bool = False
+    strict: bool = False
+    """Whether a warning fails the run."""
+    no_peak: str = ""
+    """Why no figure is judged against a peak. Empty if some can be, and in a report of the first release."""
     host: Host
     stack: dict[str, str | None]
     devices: list[Device]

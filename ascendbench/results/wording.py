@@ -6,7 +6,13 @@ import re
 from ascendbench.results.model import Cause, Check, Judgement, Metric, Report, counted, name_devices
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-_REFERENCES = {"limit": "the limit", "peers": "its peers", "history": "earlier runs", "drift": "the pinned runs"}
+_REFERENCES = {
+    "limit": "the limit",
+    "peers": "its peers",
+    "history": "earlier runs",
+    "drift": "the pinned runs",
+    "peak": "its peak",
+}
 _LARGEST_RATIO = 1e9  # A larger one comes from a figure that is 0 or has changed its sign, and means nothing.
 _CAUSES: dict[Cause, str] = {
     "card": "A card is at fault.",

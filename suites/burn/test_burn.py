@@ -30,7 +30,10 @@ def largest_load(device: Device, measure: Measure) -> Load:
 @pytest.mark.once
 @pytest.mark.together
 def test_burn(device: Device, measure: Measure, notes: Notes) -> None:
-    """A card that is wrong now and then corrupts training without a sign, and one that throttles slows every rank."""
+    """Sustained load, with every result verified.
+
+    A card that is wrong now and then corrupts training without a sign, and one that throttles slows every rank.
+    """
     load, iterations = largest_load(device, measure), itertools.count(1)
     time.sleep(REST_SECONDS)  # choosing the size was a load too, and the first period is to show the speed after a rest
 

@@ -10,7 +10,10 @@ CHAIN = 32  # operators in the graph
 
 
 def test_launch_latency(device: Device, measure: Measure) -> None:
-    """A slow result points at the host: its clock, other load, or TASK_QUEUE_ENABLE."""
+    """Time to launch an operator.
+
+    A slow result points at the host: its clock, other load, or TASK_QUEUE_ENABLE.
+    """
     a, b = random_tensor(64), random_tensor(64)
     left, right, result = a.to(device), b.to(device), device.empty(64, torch.float32)
 
@@ -20,7 +23,10 @@ def test_launch_latency(device: Device, measure: Measure) -> None:
 
 
 def test_graph_replay(device: Device, measure: Measure) -> None:
-    """A failure of the replay alone points at CANN or torch_npu."""
+    """Replay of a captured graph.
+
+    A failure of the replay alone points at CANN or torch_npu.
+    """
     require(device, "graphs")
     data = random_tensor(64)
     source, total = data.to(device), device.empty(64, torch.float32)

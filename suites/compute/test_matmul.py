@@ -70,14 +70,20 @@ def time_product(device: Device, measure: Measure, dtype: str, shape: Shape, **o
 
 
 def test_square(device: Device, measure: Measure, dtype: str) -> None:
-    """A slow result points at the core clock, heat or a power cap, and a wrong one at the cube units."""
+    """Square matrix products.
+
+    A slow result points at the core clock, heat or a power cap, and a wrong one at the cube units.
+    """
     for shape in affordable(device, measure, SQUARES):
         time_product(device, measure, dtype, shape, size=shape.n, headline=f"{dtype} matrix product")
 
 
 @pytest.mark.parametrize("phase", ["prefill", "decode"])
 def test_llm_shaped(device: Device, measure: Measure, dtype: str, phase: str) -> None:
-    """Trouble in prefill points at the cube units, and in decode at device memory."""
+    """Matrix products in the shapes of an LLM.
+
+    Trouble in prefill points at the cube units, and in decode at device memory.
+    """
     shapes = [Shape(hidden // 2 if phase == "prefill" else 32, hidden, wide) for hidden, wide in MODELS]
     for shape in affordable(device, measure, shapes):
         time_product(device, measure, dtype, shape, size=shape.k)
@@ -86,7 +92,9 @@ def test_llm_shaped(device: Device, measure: Measure, dtype: str, phase: str) ->
 if by_level(quick=False, full=True):
 
     def test_shape_search(device: Device, measure: Measure, dtype: str) -> None:
-        """A wrong result at only some shapes points at CANN's operator package.
+        """Search for the fastest matrix shape.
+
+        A wrong result at only some shapes points at CANN's operator package.
 
         Looks for the best rate near the largest square. Sides in 5s and 3s suit 20 and 24 cores.
         """

@@ -35,7 +35,10 @@ def time_and_verify(
 
 
 def test_attention(device: Device, measure: Measure, dtype: str) -> None:
-    """A wrong result on every device points at CANN's operator package."""
+    """Causal attention.
+
+    A wrong result on every device points at CANN's operator package.
+    """
     require(device, f"matmul:{dtype}")
 
     def attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
@@ -45,7 +48,10 @@ def test_attention(device: Device, measure: Measure, dtype: str) -> None:
 
 
 def test_convolution(device: Device, measure: Measure, dtype: str) -> None:
-    """A wrong result on every device points at CANN's operator package."""
+    """Convolution.
+
+    A wrong result on every device points at CANN's operator package.
+    """
     require(device, f"matmul:{dtype}")
 
     def convolution(images: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
@@ -56,7 +62,10 @@ def test_convolution(device: Device, measure: Measure, dtype: str) -> None:
 
 
 def test_layer_norm(device: Device, measure: Measure, dtype: str) -> None:
-    """A wrong result on every device points at CANN's operator package."""
+    """Layer norm.
+
+    A wrong result on every device points at CANN's operator package.
+    """
     require(device, dtype)
 
     def layer_norm(tokens: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:

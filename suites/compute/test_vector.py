@@ -26,7 +26,10 @@ def time_add(device: Device, measure: Measure, size: int) -> None:
 
 
 def test_add(device: Device, measure: Measure) -> None:
-    """A slow or wrong result points at device memory or at the vector units."""
+    """Vector addition.
+
+    A slow or wrong result points at device memory or at the vector units.
+    """
     for size in measure.ladder(SIZES, float):
         if size == SIZES[0] or fits(device, 3 * size, host=3 * size):
             time_add(device, measure, size)

@@ -13,7 +13,10 @@ CARRIED = [dtype for dtype in DTYPES if dtype.kind != "complex" and not dtype.na
 
 
 def test_round_trip(device: Device) -> None:
-    """A changed tensor points at how torch_npu copies a strided one to the host."""
+    """A tensor packed into a message and unpacked.
+
+    A changed tensor points at how torch_npu copies a strided one to the host.
+    """
     dtypes = st.sampled_from([dtype for dtype in CARRIED if device.supports(dtype.name)])
 
     @property_settings(by_level(quick=40, standard=500))

@@ -55,7 +55,10 @@ def through(graph: FlowGraph, source: FlowData, items: Sequence[Any]) -> list[li
 
 
 def test_results_equal_direct_calls(device: Device) -> None:
-    """A result that belongs to another item points at the driver's IPC."""
+    """A pipeline gives the results of direct calls.
+
+    A result that belongs to another item points at the driver's IPC.
+    """
     source = FlowData()
     joined = join.fnode()(*split.fnode()(source))
     items = [random_tensor(rows, 257) for rows in (1, 300, 7, 300, 64, 300)] * 2
@@ -69,7 +72,10 @@ def test_results_equal_direct_calls(device: Device) -> None:
 
 
 def test_compiled_ahead_of_time(device: Device) -> None:
-    """A wrong result on every device points at the exporter or at atc."""
+    """A pipeline stage compiled ahead of time.
+
+    A wrong result on every device points at the exporter or at atc.
+    """
     if device.supports("cann") and not has_atc():
         pytest.skip("this CANN install has no atc")
     source, weight = FlowData(), random_tensor(64, 64, dtype=torch.float16)
@@ -84,7 +90,10 @@ def test_compiled_ahead_of_time(device: Device) -> None:
 @pytest.mark.exclusive
 @pytest.mark.parametrize("depth", by_level(quick=[1, 3], standard=[1, 2, 4]))
 def test_speed(device: Device, measure: Measure, depth: int) -> None:
-    """Time that grows with size points at the host link, and time that grows with depth at the host's cores."""
+    """Speed of a pipeline.
+
+    Time that grows with size points at the host link, and time that grows with depth at the host's cores.
+    """
     source = FlowData()
     last = functools.reduce(lambda output, _: pass_on.fnode()(output), range(depth), source)
     with running(device, [last]) as graph:

@@ -13,7 +13,10 @@ if by_level(quick=False, full=True):
 
     @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
     def test_every_float32(device: Device, dtype: str) -> None:
-        """A few wrong patterns on one device point at its vector units."""
+        """Cast of every float32 value.
+
+        A few wrong patterns on one device point at its vector units.
+        """
         require(device, dtype)
         target = dtype_of(dtype)
         if waivers := waivers_for(device, "cast", dtype_of("float32"), target):

@@ -25,7 +25,10 @@ def findings(device: Device, source: DType, target: DType) -> dict[str, Finding]
 
 @pytest.mark.parametrize("source", DTYPES, ids=str)
 def test_casts(device: Device, notes: Notes, source: DType) -> None:
-    """A wrong cast on one device points at its vector units, and on all at CANN's operator package or torch_npu."""
+    """Casts from one dtype to every other.
+
+    A wrong cast on one device points at its vector units, and on all at CANN's operator package or torch_npu.
+    """
     problems = []
     for target in DTYPES:
         results: dict[str, tuple[str, tuple[str, ...]]] = {}
@@ -55,7 +58,10 @@ def test_casts(device: Device, notes: Notes, source: DType) -> None:
 
 @pytest.mark.cann
 def test_overflow_mode(device: Device, notes: Notes) -> None:
-    """A SoC that cannot have the mode that it reports points at the driver."""
+    """The device's overflow mode.
+
+    A SoC that cannot have the mode that it reports points at the driver.
+    """
     saturates = is_in_saturation_mode(device)
     notes.fact("overflow mode", "saturation" if saturates else "infinity and NaN")
     assert saturates or not family_of(device.name).saturates, f"{device.name} reports a mode with infinity and NaN"
@@ -74,7 +80,10 @@ def deviates(device: Device, waiver: Any) -> bool:
 if configured().waive:
 
     def test_waivers(device: Device, notes: Notes) -> None:
-        """Warns of each waiver whose casts are correct on this device, so that it can be removed."""
+        """Waivers that are no longer needed.
+
+        Warns of each waiver whose casts are correct on this device, so that it can be removed.
+        """
         for waiver in configured().waive:
             tried = fnmatch.fnmatchcase(device.name.lower(), waiver.soc) and fnmatch.filter(ROUTES_IN_USE, waiver.route)
             if tried and not deviates(device, waiver):

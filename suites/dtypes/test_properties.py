@@ -162,7 +162,10 @@ PROPERTIES: dict[Callable[[Device, Case], None], Callable[[DType, DType], bool]]
 
 @pytest.mark.parametrize("holds", PROPERTIES, ids=lambda holds: holds.__name__)
 def test_property(device: Device, pytestconfig: pytest.Config, holds: Callable[[Device, Case], None]) -> None:
-    """A failure only with some shapes or strides points at CANN's operator package or torch_npu."""
+    """Casts of random shapes and strides.
+
+    A failure only with some shapes or strides points at CANN's operator package or torch_npu.
+    """
     usable = [dtype for dtype in DTYPES if device.supports(dtype.name)]
     choices = [
         (route, source, target)

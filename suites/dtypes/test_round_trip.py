@@ -24,7 +24,10 @@ def tensors(draw: st.DrawFn, dtype: torch.dtype) -> torch.Tensor:
 
 @pytest.mark.parametrize("dtype", [dtype.name for dtype in DTYPES])
 def test_round_trip(device: Device, dtype: str) -> None:
-    """Changed bits point at the link or at device memory, and a changed dtype at torch_npu."""
+    """Each dtype to the device and back.
+
+    Changed bits point at the link or at device memory, and a changed dtype at torch_npu.
+    """
     require(device, dtype)
 
     @property_settings(by_level(quick=15, standard=200, full=2000))

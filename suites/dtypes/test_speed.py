@@ -21,7 +21,10 @@ PAIRS = [
 
 @pytest.mark.parametrize(("source", "target"), PAIRS)
 def test_throughput(device: Device, measure: Measure, source: str, target: str) -> None:
-    """A slow result for one pair points at CANN running that cast on its AI CPU, and for all at device memory."""
+    """Speed of casts.
+
+    A slow result for one pair points at CANN running that cast on its AI CPU, and for all at device memory.
+    """
     require(device, source, target)
     if waivers := waivers_for(device, "cast", dtype_of(source), dtype_of(target)):
         pytest.skip(f"{source} to {target} is waived: {waivers[0].reason}")

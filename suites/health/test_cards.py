@@ -31,7 +31,10 @@ def reading(device: Device) -> Reading:
 @pytest.mark.driver_report
 @pytest.mark.parametrize("subject", SUBJECTS)
 def test_reading(reading: Reading, notes: Notes, subject: str) -> None:
-    """A failure is the driver's own report on this card."""
+    """The driver's reading.
+
+    A failure is the driver's own report on this card.
+    """
     # A failed query for anything else, such as power, counts towards health.
     findings = [
         each for each in judge_reading(reading) if subject == (each.name if each.name in SUBJECTS else "health")
@@ -52,7 +55,10 @@ def test_reading(reading: Reading, notes: Notes, subject: str) -> None:
 
 
 def test_tensors_land_on_it(device: Device, notes: Notes) -> None:
-    """A tensor that lands elsewhere points at torch_npu."""
+    """Tensors are placed on the chosen card.
+
+    A tensor that lands elsewhere points at torch_npu.
+    """
     made = [torch.ones(2, device=device), torch.ones(2).to(device), device.empty(2, torch.float32).fill_(1)]
     assert [(tensor.device, tensor.tolist()) for tensor in made] == [(torch.device(device), [1, 1])] * 3
     try:

@@ -24,7 +24,10 @@ each_network = pytest.mark.parametrize("network", ["resnet", "encoder"])
 @pytest.mark.parametrize("engine", ENGINES)
 @each_network
 def test_model(device: Device, measure: Measure, network: str, engine: str, dtype: str) -> None:
-    """A wrong result on every device points at atc or CANN's operator package, and on one at that device."""
+    """Inference with a built-in model.
+
+    A wrong result on every device points at atc or CANN's operator package, and on one at that device.
+    """
     with running(device, engine, network, dtype) as run:
         for batch in BATCHES if by_level(quick=True, standard=False) else measure.ladder(BATCHES, float):
             inputs, expected = case(network, batch)
@@ -51,7 +54,10 @@ def test_model(device: Device, measure: Measure, network: str, engine: str, dtyp
 @pytest.mark.exclusive
 @each_network
 def test_load(device: Device, measure: Measure, network: str) -> None:
-    """A slow load points at the disk or the host link."""
+    """Time to load an offline model.
+
+    A slow load points at the disk or the host link.
+    """
     require_engine("acl")
     path, seconds = offline_model(network, "float16"), []
     inputs, expected = case(network, 1)
@@ -69,7 +75,10 @@ def test_load(device: Device, measure: Measure, network: str) -> None:
 @pytest.mark.cann
 @each_network
 def test_pipeline(device: Device, measure: Measure, network: str) -> None:
-    """Results that are wrong only here point at the order of work across streams."""
+    """Inference with overlapped copies.
+
+    Results that are wrong only here point at the order of work across streams.
+    """
     require_engine("acl")
     cases = [case(network, BATCH, seed) for seed in range(2)] * 4
     with AclInference(offline_model(network, "float16"), device.process_index) as session:
@@ -86,7 +95,10 @@ def test_pipeline(device: Device, measure: Measure, network: str) -> None:
 
 @pytest.mark.parametrize("engine", [ENGINES[0], ENGINES[-1]])
 def test_all_devices_together(devices: list[Device], measure: Measure, engine: str) -> None:
-    """Less than the devices give one by one points at the host: its cores, its memory or a PCIe switch."""
+    """Inference on all devices at once.
+
+    Less than the devices give one by one points at the host: its cores, its memory or a PCIe switch.
+    """
     inputs, expected = case("resnet", BATCH)
     with ExitStack() as stack, ThreadPoolExecutor(len(devices)) as pool:
         engines = [stack.enter_context(running(device, engine, "resnet", "float16")) for device in devices]

@@ -28,7 +28,10 @@ def free_on_device(device: Device, engine: str) -> int:
 
 
 def test_no_leak(device: Device, engine: str) -> None:
-    """Memory that grows with each call points at CANN or torch_npu."""
+    """Repeated inference leaks no memory.
+
+    Memory that grows with each call points at CANN or torch_npu.
+    """
     inputs, expected = case("linear", BATCHES[-1])
     growths: dict[str, list[int]] = {"device": [], "host": []}
     with running(device, engine, "linear", "float16") as run:
@@ -57,7 +60,10 @@ def test_no_leak(device: Device, engine: str) -> None:
 
 
 def test_concurrent_callers(device: Device, engine: str) -> None:
-    """Results that belong to another thread's inputs point at CANN or torch_npu."""
+    """Inference from several threads.
+
+    Results that belong to another thread's inputs point at CANN or torch_npu.
+    """
     cases = [case("linear", BATCHES[seed % len(BATCHES)], seed) for seed in range(4)] * by_level(quick=25, standard=250)
     with running(device, engine, "linear", "float16") as run, ThreadPoolExecutor(4) as pool:
         results = list(pool.map(run, [inputs for inputs, _ in cases]))

@@ -17,7 +17,10 @@ if configured().model:
     @pytest.mark.parametrize("engine", OFFLINE_ENGINES)
     @pytest.mark.parametrize("model", configured().model, ids=lambda model: model.name)
     def test_your_model(device: Device, measure: Measure, notes: Notes, model: Any, engine: str) -> None:
-        """An error on every device points at the conversion or its precision mode, and on one at that device."""
+        """Inference with your model.
+
+        An error on every device points at the conversion or its precision mode, and on one at that device.
+        """
         require_engine(engine, converts=is_onnx(Path(model.file)))
         given = {"inputs": model.inputs, "input_shape": model.input_shape, "precision": model.precision}
         workload = Workload(Path(model.file), onnx=model.onnx and Path(model.onnx), **given)

@@ -51,7 +51,10 @@ def keyed(keys: list[int], base: torch.Tensor, number: int) -> torch.Tensor:
 
 @pytest.mark.together
 def test_address_in_address(region: Region, measure: Measure) -> None:
-    """A word that holds another's address points at the address lines, or at the card's page tables."""
+    """Memory: each word holds its own address.
+
+    A word that holds another's address points at the address lines, or at the card's page tables.
+    """
     region.set_base(torch.arange(WORDS, dtype=torch.int32))
 
     region.fill_and_compare(own_address)
@@ -62,7 +65,10 @@ def test_address_in_address(region: Region, measure: Measure) -> None:
 
 
 def test_walking_bits(region: Region) -> None:
-    """The same bit wrong in many words points at a data line."""
+    """Memory: walking bits.
+
+    The same bit wrong in many words points at a data line.
+    """
     for step in range(0, 32, by_level(quick=32, standard=8, full=1)):
         positions = (torch.arange(32) + step) % 32
         region.set_base((1 << positions).to(torch.int32).repeat(WORDS // 32))
@@ -73,7 +79,10 @@ def test_walking_bits(region: Region) -> None:
 
 
 def test_moving_inversions(region: Region) -> None:
-    """A bit that is wrong in one place points at a cell that is stuck, or that its neighbours disturb."""
+    """Memory: moving inversions.
+
+    A bit that is wrong in one place points at a cell that is stuck, or that its neighbours disturb.
+    """
     for word in by_level(quick=[0x55555555], standard=[0, 0x55555555], full=[0, 0x55555555, 0x33333333, 0x0F0F0F0F]):
         region.set_base(torch.full((WORDS,), word, dtype=torch.int32))
         for number in region.numbers:
@@ -89,7 +98,10 @@ def test_moving_inversions(region: Region) -> None:
 
 
 def test_random_data(region: Region) -> None:
-    """Errors that only random data shows point at marginal timing or voltage."""
+    """Memory: random data.
+
+    Errors that only random data shows point at marginal timing or voltage.
+    """
     for _ in range(by_level(quick=1, standard=2, full=8)):
         region.set_base(random_tensor(WORDS, dtype=torch.int32))
         keys = random_tensor(len(region.numbers), dtype=torch.int32).tolist()

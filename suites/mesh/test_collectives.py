@@ -27,7 +27,10 @@ def require_collective(rank: Rank, name: str) -> None:
 
 @pytest.mark.parametrize("name", NAMES)
 def test_speed(rank: Rank, name: str) -> None:
-    """A slow result points at the slowest link: see the pairs."""
+    """Speed of a collective.
+
+    A slow result points at the slowest link: see the pairs.
+    """
     require_collective(rank, name)
     best = 0.0
     for size in SIZES:
@@ -54,7 +57,10 @@ def test_speed(rank: Rank, name: str) -> None:
 
 @pytest.mark.parametrize("name", NAMES)
 def test_dtypes(rank: Rank, name: str) -> None:
-    """A wrong result for only some dtypes points at the collective library."""
+    """Collectives in each dtype.
+
+    A wrong result for only some dtypes points at the collective library.
+    """
     require_collective(rank, name)
     for dtype in DTYPES:
         if rank.device.supports(f"reduce:{dtype}" if "reduce" in name else dtype):
@@ -66,7 +72,10 @@ def test_dtypes(rank: Rank, name: str) -> None:
 
 
 def test_pairs(rank: Rank) -> None:
-    """One bad pair points at its link, and a rank whose pairs are all bad at its card."""
+    """The link between each pair of ranks.
+
+    One bad pair points at its link, and a rank whose pairs are all bad at its card.
+    """
     size = by_level(quick=4 << 20, standard=256 << 20)
     for pair, group in rank.pairs():
         prepared = Collectives(rank, group, size // 4).all_gather() if pair else None

@@ -33,7 +33,10 @@ def verify_groups(rank: Rank, state: ParallelState) -> None:
 
 @pytest.mark.parametrize("name", by_level(quick=["shard", "hybrid", "sequence"], standard=list(BUILT_IN)))
 def test_built_in(rank: Rank, name: str) -> None:
-    """Trouble in a sub-group alone points at HCCL's ports or memory, or at another process on a card."""
+    """Collectives in the groups of a parallel layout.
+
+    Trouble in a sub-group alone points at HCCL's ports or memory, or at another process on a card.
+    """
     with parallel_state(rank, BUILT_IN[name](rank.world)) as state:
         verify_groups(rank, state)
 
@@ -42,7 +45,10 @@ if CONFIGURED:
 
     @pytest.mark.parametrize("sizes", CONFIGURED.values(), ids=list(CONFIGURED))
     def test_yours(rank: Rank, sizes: dict[str, Any]) -> None:
-        """Trouble in one group points at the links that it alone uses."""
+        """Collectives in the groups of your layout.
+
+        Trouble in one group points at the links that it alone uses.
+        """
         if reason := why_refused(rank, Layout(rank.world, **sizes)):
             raise ValueError(reason)  # a job's layout that does not fit is an error, and is not skipped
         with parallel_state(rank, sizes) as state:

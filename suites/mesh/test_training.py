@@ -35,7 +35,10 @@ def train_one_step(model: nn.Module, batch: torch.Tensor) -> None:
 
 @pytest.mark.parametrize("kind", ["fully_shard", "tensor_parallel"])
 def test_step(rank: Rank, kind: str) -> None:
-    """A wrong step, where the collectives are right, points at torch_npu's support of DTensor."""
+    """A parallel training step.
+
+    A wrong step, where the collectives are right, points at torch_npu's support of DTensor.
+    """
     from torch.distributed.fsdp import fully_shard
     from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
@@ -69,7 +72,10 @@ def attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor
 
 
 def test_ulysses(rank: Rank) -> None:
-    """Each rank trades its tokens of all heads for all tokens of its head. A wrong result points at all-to-all."""
+    """Ulysses sequence parallelism.
+
+    Each rank trades its tokens of all heads for all tokens of its head. A wrong result points at all-to-all.
+    """
     whole = random_tensor(3, rank.world, rank.world, TOKENS, WIDTH)  # q, k and v; by head; by the tokens' rank
 
     with training_state(rank, {"ulysses": rank.world}) as state:
@@ -87,7 +93,10 @@ def test_ulysses(rank: Rank) -> None:
 
 
 def test_ring(rank: Rank) -> None:
-    """Keys and values go round the ring. A wrong result points at send and receive."""
+    """Ring attention's exchange.
+
+    Keys and values go round the ring. A wrong result points at send and receive.
+    """
     require_ring(rank)
     whole = random_tensor(3, rank.world, TOKENS, WIDTH)
     q, block = whole[0, rank.index].to(rank.device), whole[1:, rank.index].contiguous().to(rank.device)
@@ -106,7 +115,10 @@ def test_ring(rank: Rank) -> None:
 
 
 def test_expert_dispatch(rank: Rank) -> None:
-    """Tokens go to their experts and come back. A wrong result points at the uneven all-to-all."""
+    """Dispatch of tokens to experts.
+
+    Tokens go to their experts and come back. A wrong result points at the uneven all-to-all.
+    """
     count = TOKENS * rank.world
     tokens, experts = random_tensor(rank.world, count, WIDTH)[rank.index], random_tensor(rank.world, WIDTH, WIDTH)
     routes = torch.randint(rank.world, (rank.world, count)).sort().values

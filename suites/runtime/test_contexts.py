@@ -17,12 +17,18 @@ THREADS = 4
 
 
 def test_lifecycle(device: Device, binding: str, spawn: Spawn) -> None:
-    """A failure to start, reset or end points at the driver, or at a CANN that does not fit it."""
+    """Starting, resetting and ending the runtime.
+
+    A failure to start, reset or end points at the driver, or at a CANN that does not fit it.
+    """
     spawn(start_use_and_end, binding, device.process_index, fresh=True).result()
 
 
 def test_facts(device: Device, runtime: Runtime) -> None:
-    """A device that describes itself wrongly points at the driver or the firmware."""
+    """The device's description of itself.
+
+    A device that describes itself wrongly points at the driver or the firmware.
+    """
     facts = runtime.facts(device.process_index)
     free, total = runtime.context(device.process_index).memory()
 
@@ -35,7 +41,10 @@ def test_facts(device: Device, runtime: Runtime) -> None:
 
 
 def test_each_thread_has_its_own_context(device: Device, runtime: Runtime) -> None:
-    """Threads that disturb each other point at CANN's runtime."""
+    """Each thread has its own context.
+
+    Threads that disturb each other point at CANN's runtime.
+    """
     together = threading.Barrier(THREADS, timeout=30)
     contexts = [runtime.context(device.process_index) for _ in range(THREADS)]
     data = [random_bytes(1 << 16) for _ in range(THREADS)]

@@ -45,7 +45,10 @@ def verify(result: bytes, argument: Any) -> None:
 @pytest.mark.exclusive
 @pytest.mark.parametrize("kernel", KERNELS or [NO_KERNEL])
 def test_kernel(device: Device, measure: Measure, kernel: Any) -> None:
-    """A wrong result on every device points at the binary or its files, and on one at that device's cores."""
+    """Launch of a compiled kernel.
+
+    A wrong result on every device points at the binary or its files, and on one at that device's cores.
+    """
     if not fnmatch.fnmatch(device.name.lower(), kernel.soc):
         pytest.skip(f"{kernel.function} is compiled for {kernel.soc}")
     with Runtime() as runtime, runtime.context(device.process_index) as context, context.current():

@@ -14,7 +14,10 @@ ON_THE_HOST: dict[str, Any] = {"clock": "host", "budget": 0.05, "peers": False}
 
 
 def test_allocation(context: Context, measure: Measure) -> None:
-    """A slow result points at the driver, or at fragmented device memory."""
+    """Time to allocate device memory.
+
+    A slow result points at the driver, or at fragmented device memory.
+    """
     data = random_bytes(1 << 20)
     with context.current():
         measure(lambda: context.allocate(len(data)).close(), name="allocate and free", **ON_THE_HOST)
@@ -25,7 +28,10 @@ def test_allocation(context: Context, measure: Measure) -> None:
 
 
 def test_launch_and_synchronise(context: Context, measure: Measure) -> None:
-    """A slow result points at the host: its clock, other load or CPU power saving."""
+    """Time to launch a task and wait for it.
+
+    A slow result points at the host: its clock, other load or CPU power saving.
+    """
     stream, buffer, values = context.stream(), context.allocate(64), itertools.cycle(range(256))
 
     def launch(count: int) -> None:

@@ -23,7 +23,10 @@ def require_all_memory(device: Device, runtime: Runtime) -> None:
 
 @pytest.mark.exact
 def test_copies_and_fills(context: Context) -> None:
-    """Changed bytes point at the link or at device memory."""
+    """The runtime's copies and fills.
+
+    Changed bytes point at the link or at device memory.
+    """
     data = random_bytes(MIB + 3)
     first, second = context.allocate(len(data)), context.allocate(len(data))
     assert first.address % 64 == second.address % 64 == 0
@@ -37,7 +40,10 @@ def test_copies_and_fills(context: Context) -> None:
 
 
 def test_freed_memory_comes_back(device: Device, runtime: Runtime, context: Context) -> None:
-    """Memory that stays lost points at the driver. Resetting the device may bring it back."""
+    """Freed memory becomes available again.
+
+    Memory that stays lost points at the driver. Resetting the device may bring it back.
+    """
     require_all_memory(device, runtime)
 
     def use_and_free() -> None:
@@ -57,7 +63,10 @@ def test_freed_memory_comes_back(device: Device, runtime: Runtime, context: Cont
 
 
 def test_recovers_from_running_out(device: Device, runtime: Runtime, context: Context) -> None:
-    """A device that stays full after its memory is freed points at the driver."""
+    """Recovery from running out of memory.
+
+    A device that stays full after its memory is freed points at the driver.
+    """
     require_all_memory(device, runtime)
     free, total = context.memory()
     size = max(free // 8, 64 * MIB)
@@ -80,7 +89,10 @@ def test_recovers_from_running_out(device: Device, runtime: Runtime, context: Co
 
 
 def test_against_a_model(context: Context) -> None:
-    """The failure lists the shortest series of calls that shows it. It points at CANN's runtime or the driver."""
+    """Random series of memory calls.
+
+    The failure lists the shortest series of calls that shows it. It points at CANN's runtime or the driver.
+    """
     stream = context.stream()
     fractions = st.floats(0, 1)
 
@@ -138,7 +150,10 @@ def test_against_a_model(context: Context) -> None:
 
 
 def test_sharing_with_another_process(device: Device, spawn: Spawn) -> None:
-    """A write that the other process does not see points at the driver's IPC."""
+    """Device memory shared with another process.
+
+    A write that the other process does not see points at the driver's IPC.
+    """
     require(device, "ipc")
     data = random_bytes(MIB)
     with Runtime() as runtime, runtime.context(device.process_index) as context:
@@ -159,7 +174,10 @@ def test_sharing_with_another_process(device: Device, spawn: Spawn) -> None:
 
 @pytest.mark.exact
 def test_copy_between_devices(device_pair: tuple[Device, Device]) -> None:
-    """One bad pair points at its link."""
+    """The runtime's copy between two devices.
+
+    One bad pair points at its link.
+    """
     ours, theirs = (device.process_index for device in device_pair)
     data = random_bytes(MIB)
     with Runtime() as runtime:

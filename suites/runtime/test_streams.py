@@ -15,7 +15,10 @@ CLOCK_TOLERANCE = 0.05
 
 
 def test_work_runs_in_order_and_later(context: Context) -> None:
-    """Work out of order points at the device's task scheduler."""
+    """A stream runs its work in order.
+
+    Work out of order points at the device's task scheduler.
+    """
     stream, buffer, seen = context.stream(), context.allocate(SIZE), context.pinned(100 * SIZE)
     seen.fill(255)
 
@@ -31,7 +34,10 @@ def test_work_runs_in_order_and_later(context: Context) -> None:
 
 
 def test_streams_overlap(context: Context) -> None:
-    """A stream that waits for an unrelated one points at the driver."""
+    """Streams run side by side.
+
+    A stream that waits for an unrelated one points at the driver.
+    """
     held, free, buffer, other = context.stream(), context.stream(), context.allocate(SIZE), context.allocate(SIZE)
 
     with held.hold():
@@ -47,7 +53,10 @@ def test_streams_overlap(context: Context) -> None:
 
 
 def test_an_event_orders_two_streams(context: Context) -> None:
-    """A consumer that starts early points at the device's task scheduler."""
+    """An event orders two streams.
+
+    A consumer that starts early points at the device's task scheduler.
+    """
     producer, consumer, produced = context.stream(), context.stream(), context.event()
     source, buffer, target = context.pinned(SIZE), context.allocate(SIZE), context.pinned(SIZE)
     data = random_bytes(SIZE)
@@ -67,7 +76,9 @@ def test_an_event_orders_two_streams(context: Context) -> None:
 
 
 def test_events_keep_time(context: Context) -> None:
-    """Events that gain or lose time make every figure of the card wrong. That points at the firmware.
+    """The device's events keep time.
+
+    Events that gain or lose time make every figure of the card wrong. That points at the firmware.
 
     A stream is held between two events. The true time between them is at least the time for which the host knows that
     it held the stream, and at most the time from before the first event to after the second. A busy host only moves
@@ -95,7 +106,10 @@ def test_events_keep_time(context: Context) -> None:
 
 @pytest.mark.parametrize("waited_for", ["stream", "event", "context"])
 def test_time_out(context: Context, waited_for: str) -> None:
-    """A wait that ignores its time-out, or leaves the stream unusable, points at CANN's runtime."""
+    """A wait ends at its time-out.
+
+    A wait that ignores its time-out, or leaves the stream unusable, points at CANN's runtime.
+    """
     stream, event, buffer = context.stream(), context.event(), context.allocate(SIZE)
     wait = {"stream": stream.synchronize, "event": event.synchronize, "context": context.synchronize}[waited_for]
 

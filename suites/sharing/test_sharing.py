@@ -55,7 +55,10 @@ def ask(follower: Any, order: str) -> Any:
 
 
 def test_all_see_the_same_memory(device: Device, spawn: Spawn) -> None:
-    """A follower that misses a write has a copy and not the memory, which points at the driver's IPC."""
+    """All processes see the same shared weights.
+
+    A follower that misses a write has a copy and not the memory, which points at the driver's IPC.
+    """
     model = Model(WIDTH).requires_grad_(False)
     with leading(device, spawn, model, 2) as ((first, _), (second, _)):
         assert ask(first, "read") == ask(second, "read") == checksums(model), (
@@ -87,7 +90,10 @@ def held(device: Device) -> int:
 
 @pytest.mark.parametrize("first_to_go", ["leader", "follower"])
 def test_memory_is_returned(device: Device, spawn: Spawn, first_to_go: str) -> None:
-    """Memory that is never returned, or too soon, points at torch_npu's counting of importers."""
+    """Shared weights are freed when the last user ends.
+
+    Memory that is never returned, or too soon, points at torch_npu's counting of importers.
+    """
     before, models = held(device), [Model(WIDTH).requires_grad_(False)]
     with leading(device, spawn, models[0], 2) as ((polite, _), (killed, _)):
         expected = checksums(models[0])
@@ -112,7 +118,10 @@ def test_memory_is_returned(device: Device, spawn: Spawn, first_to_go: str) -> N
 @pytest.mark.exclusive
 @pytest.mark.parametrize("count", by_level(quick=[1, 4], standard=[1, 2, 3, 4]))
 def test_attach(device: Device, spawn: Spawn, measure: Measure, count: int) -> None:
-    """A follower that allocates has copied the weights. A slow attach points at the driver."""
+    """Time to attach to shared weights.
+
+    A follower that allocates has copied the weights. A slow attach points at the driver.
+    """
     model = Model(WIDTH).requires_grad_(False)
     with leading(device, spawn, model, count) as followers:
         assert [ask(follower, "read") for follower, _ in followers] == [checksums(model)] * count

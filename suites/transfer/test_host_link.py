@@ -27,7 +27,10 @@ def _require_host_link(device: Device) -> None:
 @pytest.mark.exclusive
 @pytest.mark.parametrize("size", PINNED_SIZES)
 def test_host_to_device(device: Device, measure: Measure, size: int) -> None:
-    """A slow or wrong result points at the PCIe link or at NUMA placement."""
+    """Copy from host to device.
+
+    A slow or wrong result points at the PCIe link or at NUMA placement.
+    """
     require_memory(device, size, host=4 * size)
     source = device.pinned(random_bytes(size))
     target = device.empty(size)
@@ -40,7 +43,10 @@ def test_host_to_device(device: Device, measure: Measure, size: int) -> None:
 @pytest.mark.exclusive
 @pytest.mark.parametrize("size", PINNED_SIZES)
 def test_device_to_host(device: Device, measure: Measure, size: int) -> None:
-    """A slow or wrong result points at the PCIe link or at NUMA placement."""
+    """Copy from device to host.
+
+    A slow or wrong result points at the PCIe link or at NUMA placement.
+    """
     require_memory(device, size, host=4 * size)
     data = random_bytes(size)
     source = data.to(device)
@@ -55,7 +61,10 @@ def test_device_to_host(device: Device, measure: Measure, size: int) -> None:
 @pytest.mark.parametrize("size", PAGEABLE_SIZES)
 @pytest.mark.parametrize("direction", ["to_device", "to_host"])
 def test_pageable(device: Device, measure: Measure, direction: str, size: int) -> None:
-    """The driver stages these through its own buffers, so a slow result points at the host's cores or memory."""
+    """Copy of pageable memory.
+
+    The driver stages these through its own buffers, so a slow result points at the host's cores or memory.
+    """
     require_memory(device, size, host=4 * size)
     data = random_bytes(size)
     source, target = (data, device.empty(size)) if direction == "to_device" else (data.to(device), ~data)
@@ -68,7 +77,10 @@ def test_pageable(device: Device, measure: Measure, direction: str, size: int) -
 @pytest.mark.exclusive
 @pytest.mark.parametrize("size", sizes(quick="64MiB", standard="1MiB,16MiB,256MiB", full="4KiB..1GiB"))
 def test_both_ways(device: Device, measure: Measure, size: int) -> None:
-    """A slow or wrong result, when each direction is fine alone, points at the DMA engines or a PCIe switch."""
+    """Copies in both directions at once.
+
+    A slow or wrong result, when each direction is fine alone, points at the DMA engines or a PCIe switch.
+    """
     require_memory(device, 2 * size, host=6 * size)
     upward, downward = device.pinned(random_bytes(size)), random_bytes(size)
     source, on_device, on_host = downward.to(device), device.empty(size), device.pinned(~downward)
@@ -88,7 +100,10 @@ def test_both_ways(device: Device, measure: Measure, size: int) -> None:
 @pytest.mark.exclusive
 @pytest.mark.parametrize("direction", ["to_device", "to_host"])
 def test_small_copy_latency(device: Device, measure: Measure, direction: str) -> None:
-    """A slow result points at the driver or at CPU power saving, and a wrong one at the link."""
+    """Time of a small copy.
+
+    A slow result points at the driver or at CPU power saving, and a wrong one at the link.
+    """
     data = random_bytes(64)
     on_host, on_device = device.pinned(data), data.to(device)
     source, target = (on_host, on_device) if direction == "to_device" else (on_device, on_host)
@@ -100,7 +115,9 @@ def test_small_copy_latency(device: Device, measure: Measure, direction: str) ->
 
 
 def test_every_copy_arrives_intact(device: Device) -> None:
-    """Wrong bits point at the link or at device memory.
+    """Every copy arrives intact.
+
+    Wrong bits point at the link or at device memory.
 
     A timing verifies only its last copy. This verifies each one.
     """

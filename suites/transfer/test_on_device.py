@@ -9,7 +9,10 @@ pytestmark = pytest.mark.exact
 
 @pytest.mark.parametrize("size", sizes(quick="4KiB,256KiB,16MiB,256MiB", standard="4KiB..1GiB"))
 def test_within_device(device: Device, measure: Measure, size: int) -> None:
-    """A slow or wrong result points at device memory or its clock."""
+    """Copy within a device.
+
+    A slow or wrong result points at device memory or its clock.
+    """
     require_memory(device, 2 * size, host=3 * size)
     data = random_bytes(size)
     source, target = data.to(device, copy=True), device.empty(size)
@@ -22,7 +25,10 @@ def test_within_device(device: Device, measure: Measure, size: int) -> None:
 
 @pytest.mark.parametrize("size", sizes(quick="64MiB", standard="4KiB,256MiB", full="4KiB,1MiB,64MiB,1GiB"))
 def test_between_devices(device_pair: tuple[Device, Device], measure: Measure, size: int) -> None:
-    """One bad pair points at its link. A bad row or column of the matrix points at that card."""
+    """Copy between two devices.
+
+    One bad pair points at its link. A bad row or column of the matrix points at that card.
+    """
     sender, receiver = device_pair
     if not sender.can_access(receiver):
         pytest.skip("the two devices have no direct link")

@@ -10,6 +10,7 @@ from pytest_benchmark.stats import Stats
 
 from ascendbench.backends.backend import Work
 from ascendbench.backends.device import Device
+from ascendbench.backends.features import PRODUCT_DTYPES
 from ascendbench.harness.checks.findings import Findings
 from ascendbench.harness.checks.timing import Timing, is_steady, time_work
 from ascendbench.harness.config.settings import Level
@@ -34,6 +35,10 @@ _RATES = {
     "items": _Rate("rate", "items/s", 1, math.inf),
 }
 _TIME = _Rate("latency", "us", 1, math.inf)
+_UNITS_OF_CEILINGS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("memory", "host_link", "device_link"), ("GB/s",)),
+    **{f"matmul:{dtype}": ("TFLOPS", "TOPS") for dtype in PRODUCT_DTYPES},
+}
 
 
 @dataclass(frozen=True)
@@ -95,6 +100,9 @@ class Measure:
         budget: float | None = None,
         record: bool = True,
         peers: bool = True,
+        revision: int = 1,
+        ceiling: str | None = None,
+        reaches_ceiling: bool = False,
     ) -> Measurement:
         """Times `work`, which takes no arguments and is called many times.
 
@@ -112,6 +120,10 @@ class Measure:
                 speed of the work and from the level.
             record: False leaves the figure out of the report.
             peers: False says that the figure is the host's. It is not compared with other cards, and blames none.
+            revision: Raise it when you change how the figure is taken. The figure then starts a new baseline.
+            ceiling: The peak that the report shows beside it: `memory`, `host_link`, `device_link`, or `matmul:` and
+                a dtype's name.
+            reaches_ceiling: True says that a healthy device comes near that peak, so a figure far below it fails.
         """
         given = {"nbytes": nbytes, "operations": operations, "items": items}
         amounts = {kind: amount for kind, amount in given.items() if amount is not None}
@@ -134,6 +146,8 @@ class Measure:
         if metric.value > rate.impossible and not unit:
             raise ValueError(f"the work did nothing on the device: {metric.value:,.0f} {rate.unit} is impossible")
         metric.size, metric.headline, metric.peers = size or self._size, headline, peers
+        _set_ceiling(metric, ceiling, reaches_ceiling)
+        metric.revision = revision
         if footprint and footprint <= self._device.cache_bytes:
             metric.method += "; cache-resident (the data fits in L2)"
         if record:
@@ -152,11 +166,13 @@ class Measure:
         samples: Sequence[float] = (),
         peers: bool = True,
         clock: Literal["device", "host"] | None = None,
+        revision: int = 1,
+        ceiling: str | None = None,
     ) -> None:
         """Adds a figure that the check worked out itself. `method` says how, for the report.
 
-        `samples` are in the same unit. They tell the judges how much the figure varies. `variant`, `peers` and
-        `clock` are as for a call of `measure`.
+        `samples` are in the same unit. They tell the judges how much the figure varies. The other arguments
+        are as for a call of `measure`.
         """
         if not all(map(math.isfinite, [value, *samples])):
             raise ValueError(f"the metric {name} must be finite, not {value!r}, and so must its samples")
@@ -165,7 +181,8 @@ class Measure:
         name = f"{name}[{variant}]" if variant else name
         metric = Metric(name=name, value=float(value), unit=unit, better=better, method=method, peers=peers)
         metric.variant, metric.samples = variant or None, _evenly_chosen([float(each) for each in samples])
-        metric.clock = clock
+        metric.clock, metric.revision = clock, revision
+        _set_ceiling(metric, ceiling)
         if len(samples) > 1:
             first, median, third = np.percentile(samples, [25, 50, 75]).tolist()
             metric.spread = (third - first) / abs(median) if median else None
@@ -188,6 +205,18 @@ class Measure:
         if self._link_kind is not None:
             metric.link, metric.link_kind = [0, 1], self._link_kind
         self._findings.add_metric(metric, samples)
+
+
+def _set_ceiling(metric: Metric, ceiling: str | None, is_reached: bool = False) -> None:
+    if ceiling is None:
+        if is_reached:
+            raise TypeError("reaches_ceiling needs a ceiling")
+        return
+    if ceiling not in _UNITS_OF_CEILINGS:
+        raise ValueError(f"{ceiling!r} is not a ceiling; choose from {', '.join(_UNITS_OF_CEILINGS)}")
+    if metric.unit not in _UNITS_OF_CEILINGS[ceiling]:
+        raise ValueError(f"the ceiling {ceiling} is in {_UNITS_OF_CEILINGS[ceiling][0]}, and not in {metric.unit}")
+    metric.ceiling, metric.reaches_ceiling = ceiling, is_reached
 
 
 def _evenly_chosen(samples: list[float]) -> list[float]:

@@ -13,6 +13,7 @@ from ascendbench.harness.config.settings import Settings
 from ascendbench.harness.config.suites import distinct_module_names, suite_and_module, suite_of
 from ascendbench.harness.encoding import as_valid_text
 from ascendbench.harness.plugin.private import parameter_ids
+from ascendbench.harness.plugin.titles import describe
 from ascendbench.results.model import Check
 
 CHECK = pytest.StashKey[Check]()
@@ -87,6 +88,7 @@ def _describe(item: pytest.Item, suite: str, module: str) -> Check:
     name = _function_name(item) + ("" if variant is None else f"[{variant}]")
     id = "::".join([module, *classes, name])
     check = Check(id=id, suite=suite, devices=devices_of(item), outcome="not_run", params=params, variant=variant)
+    check.title = describe(item).title + (f" ({variant})" if variant else "")
     check.kind = kind_of_file(item.path)
     if check.kind == "built_in" and item.get_closest_marker("exact"):
         check.kind = "exact"

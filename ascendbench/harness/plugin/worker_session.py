@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import inspect
 import traceback
 import warnings
 from collections.abc import Generator
@@ -25,6 +24,7 @@ from ascendbench.harness.plugin.fixtures import FINDINGS, Fixtures
 from ascendbench.harness.plugin.identity import CHECK, KEY
 from ascendbench.harness.plugin.outcomes import Phase, Test, conclude
 from ascendbench.harness.plugin.rank_fixture import RankFixture
+from ascendbench.harness.plugin.titles import describe
 from ascendbench.harness.plugin.worker_collection import Collection
 from ascendbench.harness.symptoms import symptom_of_error
 from ascendbench.harness.workers import protocol
@@ -36,9 +36,7 @@ _CONTROLLER_OPTIONS = ("maxfail", "collectonly", "xmlpath", "benchmark_json", "b
 
 
 def _describe_test(item: pytest.Item) -> Test:
-    function = getattr(item, "function", None)
-    first_paragraph = ((function and inspect.getdoc(function)) or "").partition("\n\n")[0]
-    return Test(" ".join(first_paragraph.split()), item.get_closest_marker("driver_report") is not None)
+    return Test(describe(item).next_step, item.get_closest_marker("driver_report") is not None)
 
 
 class WorkerSession:

@@ -23,7 +23,7 @@ TEN_TIMES = math.log(10) - 1e-5
 """From here on no estimate of noise counts. The small allowance makes exactly ten times count, despite rounding."""
 
 _GROSS_MEASUREMENTS = (1 + MOST_REPEATS) // 2
-Judge = Literal["limit", "peers", "history", "drift"]
+Judge = Literal["limit", "peers", "history", "drift", "peak"]
 _Finding = Literal["fail", "suspect", "clear"]
 
 

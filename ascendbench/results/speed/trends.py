@@ -18,7 +18,7 @@ def _decided(past: Past, kind: str, figure: Figure) -> set[str]:
 
 
 def _runs_with(past: Past, figure: Figure) -> list[PastRun]:
-    """Those that took this figure in the same way. A new unit or clock starts a new baseline."""
+    """Those that took this figure in the same way. A new unit, clock or revision starts a new baseline."""
     key, method = figure.key, Method.of(figure.metric)
     return [run for run in past.runs if key in run.values and (key not in run.methods or method.fits(run.methods[key]))]
 

@@ -40,16 +40,17 @@ class Method(NamedTuple):
     unit: str
     better: str
     clock: str | None
+    revision: int = 1
 
     @classmethod
     def of(cls, metric: Metric) -> "Method":
         """Gives the method of a metric."""
-        return cls(metric.unit, metric.better, metric.clock)
+        return cls(metric.unit, metric.better, metric.clock, metric.revision)
 
     def fits(self, other: "Method") -> bool:
         """Tells whether the two can be compared. A clock that is not known fits any."""
         same_clock = self.clock == other.clock or None in (self.clock, other.clock)
-        return same_clock and (self.unit, self.better) == (other.unit, other.better)
+        return same_clock and (self.unit, self.better, self.revision) == (other.unit, other.better, other.revision)
 
 
 class PastRun(NamedTuple):
