@@ -1,0 +1,165 @@
+"""What is known of one card's RoCE port and of its HCCS links."""
+
+import ipaddress
+from datetime import datetime
+from typing import Literal
+
+import msgspec
+
+from ascendbench.health.readings import UnreadKind
+
+Subject = Literal["link", "address", "reachability", "speed", "fec", "tls", "optics", "flaps", "counters", "hccs"]
+"""One thing that is read of a card, and judged."""
+
+DETECTION_STATES = (
+    "Success",
+    "Socket fail",
+    "Receive timeout",
+    "Unreachable",
+    "Time exceeded",
+    "Fault",
+    "Init",
+    "Thread error",
+    "Detect ip set",
+    "Unknown",
+)
+"""The results of a port's own test of its network, in the order of the driver's codes."""
+
+
+class Optics(msgspec.Struct, kw_only=True):
+    """What an optical module says of itself. Power is in mW, bias in mA and SNR in dB, each by lane."""
+
+    is_present: bool = True
+    serial: str | None = None
+    wavelength_nm: float | None = None
+    temperature: float | None = None
+    most_temperature: float | None = None
+    tx_power: dict[int, float] = {}
+    rx_power: dict[int, float] = {}
+    bias: dict[int, float] = {}
+    host_snr: dict[int, float] = {}
+    media_snr: dict[int, float] = {}
+    limits: dict[str, float] = {}
+    """The module's own limits of power: `tx low`, `tx high`, `rx low` and `rx high`."""
+    flags: dict[str, int] = {}
+    """A bit for each lane that has lost its signal (`tx los`, `rx los`) or its lock (`tx lol`, `rx lol`)."""
+
+
+class Certificate(msgspec.Struct, kw_only=True):
+    """One certificate of a card's TLS chain. `name` is `pub`, `ca1` and so on, and `expires` is in UTC."""
+
+    name: str
+    issuer: str = ""
+    expires: datetime | None = None
+
+
+class Tls(msgspec.Struct, kw_only=True):
+    """Whether a card encrypts the connections over which HCCL sets up its links."""
+
+    is_on: bool
+    is_preset: bool | None = None
+    """Whether its certificates are those from the factory."""
+    alarm_days: int = 60
+    certificates: list[Certificate] = []
+
+
+class LinkHistory(msgspec.Struct, kw_only=True):
+    """When a port went up and down since the card started. The times are on the card's own clock."""
+
+    now: datetime | None = None
+    up_count: int | None = None
+    down_count: int | None = None
+    changes: list[tuple[datetime, bool]] = []
+    """The latest changes, newest first, each with whether the port came up."""
+
+
+class Ping(msgspec.Struct, kw_only=True):
+    """The result of a ping from a card, which only saved output can hold."""
+
+    target: str = ""
+    sent: int = 0
+    received: int = 0
+    milliseconds: list[float] = []
+
+
+class Hccs(msgspec.Struct, kw_only=True):
+    """A card's links to the other cards of its server."""
+
+    is_ok: bool | None = None
+    lanes: dict[int, int] = {}
+    """The lanes in use on each link, by the link's number. A whole link has 4."""
+    counters: dict[str, dict[int, int]] = {}
+    """`packets`, `errors` and `retries` since the card started, each by the link's number."""
+
+
+class Port(msgspec.Struct, kw_only=True):
+    """One card's port and links at one moment. What was not read is None, and `unread` may say why."""
+
+    id: int | None
+    """The device's id. In saved output it is the number that the command was given, or None if nothing tells it."""
+    physical_id: int | None = None
+    host: str = ""
+    """Its host, where the ports of several are judged together."""
+    is_up: bool | None = None
+    address: str | None = None
+    """Empty if the port has none."""
+    prefix_length: int | None = None
+    gateway: str | None = None
+    mtu: int | None = None
+    detection: str | None = None
+    """One of `DETECTION_STATES`."""
+    detection_address: str | None = None
+    megabits: int | None = None
+    fec: str | None = None
+    """`rs`, `auto` or `none`."""
+    tls: Tls | None = None
+    optics: Optics | None = None
+    history: LinkHistory | None = None
+    counters: dict[str, int] = {}
+    """By the names that `hccn_tool -stat` prints."""
+    hccs: Hccs | None = None
+    switch_port: str | None = None
+    switch_frame_bytes: int | None = None
+    ping: Ping | None = None
+    unread: dict[Subject, tuple[UnreadKind, str]] = {}
+    """For each subject that gave no answer, the kind of reason and the reason in words."""
+
+    @property
+    def name(self) -> str:
+        """Names its card within a sentence, such as `device 3` or `device 3 of node-7`."""
+        device = "the card" if self.id is None else f"device {self.id}"
+        return f"{device} of {self.host}" if self.host else device
+
+    @property
+    def family(self) -> str | None:
+        """Gives `IPv4` or `IPv6`, or None if it has no address."""
+        return f"IPv{ipaddress.ip_address(self.address).version}" if self.address else None
+
+
+class PortFinding(msgspec.Struct):
+    """One thing that is wrong with some ports, and its fix. Only an `error` fails a run."""
+
+    subject: Subject
+    severity: Literal["error", "warning"]
+    message: str
+    fix: str
+    ports: list[Port]
+    """The ports that it is about."""
+    is_setting: bool = False
+    """Whether a setting is wrong, and not a cable, a module or a lane."""
+    quote: str = ""
+    """Words of the tool's line that shows it, where the subject has several lines."""
+
+    @property
+    def devices(self) -> list[int]:
+        """Lists the ids of its ports' cards, as far as they are known."""
+        return [port.id for port in self.ports if port.id is not None]
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.fix}"
+
+
+def name_ports(ports: list[Port], most: int = 8) -> str:
+    """Names the cards of some ports within a sentence."""
+    more = f" and {len(ports) - most} more" if len(ports) > most else ""
+    return ", ".join(port.name for port in ports[:most]) + more

@@ -1,0 +1,117 @@
+"""Judging the settings that must fit among all cards of a job: addresses and TLS."""
+
+import ipaddress
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Literal, TypeVar
+
+from ascendbench.health.network.ports import Port, PortFinding, name_ports
+
+_Value = TypeVar("_Value", bound=Hashable)
+_SET_ADDRESS = "Set it as root, with `hccn_tool -i N -ip -s address A netmask M`."
+_RENEW = "Install new certificates as root, with `hccn_tool -i N -tls -s path ...`."
+
+
+def grouped(ports: Sequence[Port], value_of: Callable[[Port], _Value | None]) -> dict[_Value, list[Port]]:
+    """Sorts ports by a value, the most common value first. Those that have none are left out."""
+    groups = defaultdict(list)
+    for port in ports:
+        value = value_of(port)
+        if value is not None:
+            groups[value].append(port)
+    return dict(sorted(groups.items(), key=lambda item: -len(item[1])))
+
+
+def _address_error(message: str, fix: str, ports: list[Port], quote: str = "addr") -> PortFinding:
+    return PortFinding("address", "error", message, fix, ports, is_setting=True, quote=quote)
+
+
+def judge_families(ports: Sequence[Port]) -> Iterator[PortFinding]:
+    """Finds ports whose address is not of the others' family. In a tie IPv4 counts as right, since HCCL prefers it."""
+    families = grouped(ports, lambda port: port.family)
+    if len(families) > 1:
+        usual = max(families, key=lambda family: (len(families[family]), family == "IPv4"))
+        odd = next(family for family in families if family != usual)
+        message = f"The address family is {odd} on {name_ports(families[odd])}, and {usual} on the other cards."
+        yield _address_error(message, f"HCCL needs one family. Give these ports {usual} addresses.", families[odd])
+
+
+def judge_duplicates(ports: Sequence[Port]) -> Iterator[PortFinding]:
+    """Finds addresses that several ports have."""
+    for address, owners in grouped(ports, lambda port: port.address or None).items():
+        if len(owners) > 1:
+            message = f"The address {address} is set more than once: on {name_ports(owners)}."
+            yield _address_error(message, f"Each port needs an address of its own. {_SET_ADDRESS}", owners)
+
+
+def _is_gateway_outside(port: Port) -> bool:
+    if not (port.address and port.gateway and port.prefix_length):
+        return False
+    gateway, own = ipaddress.ip_address(port.gateway), ipaddress.ip_address(port.address)
+    if gateway.version != own.version or gateway.is_link_local or port.prefix_length > own.max_prefixlen:
+        return False
+    return gateway not in ipaddress.ip_network((port.address, port.prefix_length), strict=False)
+
+
+def judge_addresses(ports: Sequence[Port], must_work: bool) -> Iterator[PortFinding]:
+    """Finds missing and duplicate addresses, mixed families, a gateway outside its subnet, and an odd MTU."""
+    unset = [port for port in ports if port.address == ""]
+    if unset:
+        finding = _address_error(f"No address is set on {name_ports(unset)}.", _SET_ADDRESS, unset, "preset")
+        if not must_work and not any(port.address for port in ports):  # it has not been set up for a cluster yet
+            finding.severity = "warning"
+        yield finding
+    yield from judge_duplicates(ports)
+    yield from judge_families(ports)
+    for port in filter(_is_gateway_outside, ports):
+        message = f"The gateway {port.gateway} of {port.name} is outside its subnet, "
+        message += f"{port.address}/{port.prefix_length}."
+        yield _address_error(message, "Set it as root, with `hccn_tool -i N -gateway -s gateway A`.", [port], "gateway")
+    usual, *others = grouped(ports, lambda port: port.mtu).values() or [[]]
+    for odd in others:
+        message = f"The MTU is {odd[0].mtu} on {name_ports(odd)}, and {usual[0].mtu} on {name_ports(usual)}."
+        fix = "Set the same on all, with `hccn_tool -i N -mtu -s size BYTES`."
+        yield PortFinding("address", "warning", message, fix, odd, is_setting=True, quote="mtu")
+
+
+def judge_tls_switches(ports: Sequence[Port]) -> Iterator[PortFinding]:
+    """Finds the cards whose TLS switch differs from most. In a tie those are named that have it off.
+
+    HCCL's manual advises to end a mismatch by turning TLS on.
+    """
+    switches = grouped(ports, lambda port: port.tls.is_on if port.tls else None)
+    if len(switches) > 1:
+        usual = len(switches[True]) >= len(switches[False])
+        words = {True: "on", False: "off"}
+        odd = switches[not usual]
+        message = f"TLS is {words[not usual]} on {name_ports(odd)}, and {words[usual]} on "
+        message += f"{name_ports(switches[usual], 3)}. HCCL cannot connect cards that differ in this."
+        fix = f"Set the same on all cards, as root: `hccn_tool -i N -tls -s enable {int(usual)}`."
+        yield PortFinding("tls", "error", message, fix, odd, is_setting=True, quote="tls switch")
+
+
+def _authority(port: Port) -> str | None:
+    """Certificates from the factory come from several of the vendor's authorities, so only others are compared."""
+    if port.tls is None or not port.tls.is_on or not port.tls.certificates:
+        return None
+    return "the factory" if port.tls.is_preset else port.tls.certificates[-1].issuer
+
+
+def judge_tls(ports: Sequence[Port], now: datetime) -> Iterator[PortFinding]:
+    """Finds switches that differ, and certificates in use that differ or expire. `now` is in UTC."""
+    yield from judge_tls_switches(ports)
+    authorities = grouped(ports, _authority)
+    for authority, odd in list(authorities.items())[1:]:
+        message = f"The TLS certificates of {name_ports(odd)} come from {authority}, "
+        message += f"and those of the other cards from {next(iter(authorities))}."
+        yield PortFinding("tls", "warning", message, _RENEW, odd, is_setting=True, quote="issuer")
+    for port in ports:
+        if port.tls is None or not port.tls.is_on:
+            continue
+        expiry = min((each.expires for each in port.tls.certificates if each.expires), default=None)
+        if expiry and expiry - now <= timedelta(days=port.tls.alarm_days):
+            is_past = expiry <= now
+            message = f"A TLS certificate of {port.name} {'expired' if is_past else 'expires'} on {expiry:%Y-%m-%d}."
+            severity: Literal["error", "warning"] = "error" if is_past else "warning"
+            yield PortFinding("tls", severity, message, _RENEW, [port], is_setting=True, quote="end_time")
