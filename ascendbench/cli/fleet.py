@@ -38,7 +38,7 @@ def _show(console: "Console", fleet: "Fleet") -> None:
     from ascendbench.results.model import counted
     from ascendbench.results.render.terminal import print_advice, say
     from ascendbench.results.speed.fleet import fleet_headline
-    from ascendbench.results.wording import how_much
+    from ascendbench.results.wording import speed_change
 
     say(console, f"{fleet_headline(fleet)}.", "bold")
     for group in fleet.groups:
@@ -55,7 +55,11 @@ def _show(console: "Console", fleet: "Fleet") -> None:
         say(console, f"Odd version: {line}", "yellow")
     for each in fleet.suspects[:_MOST_SUSPECTS]:
         card = "" if each.device is None else f", device {each.device}" + (f" ({each.serial})" if each.serial else "")
-        say(console, f"\n{each.host}{card}: {how_much(each.worse) if each.worse else 'failed'}", "bold red")
+        say(
+            console,
+            f"\n{each.host}{card}: {speed_change(1 / (1 + each.worse)) if each.worse else 'failed'}",
+            "bold red",
+        )
         for reason in each.reasons:
             say(console, f"  {reason}")
         print_advice(console, each.cause_in_words, each.next_step, each.repeat)

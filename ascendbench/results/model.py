@@ -138,6 +138,10 @@ class Check(msgspec.Struct, kw_only=True):
     casts: list[Cast] = []
     warnings: list[str] = []
     series: dict[str, Points] = {}
+    series_age: float | None = None
+    """How many seconds before `at` the clock of its series stood at 0."""
+    at: float | None = None
+    """The second of the run at which it ended, or at which a fault of the card was first read."""
     implicates: bool = False
     blames: list[int] = []
     blames_ranks: list[int] = []
@@ -242,6 +246,8 @@ class Report(msgspec.Struct, kw_only=True):
     started: str
     duration: float = 0.0
     level: str = "quick"
+    suites: dict[str, str] = {}
+    """The title of each built-in suite that the release has, whether it ran or not."""
     command: list[str] = []
     """The words that started the run. Empty in a report from a release that did not store them."""
     selection: str | None = None

@@ -1,18 +1,22 @@
 """Figures, judgements and verdicts in words. The judges and the renderers both use these."""
 
+import itertools
 import math
 import re
+from collections.abc import Callable, Iterable, Sequence
 
-from ascendbench.results.model import Cause, Check, Judgement, Metric, Report, counted, name_devices
+from ascendbench.results.model import Cause, Check, Judgement, Metric, Report, counted
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _REFERENCES = {
     "limit": "the limit",
-    "peers": "its peers",
+    "peers": "the other cards",
     "history": "earlier runs",
     "drift": "the pinned runs",
-    "peak": "its peak",
+    "peak": "the peak",
 }
+_MANY_TIMES = 100  # From here on "99% below" would hide how far below it is.
+_LEAST_IN_A_RANGE = 4
 _LARGEST_RATIO = 1e9  # A larger one comes from a figure that is 0 or has changed its sign, and means nothing.
 _CAUSES: dict[Cause, str] = {
     "card": "A card is at fault.",
@@ -41,33 +45,134 @@ def figure(value: float) -> str:
     return f"{value:,.{max(0, 2 - exponent)}f}"
 
 
-def how_much(worse: float) -> str:
-    """Puts a change in words: 0.1 is "10.0% worse", and -0.5 is "2.00 times better"."""
-    direction = "worse" if worse >= 0 else "better"
-    if not 1 / _LARGEST_RATIO < 1 + worse < _LARGEST_RATIO:
-        return f"far {direction}"
-    ratio = 1 + worse if worse >= 0 else 1 / (1 + worse)
-    amount = f"{figure(ratio)} times" if ratio >= 2 else f"{100 * (ratio - 1):.1f}%"
-    return f"{amount} {direction}"
-
-
 def percent(fraction: float | None) -> str:
-    """Writes a fraction as a percentage, and None as "unknown"."""
-    return "unknown" if fraction is None else f"{100 * fraction:,.1f}%"
+    """Writes a fraction as a percentage, with a decimal only under 10%. None is "unknown"."""
+    if fraction is None:
+        return "unknown"
+    return f"{100 * fraction:,.{1 if abs(fraction) < 0.0995 else 0}f}%"
+
+
+def difference(value: float, reference: float) -> str:
+    """Says where a figure lies beside another, in words that go before the other's name.
+
+    60 against 100 is "40% below", and 300 against 100 is "3.00 times as high as". A percentage is always one of the
+    reference, so that the reader can work it out from the two figures.
+    """
+    if value == reference:
+        return "the same as"
+    side = "below" if value < reference else "above"
+    if value <= 0 or reference <= 0 or not 1 / _LARGEST_RATIO < value / reference < _LARGEST_RATIO:
+        return f"far {side}"
+    ratio = value / reference
+    if ratio >= 2:
+        return f"{figure(ratio)} times as high as"
+    if ratio <= 1 / _MANY_TIMES:
+        return f"{figure(1 / ratio)} times lower than"
+    return f"{percent(abs(ratio - 1))} {side}"
+
+
+def speed_change(speed: float) -> str:
+    """Puts a ratio of speeds in words: 0.6 is "40% less speed", and 3 is "3.00 times the speed"."""
+    if not 1 / _LARGEST_RATIO < speed < _LARGEST_RATIO:
+        return "far slower" if speed < 1 else "far faster"
+    if speed <= 1 / _MANY_TIMES:
+        return f"{figure(1 / speed)} times slower"
+    if speed >= 2:
+        return f"{figure(speed)} times the speed"
+    return f"{percent(abs(speed - 1))} {'less' if speed < 1 else 'more'} speed"
+
+
+def against(metric: Metric, judgement: Judgement) -> str:
+    """Says how the figure stands against one judge's reference, such as "23% below the other cards (4.00)"."""
+    reference = judgement.reference
+    if judgement.judge == "peak" and reference > 0:
+        return f"{percent(metric.value / reference)} of the peak ({figure(reference)})"
+    name = "the other links" if judgement.judge == "peers" and metric.link else _REFERENCES[judgement.judge]
+    return f"{difference(metric.value, reference)} {name} ({figure(reference)})"
+
+
+def span(values: Iterable[float], write: Callable[[float], str] = figure) -> str:
+    """Writes the range of some figures as "3.33 to 10.0", or as one figure if both ends read the same."""
+    ordered = sorted(values)
+    return " to ".join(dict.fromkeys([write(ordered[0]), write(ordered[-1])]))
+
+
+def describe_repeats(metric: Metric) -> str:
+    """Says what further measurements of a figure gave. It is empty if there were none."""
+    repeats = [value for value in metric.repeats if value is not None]
+    return f"{counted(len(repeats), 'further measurement')} gave {span(repeats)}." if repeats else ""
+
+
+def describe_onset(judgement: Judgement) -> str:
+    """Says since when a figure has been slow, and what changed then. It is empty without a history."""
+    if not judgement.since:
+        return ""
+    run = judgement.since if judgement.since == "this run" else f"the run of {judgement.since}"
+    return f"First seen in {run}, with {', '.join(judgement.stack_changes) or 'no change of the stack'}."
+
+
+def is_timing_error(judgement: Judgement) -> bool:
+    """Tells whether a figure failed for being faster than the chip can be."""
+    return judgement.judge == "peak" and judgement.verdict == "fail" and judgement.worse < 0
 
 
 def describe_judgement(metric: Metric, judgement: Judgement) -> str:
-    """Says how the figure stands against one judge's reference, and since when."""
-    text = (
-        f"{metric.name} is {figure(metric.value)} {metric.unit}, against {figure(judgement.reference)} for "
-        f"{_REFERENCES[judgement.judge]}: {how_much(judgement.worse)}"
-    )
-    repeats = sum(value is not None for value in metric.repeats)
-    text += f" in {counted(repeats, 'further measurement')}." if repeats else "."
-    if judgement.since:
-        run = judgement.since if judgement.since == "this run" else f"the run of {judgement.since}"
-        text += f" First seen in {run}, with {', '.join(judgement.stack_changes) or 'no change of the stack'}."
-    return text
+    """Says how the figure stands against one judge's reference, what its repeats gave, and since when."""
+    sentences = [
+        f"{metric.name} is {figure(metric.value)} {metric.unit}, {against(metric, judgement)}.",
+        "No chip can do that, so the timing is wrong." if is_timing_error(judgement) else "",
+        describe_repeats(metric),
+        describe_onset(judgement),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def device_list(ids: Iterable[int]) -> str:
+    """Writes ids in order, with long runs as ranges: `device 3`, or `devices 0 to 7, 9`."""
+    ordered = sorted(set(ids))
+    parts: list[str] = []
+    for _, pairs in itertools.groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]):
+        run = [id for _, id in pairs]
+        parts += [f"{run[0]} to {run[-1]}"] if len(run) >= _LEAST_IN_A_RANGE else map(str, run)
+    return f"device{'s' if ordered[1:] else ''} {', '.join(parts)}"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """Joins names as "a, b and c". Past `most` names, the rest are counted."""
+    if len(names) > most:
+        return f"{', '.join(names[:most])} and {len(names) - most} more"
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def time_span(seconds: float) -> str:
+    """Writes a length of time as "42 s", "3 min 20 s" or "2 h 5 min"."""
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min".removesuffix(" 0 min")
+    return f"{minutes} min {rest} s".removesuffix(" 0 s") if minutes >= 2 else f"{round(seconds)} s"
+
+
+def base_title_of(check: Check) -> str:
+    """Gives a check's title without its variant. One that was stored without a title is named after its function."""
+    if check.title:
+        return check.base_title
+    words = check.base_id.rpartition("::")[2].removeprefix("test_").replace("_", " ")
+    return words[:1].upper() + words[1:]
+
+
+def title_of(check: Check) -> str:
+    """Gives a check's title, with its variant."""
+    return check.title or base_title_of(check) + (f" ({check.variant})" if check.variant else "")
+
+
+def areas_of(check_ids: Sequence[str]) -> str:
+    """Names the parts of the machine that some checks are about, after their files: "transfer (host link)"."""
+    files: dict[str, dict[str, None]] = {}
+    for check_id in check_ids:
+        suite, _, file = check_id.partition("::")[0].partition("/")
+        files.setdefault(suite, {})[file.replace("_", " ")] = None
+    named = [f"{suite} ({', '.join(own)})" if all(own) and len(own) <= 2 else suite for suite, own in files.items()]
+    return listed(named if len(named) <= 2 else list(files))
 
 
 def describe_cause(check: Check) -> str:
@@ -86,13 +191,13 @@ def describe_cause(check: Check) -> str:
     cards = check.blames or (check.devices if len(check.devices) == 1 else [])
     if not cards:
         return _CAUSES["card"]
-    return f"The card{'s are' if cards[1:] else ' is'} at fault: {name_devices(cards)}."
+    return f"The card{'s are' if cards[1:] else ' is'} at fault: {device_list(cards)}."
 
 
 def verdict_line(report: Report) -> str:
     """Gives the run's verdict in one line, with the cards at fault and the reasons."""
     blamed = [device.id for device in report.devices if device.verdict == "fail"]
     ranks = [f"rank {each.rank} ({each.host}, device {each.device})" for each in report.ranks if each.verdict == "fail"]
-    at_fault = ", ".join(ranks) or (name_devices(blamed) if blamed else "")
+    at_fault = ", ".join(ranks) or (device_list(blamed) if blamed else "")
     reasons = [f"{at_fault} at fault", *report.reasons] if at_fault else report.reasons
     return report.verdict.upper() + (f": {'; '.join(reasons)}" if reasons else "")

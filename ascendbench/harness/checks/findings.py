@@ -19,6 +19,8 @@ class Findings:
     casts: list[Cast] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     charts: dict[str, Series] = field(default_factory=dict)
+    chart_origin: float | None = None
+    """The value of `time.monotonic` at second 0 of the charts."""
     memory_tested_bytes: int = 0
 
     def add_metric(self, metric: Metric, samples: list[float]) -> None:

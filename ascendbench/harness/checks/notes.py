@@ -1,5 +1,6 @@
 """The `notes` fixture."""
 
+import time
 from collections.abc import Sequence
 
 import msgspec
@@ -35,6 +36,7 @@ class Notes:
     def chart(self, name: str, seconds: float, value: float) -> None:
         """Adds a point to a chart over time. However many there are, the report keeps a few hundred."""
         self._findings.charts.setdefault(_text(name), Series()).add(float(seconds), float(value))
+        self._findings.chart_origin = time.monotonic() - float(seconds)
 
     def memory_tested(self, nbytes: int) -> None:
         """Says how much of the device's memory this check tests. The summary shows the largest such share."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import time
 import traceback
 import warnings
 from collections.abc import Generator
@@ -165,6 +166,8 @@ class WorkerSession:
         check = replace(item.stash[CHECK], metrics=findings.metrics, facts=findings.facts, warnings=findings.warnings)
         check.casts = findings.casts
         check.series = {name: series.points() for name, series in findings.charts.items()}
+        if findings.chart_origin is not None:
+            check.series_age = round(time.monotonic() - findings.chart_origin, 3)
         done = conclude(check, self._phases, read_log(log, log_start), _describe_test(item), self._assignment.cluster)
         done.timings, done.memory_tested_bytes = findings.timings, findings.memory_tested_bytes
         self._phases = []  # a traceback holds the check's tensors

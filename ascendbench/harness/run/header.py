@@ -9,6 +9,7 @@ from pathlib import Path
 from ascendbench import __version__
 from ascendbench.errors import InputError
 from ascendbench.harness.config.settings import Settings
+from ascendbench.harness.config.suites import registered_suites
 from ascendbench.harness.machine.targets import Target
 from ascendbench.health.environment import version_of
 from ascendbench.results.model import Host, Report
@@ -25,6 +26,7 @@ def first_header(settings: Settings, target: Target) -> Report:
         id=uuid.uuid4().hex,
         started=datetime.now().astimezone().isoformat(timespec="seconds"),
         level=settings.level,
+        suites={suite.name: suite.title for suite in registered_suites().values() if suite.is_built_in},
         require_judged=settings.require_judged,
         host=Host(name=platform.node(), system=f"{platform.system()} {platform.release()}", machine=platform.machine()),
         stack={

@@ -25,6 +25,7 @@ def _record(
     fix: str,
     device: int | None = None,
     details: str = "",
+    at: float | None = None,
 ) -> None:
     devices = [] if device is None else [device]
     check = Check(
@@ -38,6 +39,7 @@ def _record(
         next_step=fix,
         blames=devices,
         details=details,
+        at=at,
     )
     recorder.record(check.label, Done(check))
 
@@ -81,7 +83,8 @@ def _record_errors(recorder: Recorder, timeline: Timeline) -> None:
         if device is None:
             _record(recorder, "driver", "unusable_stack", message, episodes[0].finding.fix)
         else:
-            _record(recorder, "after_the_run", "device_fault", message, episodes[0].finding.fix, device)
+            first = episodes[0]
+            _record(recorder, "after_the_run", "device_fault", message, first.finding.fix, device, at=first.first_seen)
 
 
 def _conditions(card: CardTimeline, is_slow: bool) -> Iterator[str]:

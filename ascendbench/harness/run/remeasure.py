@@ -77,7 +77,7 @@ def _criteria(settings: Settings, recorder: Recorder) -> Criteria:
 def _with_repeat(check: Check, again: Check | None, round: int) -> Check:
     """Adds the figures of one round. A check that breaks the second time has failed, however it went the first."""
     if again and again.outcome in FAILURES:
-        return replace(again, message=f"When it was measured again: {again.message}")
+        return replace(again, message=f"When it was measured again: {again.message}", at=None)  # it had another clock
     values = {metric.name: metric.value for metric in again.metrics} if again else {}
     metrics = []
     for metric in check.metrics:

@@ -113,7 +113,8 @@ class Recorder:
 
     def record(self, nodeid: str, done: Done) -> None:
         """Records how a check has ended."""
-        self.revise({nodeid: done.check})
+        at = self._elapsed if done.check.at is None else done.check.at
+        self.revise({nodeid: replace(done.check, at=at)})
         if done.memory_tested_bytes and done.check.outcome in ("passed", "failed"):
             self._add_tested_memory(done.check.devices[:1], done.memory_tested_bytes)
         self._on_result(nodeid, done)

@@ -60,7 +60,7 @@ def render_page(name: str, document: object) -> str:
         finalize=lambda value: wording.printable(value) if type(value) is str else value,
     )
     environment.filters.update(figure=wording.figure, counted=counted, name_devices=name_devices)
-    environment.filters.update(percent=wording.percent, how_much=wording.how_much)
+    environment.filters.update(percent=wording.percent, how_much=lambda x: wording.speed_change(1 / (1 + x)))
     environment.globals.update(summary=summary, wording=wording, casts=cast_matrix, charts=charts, heat_maps=_heat_maps)
     environment.globals.update(comparison_headline=comparison_headline, fleet_headline=fleet_headline)
     script = Path(__file__).with_name("templates").joinpath("filter.js").read_text(encoding="ascii")

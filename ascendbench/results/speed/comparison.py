@@ -26,7 +26,7 @@ from ascendbench.results.speed.decision import TEN_TIMES, bar_of
 from ascendbench.results.speed.rules import Tolerance, tolerance_of
 from ascendbench.results.store.history import Method
 from ascendbench.results.store.migration import with_new_fields
-from ascendbench.results.wording import describe_cause, figure, how_much, percent
+from ascendbench.results.wording import describe_cause, figure, percent, speed_change
 
 _MEMORY_SHARE = 0.01  # of the device's whole
 _ORDER = ("fail", "inconclusive", "pass")
@@ -239,7 +239,7 @@ def _speed_change(pair: _Pair, least: float, tolerance: float) -> Change:
         devices=list(devices),
         kind="speed",
         verdict=verdict,
-        message=f"{metric.name} went from {was} to {now} {metric.unit}: {how_much(math.expm1(gap))}. "
+        message=f"{metric.name} went from {was} to {now} {metric.unit}: {speed_change(math.exp(-gap))}. "
         f"The least change that could be seen is {percent(detectable)}.",
         metric=metric.name,
         speed=math.exp(-gap),

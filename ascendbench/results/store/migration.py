@@ -19,6 +19,7 @@ _STAND_IN_SERIAL = re.compile(r"serial-\d+")
 _CAST_FACT = re.compile(r"(\w+) to (\w+)(?: by (.+))?")
 _CAST_STATUSES: dict[str, CastStatus] = {status: status for status in get_args(CastStatus)}
 _EXACT_SUITES = ("memory", "burn", "transfer")
+_FIRST_SUITES = "health runtime memory transfer compute dtypes inference sharing dataflow mesh burn"
 _SETUP_SYMPTOMS: dict[str, Symptom] = {"setup::stack": "unusable_stack", "setup::probe": "not_opened"}
 
 
@@ -128,5 +129,6 @@ def with_new_fields(report: Report) -> Report:
         checks=_with_causes(list(map(_check, report.checks)), report),
         devices=[replace(device, memory_is_hosts=True) if is_cpu else device for device in report.devices],
         emulation=report.emulation or (_emulation(report.emulator) if report.emulator else None),
+        suites=report.suites or dict.fromkeys(_FIRST_SUITES.split() if report.stack.get("ascendbench") else (), ""),
         anonymised=report.anonymised or _looks_anonymised(report),
     )

@@ -63,7 +63,7 @@ def test_every_suspect_is_decided(tmp_path):
     assert run.outcomes([0]) == ["failed", "passed", "passed", "passed", "failed", "failed"]
     repeats = [run.check(name)["metrics"][0]["repeats"] for name in ("steady", "once_only", "long_load")]
     assert (repeats, suspects(run)) == ([[50] * 3, [None] * 2, []], [])
-    assert "against 90.0 for the limit: 80.0% worse in 3 further measurements" in run.check("steady")["message"]
+    assert "44% below the limit (90.0). 3 further measurements gave 50.0." in run.check("steady")["message"]
     assert [run.check(name)["symptom"] for name in ("steady", "rule_1")] == ["slow", "bad_request"]
     assert "test_steady" in run.check("steady")["repeat"]
     for file in (run.out / "junit.xml", tmp_path / "own.xml"):
@@ -120,7 +120,7 @@ def test_a_history_and_a_config_of_the_last_release_judge_a_run(tmp_path):
     selection = ["-k", "test_host_to_device and 4MiB and not 64MiB"]
     run = Run(tmp_path, "transfer", "--config", config, *options, pytest_args=selection).wait(1)
     assert (run.outcomes([0]), run.outcomes([1])) == (["failed"], ["passed"])
-    assert "against 10.0 for earlier runs: 12.0 times worse" in run.check("4MiB", [0])["message"]
+    assert "92% below earlier runs (10.0)" in run.check("4MiB", [0])["message"]
     assert ("History: 1 comparable run passed." in run.text, "cut/report.json" in run.text) == (True, broken.exists())
     assert len(list(tmp_path.glob("past/2*/report.json"))) == 3
 
@@ -137,7 +137,7 @@ def test_history_from_the_first_run_to_an_accepted_step(tmp_path):
     (stored,) = history.glob("*/report.json")
     for number in range(4):
         write(history / f"{number}.json", stored.read_text().replace('"id": "', f'"id": "{number}', 1))
-    assert "25.0% worse in 3 further measurements" in night(80, 1).check("steady")["message"]
+    assert "20% below earlier runs (100). 3 further measurements" in night(80, 1).check("steady")["message"]
     assert command(*ASCENDBENCH, "history", "accept", history, "--reason=新固件").returncode == 0
     assert night(80, 0).check("steady")["metrics"][0]["verdict"] == "pass"
 
