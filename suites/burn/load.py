@@ -1,105 +1,130 @@
-"""The work of a burn. Every result is compared with an exact answer that the host has worked out."""
+"""The work of a burn, in batches. The host queues one batch while the device works on another, so it never rests."""
 
-import time
+import collections
+import itertools
+from typing import NamedTuple
 
 import pytest
 import torch
 
+from ascendbench.backends.backend import Event
 from ascendbench.errors import StackError
-from ascendbench.testing import Device, random_bytes, random_tensor, run_seed
+from ascendbench.testing import Device, random_bytes, run_seed
 
-ROUND_SECONDS = 1.0  # at most this long passes between two sets of copies
-SHARE_FOR_COPIES = 0.1  # the cube units rest during copies, so these get only this share of the time
-PRODUCTS_IN_FLIGHT = 8
-_INTEGERS = {1: torch.uint8, 2: torch.int16}
+from .occupancy import Occupancy
+from .phases import Answer, Phase, exact_phase, random_phase
+
+PRODUCTS_IN_A_BATCH = 8
+_COPIES_IN_A_BATCH = 2
+_NO_PRODUCT = 1000.5  # neither an integer nor near any result of the random phase
+
+
+class Timed(NamedTuple):
+    """The products of a batch that has been verified."""
+
+    phase: Phase
+    seconds: list[float]
+    """What each took on the device."""
+
+
+class _Batch:
+    """Some products and copies, with their own memory. The results stay there until the host has read the counts.
+
+    Each result's memory is overwritten first, so that work which the device drops cannot pass.
+    """
+
+    def __init__(self, device: Device, side: int, data: torch.Tensor) -> None:
+        self._device = device
+        self._products = [device.empty((side, side), torch.float16) for _ in range(PRODUCTS_IN_A_BATCH)]
+        self._copy, self._host_copy, self._on_host = (
+            device.empty(len(data)),
+            device.empty(len(data)),
+            device.pinned(data),
+        )
+        self._counts = device.pinned(torch.empty(PRODUCTS_IN_A_BATCH + _COPIES_IN_A_BATCH))
+
+    def _record_event(self) -> Event:
+        return self._device.backend.record_event(self._device.process_index)
+
+    def queue(self, iteration: int, phase: Phase, copies: tuple[Answer, Answer] | None) -> None:
+        """Queues the work, the counting of its wrong elements, and a copy of those counts to the host."""
+        self._iteration, self._phase = iteration, phase
+        self._results: list[tuple[Answer, torch.Tensor]] = []
+        self._timings: list[tuple[Event, Event]] = []
+        self.start = self._record_event()
+        if copies:
+            self._queue_copies(*copies)
+        counts = [answer.count_wrong(result) for answer, result in self._results]
+
+        for product in self._products:
+            product.fill_(_NO_PRODUCT)
+            before = self._record_event()
+            phase.multiply(product)
+            self._timings.append((before, self._record_event()))
+            self._results.append((phase.answer, product))
+            counts.append(phase.answer.count_wrong(product))
+
+        self._counts.fill_(-1)  # counts that never arrive must not read as 0
+        self._counts[: len(counts)].copy_(torch.stack(counts), non_blocking=True)
+        self.end = self._record_event()
+
+    def _queue_copies(self, within_device: Answer, through_host: Answer) -> None:
+        self._copy.zero_().copy_(within_device.on_device)
+        self._on_host[::4096] += 1
+        self._on_host.copy_(through_host.on_device, non_blocking=True)
+        self._host_copy.zero_().copy_(self._on_host, non_blocking=True)
+        self._results += [(within_device, self._copy), (through_host, self._host_copy)]
+
+    def finish(self) -> Timed:
+        """Waits for this batch alone, and fails the check if the device has counted a wrong element."""
+        self.end.synchronize()
+        for (answer, result), count in zip(self._results, self._counts.tolist(), strict=False):
+            if count != 0:
+                pytest.fail(f"With seed {run_seed()}, in iteration {self._iteration}, {answer.describe_wrong(result)}")
+        return Timed(self._phase, [before.elapsed_time(after) / 1e3 for before, after in self._timings])
 
 
 class Load:
-    """Products of two square float16 matrices, copies within the device, and copies with the host."""
+    """Products of a `side` x `depth` and a `depth` x `side` matrix, copies within the device, and copies with the host."""
 
-    def __init__(self, device: Device, side: int) -> None:
-        self.side = side
-        self.operations = 2 * side**3
-        self._device = device
+    def __init__(self, device: Device, side: int, depth: int | None = None) -> None:
+        depth = depth or side
+        self.operations = 2 * side * depth * side
+        self.exact, self.random = exact_phase(device, side, depth), random_phase(device, side, depth)
+        self.occupancy = Occupancy(device)
 
-        # The values are integers from -3 to 3, so that a product's sums are exact in any order.
-        a, b = ((random_tensor(side, side, dtype=torch.uint8) % 7).float() - 3 for _ in range(2))
-        self._left, self._right = a.half().to(device), b.half().to(device)
-        self._products = [device.empty((side, side), torch.float16) for _ in range(PRODUCTS_IN_FLIGHT)]
+        data = random_bytes(4 * side * side)
+        self._copies = Answer(device, "copy", data), Answer(device, "host copy", data)
+        for answer in (self.exact.answer, self.random.answer, *self._copies):
+            _prove_that_one_bit_is_seen(device, answer)
 
-        self._data = device.pinned(random_bytes(8 * side * side))
-        self._buffer = device.empty(len(self._data))
-        self._copied_back = device.pinned(self._data)
+        self._batches = itertools.cycle([_Batch(device, side, data) for _ in range(2)])
+        self._iterations = itertools.count(1)
+        self._queued: collections.deque[_Batch] = collections.deque()
 
-        # Adding 0 turns -0.0 into 0.0, as a sum that starts from 0 on the device does.
-        self._answers = {"product": (a @ b + 0).half(), "copy": self._data, "host copy": self._data}
-        self._answers_on_device = {name: self._answers[name].to(device, copy=True) for name in ("product", "copy")}
-        self._prove_that_one_bit_is_seen()
+    def advance(self, phase: Phase, with_copies: bool) -> list[Timed]:
+        """Queues a batch, and then verifies the one before it, if there is one."""
+        batch = next(self._batches)
+        batch.queue(next(self._iterations), phase, self._copies if with_copies else None)
+        self.occupancy.mark_queued()
+        self._queued.append(batch)
+        return self._finish(keep=1)
 
-    def _prove_that_one_bit_is_seen(self) -> None:
-        """A comparison that misses a planted bit would pass a card that corrupts data too."""
-        for name, answer in self._answers_on_device.items():
-            planted = self._answers[name].clone()
-            planted.view(torch.uint8).view(-1)[0] ^= 1
-            if torch.equal(answer, planted.to(self._device)):
-                cause = f"The device takes two results of a {name} that differ in one bit for equal."
-                raise StackError(cause, "Report it with the versions of CANN and torch_npu.")
+    def drain(self) -> list[Timed]:
+        """Verifies the batch that is still queued."""
+        return self._finish(keep=0)
 
-    def multiply_once(self) -> None:
-        """Queues one product, and does not verify it."""
-        torch.mm(self._left, self._right, out=self._products[0])
+    def _finish(self, keep: int) -> list[Timed]:
+        finished = []
+        while len(self._queued) > keep:
+            batch = self._queued.popleft()
+            finished.append(batch.finish())
+            self.occupancy.add_finished(batch.start, batch.end)
+        return finished
 
-    def iterate(self, iteration: int) -> list[float]:
-        """Does and verifies the copies, and then products. Gives the seconds that each product took on the device.
 
-        Each result's memory is overwritten first, so that work which the device drops cannot pass.
-        """
-        began = time.monotonic()
-        self._copy(iteration)
-        copying = time.monotonic() - began
-
-        limit = began + min(ROUND_SECONDS, copying / SHARE_FOR_COPIES)
-        seconds = self._multiply(iteration)
-        while time.monotonic() < limit:
-            seconds += self._multiply(iteration)
-        return seconds
-
-    def _copy(self, iteration: int) -> None:
-        self._buffer.zero_().copy_(self._answers_on_device["copy"])
-        self._verify("copy", self._buffer, iteration)
-
-        self._buffer.zero_().copy_(self._data, non_blocking=True)
-        self._copied_back.copy_(self._buffer)
-        self._verify("host copy", self._copied_back, iteration)
-        self._copied_back[::1024] += 1
-
-    def _multiply(self, iteration: int) -> list[float]:
-        backend, index = self._device.backend, self._device.process_index
-        events = []
-        for product in self._products:
-            product.fill_(0.5)
-            start = backend.record_event(index)
-            torch.mm(self._left, self._right, out=product)
-            events.append((start, backend.record_event(index)))
-
-        for product in self._products:
-            self._verify("product", product, iteration)
-        events[-1][1].synchronize()
-        return [start.elapsed_time(end) / 1e3 for start, end in events]
-
-    def _verify(self, what: str, result: torch.Tensor, iteration: int) -> None:
-        """Compares where the result lies. Only a wrong one comes to the host, to be described."""
-        answers = self._answers if result.is_cpu else self._answers_on_device
-        if torch.equal(result, answers[what]):
-            return
-        got, expected = result.cpu().flatten(), self._answers[what].flatten()
-        wrong = (got != expected).nonzero().flatten()
-        when = f"With seed {run_seed()}, in iteration {iteration}, "
-        assert len(wrong), f"{when}the {what} is right, and the device's copy of its answer is not."
-
-        first = int(wrong[0])
-        value, wanted = (int(each.view(_INTEGERS[got.itemsize])[first]) & 0xFFFF for each in (got, expected))
-        pytest.fail(
-            f"{when}{len(wrong)} of the {what}'s {len(got)} elements are wrong. The first, at {first}, "
-            f"is {value:#x} and should be {wanted:#x} (bits {value ^ wanted:#x})."
-        )
+def _prove_that_one_bit_is_seen(device: Device, answer: Answer) -> None:
+    """A comparison that misses a planted bit would pass a card that corrupts data too."""
+    if answer.count_wrong(answer.with_one_wrong_bit().to(device)).item() == 0:
+        cause = f"The device takes two results of a {answer.name} that differ in one bit for equal."
+        raise StackError(cause, "Report it with the versions of CANN and torch_npu.")
