@@ -21,7 +21,7 @@ _Conversion = ctypes.CFUNCTYPE(
 _Work = Callable[[Core], object]
 
 
-def _run_on_stream_thread(work: Callable[[], object]) -> int:
+def run_on_stream_thread(work: Callable[[], object]) -> int:
     """Runs `work` with the garbage collector off, and gives 1 if it raised.
 
     A collection here could free a tensor, and so wait for the allocator's lock, whose holder may be waiting for this
@@ -57,11 +57,11 @@ class Launcher:
 
     def _run_operator(self, token: int, saturates: bool, device: int) -> int:
         work = self._captured.get(token) or self._queued.pop(token)
-        return _run_on_stream_thread(lambda: work(Core(device, saturates)))
+        return run_on_stream_thread(lambda: work(Core(device, saturates)))
 
     def _run_conversion(self, to: Any, source: Any, saturates: bool, device: int) -> int:
         core = Core(device, saturates)
-        return _run_on_stream_thread(lambda: convert(to.contents.view(), source.contents.view(), core, self._settings))
+        return run_on_stream_thread(lambda: convert(to.contents.view(), source.contents.view(), core, self._settings))
 
     def launch(self, device: torch.device, work: _Work, modelled_seconds: float) -> None:
         """Queues `work` on the device's current stream. It takes `modelled_seconds` on the modelled clock."""

@@ -13,6 +13,7 @@ _NAMES = (
     "torch._C._dispatch_get_registrations_for_dispatch_key",
     "torch.ops.aten.add.out._schema",
     "torch_npu._C._npu_getCurrentRawStream",
+    "torch_npu._C._tensor_construct_from_storage",
 )
 
 
@@ -45,6 +46,12 @@ def operators_with_kernel(dispatch_key: str) -> list[str]:
 def out_arguments(operator: Any) -> set[str]:
     """Gives the names of the arguments that an operator writes its results to."""
     return {argument.name for argument in operator._schema.arguments if argument.is_out}
+
+
+def whole_storage(tensor: torch.Tensor) -> torch.Tensor:
+    """Gives all of a device tensor's storage, with the shape and dtype that its private format was laid out for."""
+    whole: torch.Tensor = sys.modules["torch_npu"]._C._tensor_construct_from_storage(tensor.untyped_storage())
+    return whole
 
 
 def drained_stream(device_index: int) -> int:

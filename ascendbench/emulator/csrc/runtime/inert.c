@@ -11,15 +11,11 @@
 ACCEPTED(MsprofRegisterCallback) ACCEPTED(aclAppLog) ACCEPTED(aclSetCompileopt) ACCEPTED(aclrtSetStreamAttribute)
 ACCEPTED(aclrtSetStreamOverflowSwitch) ACCEPTED(HcclSetConfig)
 
-/* Describing an operator to the compiler, which then refuses it by name */
-OPAQUE(aclopCreateAttr) ACCEPTED(aclopDestroyAttr) ACCEPTED(aclSetTensorDescName) ACCEPTED(aclSetTensorFormat)
+/* Describing an operator to the compiler: what compiled_operators.c does not need */
+OPAQUE(aclopCreateAttr) ACCEPTED(aclopDestroyAttr) ACCEPTED(aclSetTensorDescName)
 ACCEPTED(aclSetTensorPlaceMent) ACCEPTED(aclSetTensorShape) ACCEPTED(aclopSetAttrBool) ACCEPTED(aclopSetAttrDataType)
 ACCEPTED(aclopSetAttrFloat) ACCEPTED(aclopSetAttrInt) ACCEPTED(aclopSetAttrListBool) ACCEPTED(aclopSetAttrListFloat)
 ACCEPTED(aclopSetAttrListInt) ACCEPTED(aclopSetAttrListListInt) ACCEPTED(aclopSetAttrString)
-
-API Status aclopCompileAndExecute(const char *operator) {
-    return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "the operator %s is not emulated", operator);
-}
 
 /* Several devices' communicators in one process; dumps, callbacks and virtual memory */
 REFUSED(HcclCommInitAll)
