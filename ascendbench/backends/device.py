@@ -28,6 +28,8 @@ class Device(str):
     """What torch and CANN call it in this process."""
     backend: Backend
     """For ascendbench's own use: the code of its target."""
+    physical_id: int | None = None
+    """The N of /dev/davinciN, where the driver tells it."""
     busy = False
     """Whether another process was using it when the run began, as `--allow-busy` permits."""
     cache_bytes = 0

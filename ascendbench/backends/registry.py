@@ -78,4 +78,5 @@ def make_devices(backend: Backend, cards: Sequence[Card]) -> dict[int, Device]:
     devices = {card.id: Device(card.id, card.name, index, backend) for index, card in enumerate(cards)}
     for card in cards:
         devices[card.id].busy = bool(card.processes)
+        devices[card.id].physical_id = card.physical_id
     return devices

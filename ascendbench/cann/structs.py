@@ -45,6 +45,7 @@ DCMI_ERR_CODE_INNER_ERR = -8005
 DCMI_ERR_CODE_DEVICE_NOT_EXIST = -8008
 DCMI_ERR_CODE_NOT_SUPPORT_IN_CONTAINER = -8013
 DCMI_ERR_CODE_RESOURCE_OCCUPIED = -8020
+DCMI_ERR_CODE_CONFIG_INFO_NOT_EXIST = -8023
 DCMI_ERR_CODE_NOT_SUPPORT = -8255
 DSMI_ERR_OPER_NOT_PERMITTED = 46
 DSMI_ERR_NOT_SUPPORT = 0xFFFE
@@ -52,6 +53,14 @@ DCMI_DEVICE_TYPE_DDR = 0
 DCMI_DEVICE_TYPE_HBM = 2
 DCMI_FREQ_AICORE_CURRENT_ = 7
 DCMI_FREQ_AICORE_MAX = 9
+DCMI_ROCE_PORT = 1
+DCMI_IPADDR_TYPE_V4 = 0
+DCMI_IPADDR_TYPE_V6 = 1
+DCMI_MAIN_CMD_HCCS = 16
+DCMI_HCCS_CMD_GET_STATUS = 0
+DCMI_HCCS_CMD_GET_LANE_INFO = 1
+DCMI_HCCS_CMD_GET_STATISTIC_INFO = 3
+DCMI_HCCS_CMD_GET_STATISTIC_INFO_U64 = 5
 
 
 class aclCANNPackageVersion(Structure):
@@ -174,6 +183,65 @@ class dcmi_get_memory_info_stru(Structure):
         ("hugepages_free", c_uint64),
         ("utiliza", c_uint32),
         ("reserve", c_uint8 * 60),
+    )
+
+
+class dcmi_ip_addr(Structure):
+    """An address of a chip's port. One of IPv4 takes the first 4 bytes."""
+
+    _fields_ = (("u_addr", c_uint8 * 16), ("ip_type", c_int32))
+
+
+_packet_counters = (
+    *("mac_tx_mac_pause", "mac_rx_mac_pause"),
+    *(f"mac_{way}_pfc{queue}_pkt" for way in ("tx", "rx") for queue in ("", *(f"_pri{each}" for each in range(8)))),
+    *(f"mac_{way}_{kind}_{unit}" for way in ("tx", "rx") for kind in ("total", "bad") for unit in ("pkt", "oct")),
+    "mac_rx_fcs_err_pkt",
+    *(f"roce_{way}_{kind}_pkt" for way in ("rx", "tx") for kind in ("rc", "all", "err")),
+    *("roce_cqe", "roce_rx_cnp_pkt", "roce_tx_cnp_pkt", "roce_err_ack", "roce_err_psn", "roce_verification_err"),
+    *("roce_err_qp_status", "roce_new_pkt_rty", "roce_ecn_db"),
+    *(f"nic_{way}_all_{unit}" for way in ("tx", "rx") for unit in ("pkg", "oct")),
+)
+
+
+class dcmi_network_pkt_stats_info(Structure):
+    """The counters of a chip's RoCE port, whose names all end in `_num`, and when they were read."""
+
+    _fields_ = (
+        *((f"{name}_num", c_uint64) for name in _packet_counters),
+        ("tv_sec", c_int64),
+        ("tv_usec", c_int64),
+        ("reserved", c_uint8 * 64),
+    )
+
+
+class dcmi_hccs_statues(Structure):
+    """The state of a chip's HCCS links, taken together."""
+
+    _fields_ = (("pcs_status", c_uint32), ("hdlc_status", c_uint32), ("reserve", c_uint8 * 4))
+
+
+class dcmi_hccs_lane_info(Structure):
+    """Which of a chip's links are HCCS links, and the lanes that each of them uses."""
+
+    _fields_ = (("hccs_port_pcs_bitmap", c_uint32), ("pcs_lane_bitmap", c_uint32 * 16), ("reserve", c_uint32 * 16))
+
+
+class dcmi_hccs_statistic_info(Structure):
+    """The counters of each HCCS link of a chip, in 32 bits."""
+
+    _fields_ = (
+        *((name, c_uint32 * 16) for name in ("tx_cnt", "rx_cnt", "crc_err_cnt", "retry_cnt")),
+        ("reserved_field_cnt", c_uint32 * 64),
+    )
+
+
+class dcmi_hccs_statistic_info_u64(Structure):
+    """The counters of each HCCS link of a chip, in 64 bits."""
+
+    _fields_ = (
+        *((name, c_uint64 * 16) for name in ("tx_cnt", "rx_cnt", "crc_err_cnt", "retry_cnt")),
+        ("reserved", c_uint64 * 64),
     )
 
 

@@ -34,7 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def why_not_caught(report: "Report", device: int) -> str | None:
     """Gives None if the run failed, blamed `device` alone, and gave every failure a cause in the hardware."""
-    blamed = [each.id for each in report.devices if each.verdict == "fail"]
+    failed = {each.id for each in report.devices if each.verdict == "fail"}
+    # A fault of a port or a link fails no card. The checks name the card that it belongs to.
+    blamed = sorted(failed or {id for check in report.checks if check.cause == "link" for id in check.blames})
     if report.verdict != "fail":
         return "the run did not fail"
     if blamed != [device]:

@@ -28,6 +28,9 @@ _NEWER_THAN_8_1 = ("aclrtGetPrimaryCtxState", "aclrtGetFunctionAddr", "aclrtSetS
 _SIMULATOR_ONLY = "_ZN9tm_engine7tm_timeEv"
 
 _ATC = '#!/bin/sh\nexec "$ASCENDBENCH_EMULATOR_PYTHON" -m ascendbench.emulator.atc "$@"\n'
+_HCCN_TOOL = """int ascendbenchEmulatorRunsHccnTool(int count, char **words);
+int main(int count, char **words) { return ascendbenchEmulatorRunsHccnTool(count, words); }
+"""
 _PYACL = "from ascendbench.emulator.pyacl import make_functions\n\nglobals().update(make_functions())\n"
 
 
@@ -53,6 +56,8 @@ def lay_out(home: Path, cann: str, scratch: Path) -> None:
     _link_filters(core, [*_FILTERS, *(["libacl_mdl.so", "libhcomm.so"] if is_9 else [])], names, scratch)
     _add_simulators(home, cann, [name for name in names if name.startswith("rt")], scratch)
     _add_sample(home)
+    (scratch / "tool.c").write_text(_HCCN_TOOL)
+    run_compiler("-o", home / "bin/hccn_tool", scratch / "tool.c", core, "-Wl,-rpath,$ORIGIN/../lib64")
 
 
 def _function_names(cann: str) -> list[str]:

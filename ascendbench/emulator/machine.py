@@ -64,6 +64,10 @@ FAULT_AMOUNTS = {
     "bad-clock": 2.0,
     "throttle": 3.0,
     "no-communicator": 1.0,
+    "port-down": 1.0,
+    "weak-optics": 10.0,
+    "tls-mismatch": 1.0,
+    "hccs-lanes": 2.0,
 }
 MEMORY_FAULTS = ("stuck-bit", "alias")
 _NEED_THE_MODELLED_CLOCK = ("slow-copy", "slow-link", "slow-compute", "throttle")

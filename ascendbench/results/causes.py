@@ -13,11 +13,12 @@ from ascendbench.results.model import FAILURES, Cause, Check, Metric, Symptom
 _CAUSE_OF_SYMPTOM: dict[Symptom, Cause] = {
     "host_fault": "host",
     "unusable_stack": "stack",
-    "link_fault": "link",
     "bad_request": "check",
     "out_of_device_memory": "unknown",
     "internal": "unknown",
 }
+LINK_SYMPTOMS: tuple[Symptom, ...] = ("link_fault", "port_fault", "link_setting")
+"""These have the cause `link`, and keep it even where they name the cards whose links they are."""
 
 
 class Attribution(NamedTuple):
@@ -25,9 +26,11 @@ class Attribution(NamedTuple):
 
     cause: Cause
     cards: Sequence[int] = ()
-    """The devices at fault, if the cause is `card`. It is empty for a card of another host."""
+    """The devices at fault, or those whose ports or links are. It is empty for a card of another host."""
     may_be_card: bool = False
     """Whether a card that other evidence shows to be faulty would explain this failure too."""
+    ranks: Sequence[int] = ()
+    """In a run on several hosts, the ranks that other checks have shown to be behind this failure."""
 
 
 _UNDECIDED = Attribution("unknown", may_be_card=True)
@@ -143,7 +146,11 @@ def _attribute_between_cards(check: Check, others: Sequence[Check]) -> Attributi
 def _attribute(check: Check, others: Sequence[Check], working: set[int]) -> Attribution:
     """`others` are the runs of the same check on other devices. `working` are the devices that could be opened."""
     symptom = symptom_of(check)
-    if check.blames or check.blames_ranks:  # it has been narrowed down already, by further tests
+    if symptom in LINK_SYMPTOMS:
+        return Attribution("link", check.blames)
+    if (
+        check.blames or check.blames_ranks
+    ) and check.cause != "link":  # it has been narrowed down already, by further tests
         return Attribution("card", check.blames)
     if symptom in _CAUSE_OF_SYMPTOM:
         return Attribution(_CAUSE_OF_SYMPTOM[symptom])
@@ -174,6 +181,30 @@ def _attribute_error(check: Check, others: Sequence[Check]) -> Attribution:
     return _UNDECIDED if any(map(_was_right, others)) else Attribution("stack")
 
 
+def _explains(fault: Check, check: Check, attribution: Attribution) -> bool:
+    """Tells whether a fault that a port or a link reports accounts for another failure, for which no card is named."""
+    is_open = attribution.may_be_card or attribution.cause == "link"
+    spans_hosts = bool(fault.blames_ranks)
+    if attribution.cards or attribution.cause == "card" or check.kind == "setup" or symptom_of(check) in LINK_SYMPTOMS:
+        return False
+    if not spans_hosts:
+        slow_ends = [end for metric in _failed_metrics(check) for end in metric.link]
+        involved = [check.devices[end % len(check.devices)] for end in slow_ends if check.devices] or check.devices
+        # The cards of one host do not talk through their RoCE ports.
+        if len(check.devices) < 2 or fault.symptom == "port_fault" or not set(fault.blames) & set(involved):
+            return False
+    cannot_connect = symptom_of(check) in ("call_failed", "hung")
+    return cannot_connect if fault.symptom == "link_setting" else is_open or (spans_hosts and cannot_connect)
+
+
+def _with_reported_links(check: Check, attribution: Attribution, faults: Sequence[Check]) -> Attribution:
+    causes = [fault for fault in faults if _explains(fault, check, attribution)]
+    if not causes:
+        return attribution
+    cards = {id for fault in causes for id in fault.blames}.intersection(check.devices)
+    return Attribution("link", sorted(cards), ranks=sorted({rank for fault in causes for rank in fault.blames_ranks}))
+
+
 def attribute_failures(checks: Sequence[Check]) -> list[Attribution | None]:
     """Gives the attribution of each check that failed, and None for each of the others, in the same order."""
     runs_by_id: dict[str, list[Check]] = defaultdict(list)
@@ -189,9 +220,14 @@ def attribute_failures(checks: Sequence[Check]) -> list[Attribution | None]:
             found.append(None)
 
     # A card that is known to be faulty explains its undecided failures too. This never names a further card.
-    faulty = {id for each in found if each for id in each.cards}
+    faulty = {id for each in found if each and each.cause == "card" for id in each.cards}
     for place, (check, attribution) in enumerate(zip(checks, found, strict=True)):
         cards = sorted(faulty.intersection(check.devices))
         if attribution and attribution.may_be_card and cards:
             found[place] = Attribution("card", cards)
-    return found
+    faults = [
+        check
+        for check in checks
+        if check.outcome in FAILURES and check.symptom in LINK_SYMPTOMS and (check.blames or check.blames_ranks)
+    ]
+    return [each and _with_reported_links(check, each, faults) for check, each in zip(checks, found, strict=True)]

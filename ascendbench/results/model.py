@@ -22,7 +22,9 @@ Symptom = Literal[
     "hung",  # it gave no result within its deadline
     "crashed",  # its process died of a signal, or a kernel raised an exception on the device
     "device_fault",  # the driver or the device reported a fault of the hardware
-    "link_fault",  # it is wrong only between certain cards
+    "link_fault",  # it is wrong only between certain cards, or the driver reports a fault of a link between them
+    "port_fault",  # a card's RoCE port reports a fault
+    "link_setting",  # a card has a setting, such as TLS, with which the others cannot connect to it
     "alike_on_ranks",  # it failed in the same way on every rank
     "not_opened",  # the device could not be opened at the start
     "bad_clock",  # the device's events disagree with the host's clock
@@ -110,6 +112,14 @@ class Cast(msgspec.Struct, frozen=True):
     """What the stack does where more than one result would be right."""
 
 
+class PortSetting(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A setting of one card that must fit those of other hosts. What the check did not read is None."""
+
+    device: int
+    address: str | None = None
+    tls: bool | None = None
+
+
 class Check(msgspec.Struct, kw_only=True):
     """One test on one set of devices. `id` is the same on every host, install and device."""
 
@@ -136,6 +146,7 @@ class Check(msgspec.Struct, kw_only=True):
     """The part of `id` in brackets, which names the values of the parameters."""
     facts: dict[str, str] = {}
     casts: list[Cast] = []
+    ports: list[PortSetting] = []
     warnings: list[str] = []
     series: dict[str, Points] = {}
     series_age: float | None = None
@@ -144,6 +155,7 @@ class Check(msgspec.Struct, kw_only=True):
     """The second of the run at which it ended, or at which a fault of the card was first read."""
     implicates: bool = False
     blames: list[int] = []
+    """The cards at fault. With the cause `link`, the cards whose ports or links are, which fails none of them."""
     blames_ranks: list[int] = []
     details: str = ""
     duration: float = 0.0

@@ -1,6 +1,6 @@
 """What to do about a failure, by its cause."""
 
-from ascendbench.results.causes import symptom_of
+from ascendbench.results.causes import LINK_SYMPTOMS, symptom_of
 from ascendbench.results.model import Cause, Check, Symptom
 
 _FOR_CAUSE: dict[Cause, str] = {
@@ -27,6 +27,7 @@ def step_for(check: Check, cause: Cause) -> str:
     if symptom in _FOR_UNKNOWN and cause == "unknown":
         return _FOR_UNKNOWN[symptom]
     has_own_fix = check.kind == "setup" or symptom in ("unusable_stack", "bad_request")
+    has_own_fix = has_own_fix or (symptom in LINK_SYMPTOMS and bool(check.blames or check.blames_ranks))
     if has_own_fix and check.next_step and cause != "card":
         return ""
     if cause == "stack" and symptom == "raised":

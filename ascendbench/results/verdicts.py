@@ -33,6 +33,7 @@ def _with_cause(check: Check, attribution: Attribution | None) -> Check:
         symptom=symptom_of(check),
         implicates=attribution.cause == "card",
         blames=list(attribution.cards),
+        blames_ranks=list(attribution.ranks) or check.blames_ranks,
         next_step=check.next_step if step in check.next_step else f"{check.next_step} {step}".strip(),
     )
 

@@ -22,11 +22,17 @@ for enum in ABI["enums"].values():
 # Absent from abi.json; read in the headers of hicann/driver and hicann/runtime, and in hicann/pyasc.
 EXTRA_FUNCTIONS = {
     *("dcmi_get_device_elabel_info", "dcmiv2_get_device_elabel_info", "dcmiv2_get_device_proc_mem_info"),
+    *("dcmi_get_device_ip", "dcmi_get_device_gateway", "dcmi_get_device_info", "dcmi_get_netdev_pkt_stats_info"),
     *("rtGetDevice", "rtCtxGetCurrent", "rtCtxSetCurrent"),
     *("MsprofSysCycleTime", "MsprofGetHashId", "MsprofReportApi", "MsprofReportCompactInfo"),
     *("MsprofReportAdditionalInfo", "_ZN9tm_engine7tm_timeEv", "_ZN3Adx19AdumpPrintWorkSpaceEPKvmPvPKc"),
 }
 EXTRA_STRUCTS = {"dcmi_elabel_info", "HcclSendRecvItem"}
+EXTRA_STRUCTS |= {"dcmi_ip_addr", "dcmi_network_pkt_stats_info", "dcmi_hccs_statues", "dcmi_hccs_lane_info"}
+EXTRA_STRUCTS |= {"dcmi_hccs_statistic_info", "dcmi_hccs_statistic_info_u64"}
+CONSTANTS.update(DCMI_ROCE_PORT=1, DCMI_IPADDR_TYPE_V4=0, DCMI_IPADDR_TYPE_V6=1, DCMI_MAIN_CMD_HCCS=16)
+CONSTANTS.update(DCMI_HCCS_CMD_GET_STATUS=0, DCMI_HCCS_CMD_GET_LANE_INFO=1, DCMI_HCCS_CMD_GET_STATISTIC_INFO=3)
+CONSTANTS.update(DCMI_HCCS_CMD_GET_STATISTIC_INFO_U64=5)
 CONSTANTS.update(ACL_ERROR_RT_STREAM_CAPTURED=107027, ACL_ERROR_RT_STREAM_NOT_CAPTURED=107029)
 CONSTANTS.update(ACLNN_ERR_PARAM_INVALID=161002, RT_MEMORY_SPM=8, RT_MEMORY_DDR_NC=32, RT_MEMORY_TS_4G=64)
 CONSTANTS.update(ACL_ERROR_API_NOT_SUPPORT=200001, HCCL_SEND=0, HCCL_RECV=1)

@@ -13,7 +13,7 @@ from ascendbench.runtime import Runtime
 
 
 def test_it_knows_every_fault():
-    assert (set(PLANS), len(PLANS)) == (set(FAULT_AMOUNTS), 24)
+    assert set(PLANS) == set(FAULT_AMOUNTS)
 
 
 @given(st.sampled_from(list(PLANS)), st.integers())
@@ -48,4 +48,4 @@ def test_an_unknown_fault():
 @pytest.mark.acceptance
 def test_every_fault():
     done = command(*ASCENDBENCH, "selfcheck", timeout=1800)
-    assert (done.returncode, "24 of 24" in done.stdout) == (0, True), done.stdout
+    assert (done.returncode, f"{len(PLANS)} of {len(PLANS)}" in done.stdout) == (0, True), done.stdout

@@ -24,7 +24,11 @@ FORMS = {
 # For each file: what to take from its first port, the values of the index, and the subjects of its errors.
 PORTS = {
     "hccn-ip.txt": (lambda p: (p.address, p.prefix_length), ("198.18.112.213", 16), []),
-    "hccn-ping.txt": (lambda p: (p.id, p.ping.sent, p.ping.received, p.ping.milliseconds), (3, 3, 3, [1.418, 0.034, 0.04]), []),
+    "hccn-ping.txt": (
+        lambda p: (p.id, p.ping.sent, p.ping.received, p.ping.milliseconds),
+        (3, 3, 3, [1.418, 0.034, 0.04]),
+        [],
+    ),
     "hccn-route.txt": (lambda p: p.gateway, "198.18.0.1", []),
     "hccn-lldp.txt": (lambda p: (p.switch_port, p.switch_frame_bytes), ("400GE1/1/20:2", 9216), []),
     "hccn.conf.txt": (
@@ -33,7 +37,11 @@ PORTS = {
         [],
     ),
     "npu-smi-hccs-910b2.txt": (
-        lambda p: (p.hccs.is_ok, list(p.hccs.lanes.values()), *(sum(p.hccs.counters[n].values()) for n in ("retries", "errors"))),
+        lambda p: (
+            p.hccs.is_ok,
+            list(p.hccs.lanes.values()),
+            *(sum(p.hccs.counters[n].values()) for n in ("retries", "errors")),
+        ),
         (True, [4] * 7, 0, 0),
         [],
     ),
@@ -72,7 +80,7 @@ PORTS = {
         [10, 3, None],
         [],
     ),
-}  # fmt: skip
+}
 OTHERS = {"npu-smi-topo-a2.txt", "npu-smi-topo-a3.txt", "npu-smi-common-910b1.txt", "npu-smi-health-alarm.txt"}
 
 

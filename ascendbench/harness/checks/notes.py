@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from ascendbench.harness.checks.findings import Findings
-from ascendbench.results.model import Cast
+from ascendbench.results.model import Cast, PortSetting
 from ascendbench.results.series import Series
 
 
@@ -28,6 +28,10 @@ class Notes:
         fields = {"source": source, "target": target, "route": route, "status": status, "rules": list(rules)}
         self._findings.casts.append(msgspec.convert(fields, Cast))
         self.fact(f"{source} to {target}" + (f" by {route}" if route else ""), "; ".join([status, *rules]))
+
+    def port(self, device: int, address: str | None = None, tls: bool | None = None) -> None:
+        """Stores a card's address or its TLS switch, which `fleet` compares among hosts."""
+        self._findings.ports.append(PortSetting(device, address, tls))
 
     def warn(self, message: str) -> None:
         """Shows a warning in the summary. It does not fail the run."""

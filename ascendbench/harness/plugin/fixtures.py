@@ -26,6 +26,7 @@ _MEASURE = pytest.StashKey[Measure]()
 _MARKERS = (
     "exclusive: its timing shares a host link or host cores, so it runs alone",
     "together: it runs on all devices at once, even where they share host cores",
+    "last: it runs after all other checks on its devices, whatever its suite",
     "once: it takes long, so a figure that looks slow is decided without measuring it again",
     "cann: it calls CANN and not torch, so it also runs where torch_npu cannot",
     "exact: a built-in check of the hardware with exact answers, whose failure names even the only card",

@@ -14,6 +14,7 @@ from ascendbench.harness.ranks.diagnosis import RanksFailed
 from ascendbench.harness.ranks.store import Cluster
 from ascendbench.harness.symptoms import is_device_error, symptom_of_error
 from ascendbench.harness.workers.protocol import Done
+from ascendbench.health.network.assessment import PortFault
 from ascendbench.results.model import Check
 from ascendbench.results.verdicts import blaming_ranks
 
@@ -84,6 +85,8 @@ def _of_error(check: Check, phase: Phase, test: Test) -> Done:
     error = phase.error
     if error is None:  # a strict xfail that passed, or a test whose subtests failed
         return Done(replace(check, outcome="failed", symptom="raised", message=phase.report.longreprtext))
+    if isinstance(error, PortFault):
+        return Done(error.entered_in(check))
     symptom = symptom_of_error(error)
     check = replace(check, symptom=symptom, message=explain(error))
     if isinstance(error, StackError):

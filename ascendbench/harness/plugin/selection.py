@@ -30,7 +30,7 @@ def without_unnamed_suites(config: pytest.Config, items: list[pytest.Item], has_
         suite = suite_of(item.path)
         return suite is None or not suite.is_built_in or suite.name in named or suite.runs_unnamed(has_duration)
 
-    return sorted(filter(is_wanted, items), key=lambda item: suite_rank(item.path))
+    return sorted(filter(is_wanted, items), key=lambda item: (any(item.iter_markers("last")), suite_rank(item.path)))
 
 
 def _path_of(argument: str) -> str:

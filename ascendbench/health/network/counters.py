@@ -31,6 +31,7 @@ class _Counts(NamedTuple):
     loss: dict[str, int]
     fix: str
     loss_fix: str
+    is_of_hccs: bool = False
 
     @property
     def is_faulty(self) -> bool:
@@ -63,7 +64,7 @@ def _counts(before: Port | None, after: Port) -> Iterator[_Counts]:
         counts = _since(_of_link(before, link) if before else None, _of_link(after, link))
         damage, loss = positive(counts, ["errors"]), positive(counts, ["retries"])
         where = f"HCCS link {link} of {after.name}"
-        yield _Counts(where, counts.get("packets", 0), damage, loss, _CHECK_THE_CARD, _CHECK_THE_CARD)
+        yield _Counts(where, counts.get("packets", 0), damage, loss, _CHECK_THE_CARD, _CHECK_THE_CARD, is_of_hccs=True)
 
 
 def _describe(counts: _Counts, when: str) -> str:
@@ -91,7 +92,14 @@ def judge_growth(before: Sequence[Port], after: Sequence[Port]) -> Iterator[Port
         for counts in _counts(old, port):
             if counts.damage or counts.loss:
                 message, fix = _describe(counts, "during the run"), counts.fix if counts.damage else counts.loss_fix
-                yield PortFinding("counters", "error" if counts.is_faulty else "warning", message, fix, [port])
+                yield PortFinding(
+                    "counters",
+                    "error" if counts.is_faulty else "warning",
+                    message,
+                    fix,
+                    [port],
+                    is_of_hccs=counts.is_of_hccs,
+                )
         if old.is_up and (port.is_up is False or _has_changed(old, port)):
             message = f"The port of {port.name} went down during the run."
             yield PortFinding("counters", "error", message, _CHECK_THE_CABLE, [port])
@@ -99,7 +107,7 @@ def judge_growth(before: Sequence[Port], after: Sequence[Port]) -> Iterator[Port
         lost = [link for link, count in lanes.items() if old.hccs and count < old.hccs.lanes.get(link, 0)]
         if lost:
             message = f"HCCS link {lost[0]} of {port.name} lost lanes during the run."
-            yield PortFinding("counters", "error", message, _CHECK_THE_CARD, [port])
+            yield PortFinding("counters", "error", message, _CHECK_THE_CARD, [port], is_of_hccs=True)
 
 
 def _has_changed(old: Port, new: Port) -> bool:

@@ -10,7 +10,7 @@ _FIELD = re.compile(r"\s*([A-Za-z][\w ()%-]*?)?\s+: (.*)")
 
 
 class Topology(NamedTuple):
-    """How the cards of a server reach each other, such as `HCCS`, `HCCS_SW`, `SIO` or `PIX`, and their nearest cores."""
+    """How the cards of a server reach each other, such as `HCCS`, `SIO` or `PIX`, and their nearest cores."""
 
     paths: dict[tuple[int, int], str]
     cores: dict[int, str]

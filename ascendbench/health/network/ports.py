@@ -149,6 +149,11 @@ class PortFinding(msgspec.Struct):
     """Whether a setting is wrong, and not a cable, a module or a lane."""
     quote: str = ""
     """Words of the tool's line that shows it, where the subject has several lines."""
+    is_of_hccs: bool = False
+    """Whether it is about the links within the server, and not about the RoCE port."""
+
+    def __post_init__(self) -> None:
+        self.is_of_hccs = self.is_of_hccs or self.subject == "hccs"
 
     @property
     def devices(self) -> list[int]:

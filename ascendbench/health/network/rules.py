@@ -1,5 +1,6 @@
 """Judging the ports of one server, each by its rule and against the others. Pure functions."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta, timezone
 
@@ -111,7 +112,7 @@ def _recent_outages(history: LinkHistory | None) -> list[timedelta]:
     holds_the_start = history.up_count == sum(came_up for _, came_up in changes)
     return [
         ended - began
-        for (began, was_up), (ended, came_up) in zip(changes, changes[1:], strict=False)
+        for (began, was_up), (ended, came_up) in itertools.pairwise(changes)
         if came_up and not was_up and history.now - ended <= _RECENT
         if not (holds_the_start and began - changes[0][0] <= _SETTLING)
     ]

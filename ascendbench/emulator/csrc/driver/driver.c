@@ -1,12 +1,12 @@
 /* The driver's libraries: a device count, and both families of DCMI's functions. A machine answers to one family.
  * Each emulated card has one chip. Card ids differ from logic ids, as they may on hardware.
  */
-#include "../emulator.h"
+#include "dcmi.h"
 
 #include <stdio.h>
 #include <string.h>
 
-enum { FIRST_CARD = 100, MAX_PROCESSES = 32, CRITICAL = 3, LOST_CODE = 0x40f84e00 };
+enum { MAX_PROCESSES = 32, CRITICAL = 3, LOST_CODE = 0x40f84e00 };
 #define ALARM_CODE 0x80e01801U
 #define NO_SUCH_DEVICE UINT32_MAX
 
@@ -34,18 +34,13 @@ API Status dcmiv2_init(void) {
     return start(true);
 }
 
-static Status check_card(int64_t card, int chip) {
+Status check_card(int64_t card, int chip) {
     if (!started || machine.dcmi_v2) return DCMI_ERR_CODE_NOT_REDAY;
     bool exists = card >= FIRST_CARD && card < FIRST_CARD + machine.devices && chip == 0;
     return exists ? DCMI_OK : DCMI_ERR_CODE_INVALID_DEVICE_ID;
 }
 
-/* Each declares `id`, the physical one. */
-#define BY_CARD \
-    CANN_CALL; \
-    TRY(check_card(card, chip)); \
-    int id = card - FIRST_CARD; \
-    if (fault_amount("missing", id)) return DCMI_ERR_CODE_DEVICE_NOT_EXIST
+/* Like BY_CARD, it declares `id`, the physical one. */
 #define BY_LOGIC_ID(v2) \
     CANN_CALL; \
     if (!started || machine.dcmi_v2 != v2) return DCMI_ERR_CODE_NOT_REDAY; \

@@ -97,12 +97,29 @@ Status check_wiring(const Member *members, uint32_t count) {
     return fail(HCCL_E_NOT_SUPPORT, "EI0010: the devices in the server's two halves are not counterparts");
 }
 
+/* Between hosts, cards talk through their ports. Nobody tells a rank that one is down, so it waits until `limit`. */
+static Status connect_hosts(Member *members, uint32_t count, Member *self, double limit) {
+    bool crosses_hosts = false, all_are_up = true, tls_differs = false;
+    for (const Member *member = members; member < members + count; member++) {
+        crosses_hosts |= member->host != self->host;
+        all_are_up &= member->port_is_up;
+        tls_differs |= member->uses_tls != self->uses_tls;
+    }
+    if (!crosses_hosts) return ACL_SUCCESS;
+    if (tls_differs) return fail(HCCL_E_PARA, "EI0016: the ranks differ in their TLS switch");
+    if (all_are_up) return ACL_SUCCESS;
+    while (real_seconds() <= limit) await_bell(self, self->bell);
+    return fail(HCCL_E_TIMEOUT, "EI0006: a link to another host was not set up in time");
+}
+
 static Status join(Link *link) {
     Member *members = link->segment->members, *self = &members[link->rank];
     uint32_t size = 0;
     if (!atomic_compare_exchange_strong(&link->segment->size, &size, link->size) && size != link->size)
         return fail(HCCL_E_PARA, "this rank was told of %u ranks, and another of %u", link->size, size);
     if (self->joined) return fail(HCCL_E_PARA, "rank %u has joined already", link->rank);
+    Port port = port_of(link->device->id);
+    self->port_is_up = port.up, self->uses_tls = port.tls;
     self->device = link->device->id, self->host = host_identity(), self->joined = 1;
     for (uint32_t rank = 0; rank < link->size; rank++) ring(&members[rank]);
     UNLOCKED;
@@ -113,6 +130,7 @@ static Status join(Link *link) {
         if (rank != link->rank && members[rank].device == self->device && members[rank].host == self->host)
             return fail(HCCL_E_PARA, "ranks %u and %u use the same device", link->rank, rank);
     }
+    TRY(connect_hosts(members, link->size, self, limit));
     return check_wiring(members, link->size);
 }
 

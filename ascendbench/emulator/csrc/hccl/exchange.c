@@ -51,6 +51,7 @@ static Status advance_receive(Link *link, const Transfer *transfer, Progress *pr
             return fail(ACL_ERROR_RT_INTERNAL_ERROR, "rank %u made another call than rank %u, or gave other arguments",
                         transfer->peer, link->rank);
         channel->receiver_clock = clock;
+        count_message(link->device->id, link->segment->members[transfer->peer].host != link->segment->members[link->rank].host);
         channel->slowdown = fmax(channel->slowdown, slowdown("slow-link", link->device->id));
         progress->state = MOVING, progress->ends = end_of(channel);
     }

@@ -1,7 +1,7 @@
 /* HCCL. A communicator is one anonymous file that all its ranks map, with a channel for each ordered pair of them. */
 #pragma once
 
-#include "../emulator.h"
+#include "../driver/network.h"
 
 #include <stdatomic.h>
 
@@ -12,6 +12,7 @@ typedef struct {
     _Atomic uint32_t joined;
     int device;
     uint64_t host;
+    bool port_is_up, uses_tls;
 } Member;
 
 /* It carries one message at a time. The counts only grow. */

@@ -1,0 +1,163 @@
+"""Reading the ports and HCCS links of a server: through DCMI where it can, and through hccn_tool otherwise."""
+
+import contextlib
+import copy
+import functools
+import threading
+import time
+from collections.abc import Callable, Collection, Sequence
+from typing import get_args
+
+from ascendbench.cann import Cann, CannError, structs
+from ascendbench.cann.install import Install, driver_folder, find_install
+from ascendbench.cann.socs import family_of
+from ascendbench.errors import StackError
+from ascendbench.health.dcmi_queries import NOT_OFFERED, RETRY_PAUSES, classify, with_retries
+from ascendbench.health.network.dcmi_ports import QUERIES
+from ascendbench.health.network.hccn_tool import OPTIONS, HccnTool, Problem
+from ascendbench.health.network.ports import Port, Subject
+from ascendbench.runtime.dcmi import Chip, Dcmi, steady_ids
+from ascendbench.runtime.inventory import Card
+
+ALL_SUBJECTS: tuple[Subject, ...] = get_args(Subject)
+DRIVER_SUBJECTS: tuple[Subject, ...] = tuple(QUERIES)
+"""Those that DCMI can tell, without starting a program."""
+CHANGING_SUBJECTS: tuple[Subject, ...] = ("link", "flaps", "counters", "hccs")
+"""Those that are read again after a load."""
+READ_SECONDS = 60.0
+
+_FAMILIES_WITHOUT_PORTS = ("310B", "310P")
+_NO_PORT: Problem = ("not_offered", "This kind of card has no RoCE port and no HCCS links.")
+_DRIVER_HANGS: Problem = ("failed", "The driver has not answered in time.")
+
+
+def _run_until(deadline: float, jobs: Sequence[Callable[[], None]]) -> None:
+    """Runs the jobs side by side. One that hangs in the driver cannot be ended, so it is left behind."""
+    errors: list[Exception] = []
+
+    def run(job: Callable[[], None]) -> None:
+        try:
+            job()
+        except Exception as error:
+            errors.append(error)
+
+    threads = [threading.Thread(target=run, args=[job], daemon=True) for job in jobs]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))
+    if errors:
+        raise errors[0]
+
+
+def _open_dcmi() -> Dcmi:
+    try:
+        install = find_install()
+    except StackError:
+        install = Install(driver_folder())  # DCMI comes with the driver
+    return Dcmi(Cann(install))
+
+
+class _DriverReading:
+    """One pass over the cards through DCMI. Each subject stays in its port's `unread` until it has been read."""
+
+    def __init__(self, cards: Sequence[Card], subjects: Collection[Subject]) -> None:
+        self._subjects = subjects
+        self.ports = {card.id: self._new_port(card.id, card.physical_id, card.name) for card in cards}
+
+    def _new_port(self, id: int, physical_id: int | None, soc: str) -> Port:
+        has_port = family_of(soc).name not in _FAMILIES_WITHOUT_PORTS
+        waiting = {subject: _DRIVER_HANGS if subject in QUERIES else NOT_OFFERED for subject in self._subjects}
+        return Port(id=id, physical_id=physical_id, unread=waiting if has_port else dict.fromkeys(waiting, _NO_PORT))
+
+    def run(self) -> None:
+        try:
+            dcmi = with_retries(_open_dcmi)
+            chips = with_retries(dcmi.chips)
+        except (CannError, StackError) as error:
+            self._give_up(list(self.ports.values()), classify(error))
+            return
+        present = {id: chip for chip, id in zip(chips, steady_ids(chips), strict=True) if chip.logic_id is not None}
+        unlisted = [port for id, port in self.ports.items() if id not in present]
+        self._give_up(unlisted, ("unavailable", "The driver does not list this card to this process."))
+        for id, chip in present.items():
+            self._identify(dcmi, chip, id)
+        if not dcmi.by_card:
+            self._give_up(list(self.ports.values()), NOT_OFFERED)
+        for id, chip in present.items():
+            self._read(dcmi, chip, self.ports[id])
+
+    def _give_up(self, ports: list[Port], problem: Problem) -> None:
+        for port in ports:
+            port.unread = {subject: problem if old == _DRIVER_HANGS else old for subject, old in port.unread.items()}
+
+    def _identify(self, dcmi: Dcmi, chip: Chip, id: int) -> None:
+        if id not in self.ports:
+            soc = ""
+            with contextlib.suppress(CannError, StackError):
+                soc = "Ascend" + dcmi.get("chip_info", chip, structs.dcmi_chip_info).chip_name.decode(errors="replace")
+            self.ports[id] = self._new_port(id, None, soc)
+        with contextlib.suppress(CannError, StackError):
+            self.ports[id].physical_id = dcmi.physical_id(chip)
+
+    def _read(self, dcmi: Dcmi, chip: Chip, port: Port) -> None:
+        pauses = RETRY_PAUSES
+        for subject in [subject for subject, problem in port.unread.items() if problem == _DRIVER_HANGS]:
+            try:
+                with_retries(lambda: QUERIES[subject](dcmi, chip, port), pauses=pauses)  # noqa: B023
+                del port.unread[subject]
+            except (CannError, StackError) as error:
+                # A chip or a driver that does not know a query may call it an invalid parameter.
+                is_unknown = isinstance(error, CannError) and error.code == structs.DCMI_ERR_CODE_INVALID_PARAMETER
+                port.unread[subject] = NOT_OFFERED if is_unknown else classify(error)
+                pauses = () if port.unread[subject][0] == "failed" else pauses
+
+
+def _read_the_rest(tool: HccnTool, port: Port, driver_problems: dict[Subject, Problem]) -> None:
+    for subject in OPTIONS:
+        if subject in port.unread and port.unread[subject] != _NO_PORT:
+            port.unread[subject] = "failed", f"`hccn_tool {OPTIONS[subject]} -g` has not answered in time."
+            problem = tool.read(port, subject)
+            if problem is None:
+                del port.unread[subject]
+            else:  # an error of the driver does not become a skip because the tool is not there
+                from_driver = driver_problems[subject]
+                port.unread[subject] = from_driver if from_driver[0] == "failed" else problem
+
+
+def _mark_common_failures(ports: Sequence[Port]) -> None:
+    """A query that fails for every card says nothing against any of them."""
+    for subject in ALL_SUBJECTS:
+        if all(subject in port.unread for port in ports):
+            for port in ports:
+                kind, reason = port.unread[subject]
+                port.unread[subject] = "failed_everywhere" if kind == "failed" else kind, reason
+
+
+def read_ports(
+    cards: Sequence[Card] = (),
+    subjects: Collection[Subject] = ALL_SUBJECTS,
+    seconds: float = READ_SECONDS,
+    *,
+    uses_tool: bool = True,
+) -> list[Port]:
+    """Reads every card that the driver lists, within `seconds`. What cannot be read is in each port's `unread`.
+
+    `cards` are read through hccn_tool even if DCMI cannot be used. The cards are asked side by side, since a call of
+    the tool may take a second.
+    """
+    deadline = time.monotonic() + seconds
+    reading = _DriverReading(cards, subjects)
+    _run_until(deadline - seconds / 2 if uses_tool else deadline, [reading.run])
+    ports = [copy.deepcopy(port) for _, port in sorted(reading.ports.items())]  # a late answer must change nothing
+    if uses_tool:
+        tool, from_driver = HccnTool(deadline - 0.05 * seconds), {port.id: dict(port.unread) for port in ports}
+        _run_until(deadline, [functools.partial(_read_the_rest, tool, port, from_driver[port.id]) for port in ports])
+        ports = copy.deepcopy(ports)
+        if tool.is_denied_by_container:
+            for port in ports:
+                for subject, (kind, reason) in port.unread.items():
+                    if kind == "failed" and from_driver[port.id][subject][0] != "failed":
+                        port.unread[subject] = "unavailable", f"hccn_tool does not work in this container. {reason}"
+    _mark_common_failures(ports)
+    return ports
