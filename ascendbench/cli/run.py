@@ -9,6 +9,9 @@ from ascendbench.errors import InputError
 from ascendbench.harness.config.options import OPTIONS
 from ascendbench.harness.config.suites import SUITES_FOLDER, registered_suites, suite_of
 
+# Commands that are older than these suites mean a folder of the user's own by such a name.
+_NEWER_SUITES = ("operators", "llm", "network")
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the command's options to its parser."""
@@ -22,7 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _locate(word: str) -> str:
-    """A suite's name wins over a folder of that name, which can be written ./NAME."""
+    """A suite's name wins over a folder of that name, which can be written ./NAME. The newer suites give way."""
+    if word.lower() in _NEWER_SUITES and os.path.isdir(word):
+        return word
     suite = registered_suites().get(word.lower())
     if suite and suite.problem:
         raise InputError(suite.problem)

@@ -148,9 +148,8 @@ def _attribute(check: Check, others: Sequence[Check], working: set[int]) -> Attr
     symptom = symptom_of(check)
     if symptom in LINK_SYMPTOMS:
         return Attribution("link", check.blames)
-    if (
-        check.blames or check.blames_ranks
-    ) and check.cause != "link":  # it has been narrowed down already, by further tests
+    is_narrowed_down = bool(check.blames or check.blames_ranks)  # already, by further tests
+    if is_narrowed_down and check.cause != "link":
         return Attribution("card", check.blames)
     if symptom in _CAUSE_OF_SYMPTOM:
         return Attribution(_CAUSE_OF_SYMPTOM[symptom])

@@ -60,7 +60,7 @@ def _problem_of(command: str, status: int, output: str) -> Problem:
 
 
 class HccnTool:
-    """Asks hccn_tool about ports, from any number of threads. No call goes on beyond `deadline`, on `time.monotonic`."""
+    """Asks hccn_tool about ports, from any number of threads. No call lasts beyond `deadline`, on `time.monotonic`."""
 
     def __init__(self, deadline: float) -> None:
         beside_driver = driver_folder() / "tools/hccn_tool"

@@ -101,7 +101,7 @@ class _DriverReading:
             self.ports[id].physical_id = dcmi.physical_id(chip)
 
     def _read(self, dcmi: Dcmi, chip: Chip, port: Port) -> None:
-        pauses = RETRY_PAUSES
+        pauses: tuple[float, ...] = RETRY_PAUSES
         for subject in [subject for subject, problem in port.unread.items() if problem == _DRIVER_HANGS]:
             try:
                 with_retries(lambda: QUERIES[subject](dcmi, chip, port), pauses=pauses)  # noqa: B023
