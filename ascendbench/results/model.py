@@ -264,6 +264,8 @@ class Report(msgspec.Struct, kw_only=True):
     """The words that started the run. Empty in a report from a release that did not store them."""
     selection: str | None = None
     """The filter that left checks or devices out, in words. None if there was none."""
+    sampled: list[str] = []
+    """The ids of the checks that this level runs on only some of the devices or pairs."""
     require_judged: bool = False
     strict: bool = False
     """Whether a warning fails the run."""

@@ -19,6 +19,8 @@ class Context:
     tables: Tables = field(default_factory=Tables)
     postpone: Callable[[float], None] = lambda seconds: None
     """Moves the running check's deadline."""
+    show_wait: Callable[[str], None] = lambda text: None
+    """Tells the user what the running check is waiting for."""
     random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def seed_for(self, check_id: str) -> int:

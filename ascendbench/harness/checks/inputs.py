@@ -62,13 +62,20 @@ def property_settings(examples: int, **others: Any) -> hypothesis.settings:
 
 
 @contextlib.contextmanager
-def extra_time(seconds: float) -> Iterator[None]:
-    """Lets the code inside take up to `seconds` without counting against the deadline, as for compiling a model."""
+def extra_time(seconds: float, waiting_for: str = "") -> Iterator[None]:
+    """Lets the code inside take up to `seconds` without counting against the deadline, as for compiling a model.
+
+    Meanwhile the run's progress shows "Waiting for" and the words of `waiting_for`, such as "the model to compile".
+    """
     began = time.monotonic()
     CURRENT.postpone(seconds)
+    if waiting_for:
+        CURRENT.show_wait(waiting_for)
     try:
         yield
     finally:
+        if waiting_for:
+            CURRENT.show_wait("")
         CURRENT.postpone(min(0.0, time.monotonic() - began - seconds))
 
 

@@ -114,6 +114,13 @@ EMULATOR_OPTIONS = (
     Option("emulator-seed", "N", "where the faults strike (default: 1)", _count),
     Option("fault", "KIND@DEVICE[=AMOUNT]", "plant a fault in the emulator; may be repeated", repeats=True),
 )
+EMULATOR_START = Option(
+    "emulator-start",
+    "fork|spawn",
+    "spawn starts each process anew, as the npu target does; fork is faster (default: fork)",
+    _one_of("fork", "spawn"),
+)
+"""It says how a run starts its processes, and nothing about the machine. So only `run` takes it."""
 OPTIONS = (
     Option("target", "|".join(TARGETS), "what to run on; a named target never falls back", _one_of(*TARGETS)),
     Option("level", "|".join(LEVELS), "how deep to go (default: quick)", _one_of(*LEVELS)),
@@ -136,4 +143,5 @@ OPTIONS = (
     Option("allow-busy", None, "test a device even if another process is using it"),
     Option("require-judged", None, "fail if any metric is unjudged or inconclusive"),
     *EMULATOR_OPTIONS,
+    EMULATOR_START,
 )

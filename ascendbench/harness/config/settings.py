@@ -11,7 +11,7 @@ import msgspec
 from ascendbench.cann.socs import SOCS
 from ascendbench.emulator.machine import Machine
 from ascendbench.errors import InputError
-from ascendbench.harness.config.options import DEFAULT_LOCK_DIR, EMULATOR_OPTIONS, OPTIONS, Option
+from ascendbench.harness.config.options import DEFAULT_LOCK_DIR, EMULATOR_OPTIONS, EMULATOR_START, OPTIONS, Option
 from ascendbench.harness.config.tables import Tables, normalised_key, read_tables, table_names
 from ascendbench.tables import expand_home
 
@@ -61,6 +61,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     emulator_fail: list[str] | None = None
     emulator_dcmi: str | None = None
     emulator_seed: int | None = None
+    emulator_start: str | None = None
     fault: list[str] | None = None
     tables: Tables = msgspec.field(default_factory=Tables)
 
@@ -72,7 +73,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     @property
     def emulator_options_given(self) -> list[str]:
         """Lists the emulator's options that the user gave."""
-        return [option.name for option in EMULATOR_OPTIONS if getattr(self, option.field)]
+        return [option.name for option in (*EMULATOR_OPTIONS, EMULATOR_START) if getattr(self, option.field)]
 
     def machine(self) -> Machine:
         """Describes the emulated machine. Raises InputError if the options describe none."""

@@ -134,6 +134,11 @@ class Controller:
         if self._feeds_benchmark_session:
             forward_to_benchmark_session(self._config, done, self._emulated)
 
+    def waiting(self, what: str) -> None:
+        """Shows what the run is waiting for."""
+        if self._brief:
+            self._progress.wait(what)
+
     def should_stop(self) -> bool:
         """Says whether pytest wants the run to end, as under `-x`."""
         return bool(self._session.shouldfail or self._session.shouldstop)

@@ -30,6 +30,8 @@ _MARKERS = (
     "once: it takes long, so a figure that looks slow is decided without measuring it again",
     "cann: it calls CANN and not torch, so it also runs where torch_npu cannot",
     "exact: a built-in check of the hardware with exact answers, whose failure names even the only card",
+    "software: it tests software and not the card, so at quick it runs on one device unless its suite is named",
+    "ring: at quick it runs on a ring of pairs, and not on every pair",
     "driver_report: its assertions only pass on what the driver says of the card",
 )
 

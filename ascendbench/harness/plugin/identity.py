@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import pytest
 
-from ascendbench.harness.config.options import EMULATOR_OPTIONS
+from ascendbench.harness.config.options import EMULATOR_OPTIONS, EMULATOR_START
 from ascendbench.harness.config.settings import Settings
 from ascendbench.harness.config.suites import distinct_module_names, suite_and_module, suite_of
 from ascendbench.harness.encoding import as_valid_text
@@ -102,7 +102,7 @@ def _options_to_repeat(settings: Settings) -> list[str]:
     words += [f"--model={Path(model).absolute()}" for model in settings.model or ()]
     words += [f"--devices={','.join(map(str, settings.devices))}"] if settings.devices else []
     words += [f"--deadline={settings.deadline:.10g}"] if settings.deadline else []
-    for option in EMULATOR_OPTIONS:
+    for option in (*EMULATOR_OPTIONS, EMULATOR_START):
         value = getattr(settings, option.field)
         values = value if option.repeats else [value]
         words += [f"--{option.name}={each}" for each in values or () if each]

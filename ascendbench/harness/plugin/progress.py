@@ -12,6 +12,7 @@ from ascendbench.results.render.terminal import say
 from ascendbench.results.wording import printable
 
 _SECONDS_BETWEEN_LINES = 5.0
+_SECONDS_BETWEEN_REMINDERS = 60.0
 
 
 class LiveProgress:
@@ -31,10 +32,13 @@ class LiveProgress:
         self._task = self._bar.add_task("starting", total=None)
         self._count = 0
         self._last_line = 0.0
+        self._last_result = time.monotonic()
+        self._told_wait = ""
 
     def advance(self, check: Check, total: int) -> None:
         """Counts a check that has ended. A failure is shown at once."""
         self._count += check.kind != "setup"
+        self._last_result, self._told_wait = time.monotonic(), ""
         total = max(total, self._count)
         self._bar.update(self._task, completed=self._count, total=total, description=escape(printable(check.label)))
         failed = check.outcome in FAILURES
@@ -42,6 +46,15 @@ class LiveProgress:
         if total and check.kind != "setup" and (failed or due):
             self._last_line = time.monotonic()
             say(self._console, f"[{self._count}/{total}] {check.outcome} {check.label}", "red" if failed else "")
+
+    def wait(self, what: str) -> None:
+        """Shows what the run is waiting for. A log gets a line once the wait is long, and then one each minute."""
+        text, now = f"Waiting for {what}", time.monotonic()
+        self._bar.update(self._task, description=escape(printable(text)))
+        pause = _SECONDS_BETWEEN_REMINDERS if what == self._told_wait else _SECONDS_BETWEEN_LINES
+        if self._bar.disable and now - max(self._last_line, self._last_result) > pause:
+            self._last_line, self._told_wait = now, what
+            say(self._console, f"{text} ({now - self._last_result:.0f} s so far).")
 
     def __enter__(self) -> "LiveProgress":
         self._bar.start()

@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from ascendbench.harness.config.suites import suite_of, suite_rank
+from ascendbench.harness.config.suites import SUITES_FOLDER, suite_of, suite_rank
 
 _FILTERS = {
     "keyword": "-k",
@@ -15,16 +15,23 @@ _FILTERS = {
 }
 
 
+def named_suites(config: pytest.Config) -> set[str]:
+    """Gives the suites that the user has named, or has named a file of. 
+
+    The default run also gives pytest the folders of other packages' default suites. Those do not count as named.
+    """
+    paths = [config.invocation_params.dir / _path_of(word) for word in config.args]
+    is_default_run = any(path.resolve() == SUITES_FOLDER for path in paths)
+    suites = filter(None, map(suite_of, paths))
+    return {suite.name for suite in suites if suite.is_built_in or not (is_default_run and suite.default)}
+
+
 def without_unnamed_suites(config: pytest.Config, items: list[pytest.Item], has_duration: bool) -> list[pytest.Item]:
     """Sorts the tests by suite, and drops the built-in suites that run only when they are named.
 
     The default run gives pytest the whole folder of built-in suites, so it collects those too.
     """
-    named = {
-        suite.name
-        for suite in (suite_of(config.invocation_params.dir / _path_of(word)) for word in config.args)
-        if suite
-    }
+    named = named_suites(config)
 
     def is_wanted(item: pytest.Item) -> bool:
         suite = suite_of(item.path)

@@ -2,7 +2,9 @@
 
 import importlib
 import warnings
+from collections import Counter
 from collections.abc import Generator
+from typing import Literal
 
 import pytest
 from msgspec.structs import replace
@@ -11,11 +13,21 @@ from ascendbench.harness.advice import explain
 from ascendbench.harness.config.suites import suite_and_module, suite_of
 from ascendbench.harness.plugin.identity import CHECK, KEY, kind_of_file, name_checks, takes_ranks
 from ascendbench.harness.plugin.outcomes import skip_reason
-from ascendbench.harness.plugin.selection import describe_selection, without_unnamed_suites
+from ascendbench.harness.plugin.selection import describe_selection, named_suites, without_unnamed_suites
 from ascendbench.harness.workers.protocol import Assignment, Collected, Planned
 from ascendbench.results.model import Check
 
 _MOST_NOTES = 5
+
+
+def _sampling(item: pytest.Item, level: str, named: set[str]) -> Literal["all", "one_device", "ring"]:
+    """Only the checks of a registered suite are sampled. A user's own file may have markers of the same names."""
+    suite = suite_of(item.path)
+    if level != "quick" or suite is None:
+        return "all"
+    if item.get_closest_marker("software") and suite.name not in named:
+        return "one_device"
+    return "ring" if item.get_closest_marker("ring") else "all"
 
 
 def _plan(item: pytest.Item) -> Planned:
@@ -104,6 +116,11 @@ class Collection:
         kept, spans_hosts = len(session.items), self._assignment.cluster is not None
         selection = describe_selection(session.config, max(self._count, kept), kept, spans_hosts)
         plan, notes = list(map(_plan, session.items)), list(dict.fromkeys(self._notes))
+        named, earlier = named_suites(session.config), Counter[tuple[int, ...]]()
+        for item, planned in zip(session.items, plan, strict=True):
+            planned.sampling = _sampling(item, self._assignment.settings.level, named)
+            planned.position = earlier[tuple(planned.check.devices)]
+            earlier[tuple(planned.check.devices)] += 1
         if len(notes) > _MOST_NOTES:
             notes[_MOST_NOTES:] = [f"Not run: {len(notes) - _MOST_NOTES} more files or classes without tests."]
         return Collected(plan, list(self._problems.values()), self._ids, self._suites, selection, notes)

@@ -57,6 +57,7 @@ class WorkerSession:
         CURRENT.level, CURRENT.tables = assignment.settings.level, assignment.settings.tables
         CURRENT.seed, CURRENT.duration = assignment.settings.seed, assignment.settings.duration
         CURRENT.postpone = lambda seconds: self._send(protocol.Postpone(float(seconds)))
+        CURRENT.show_wait = lambda text: self._send(protocol.Waiting(str(text)))
 
     def _send(self, reply: protocol.FromWorker) -> None:
         protocol.send_reply(self._connection, reply)

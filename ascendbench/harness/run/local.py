@@ -32,6 +32,7 @@ from ascendbench.harness.workers.dispatch import START_SECONDS
 from ascendbench.harness.workers.factory import Dispatch, worker_factory
 from ascendbench.harness.workers.protocol import Assignment, Collected, Done, Planned
 from ascendbench.harness.workers.recorder import NotRunReason, Recorder
+from ascendbench.harness.workers.sampling import second_opinions, take_sample
 from ascendbench.health.environment import examine_environment, judge_visible_devices
 from ascendbench.health.watch import RUN_VARIABLE
 from ascendbench.results.model import Check, Device, Report, counted, name_devices
@@ -54,6 +55,9 @@ class Observer(Protocol):
 
     def result(self, nodeid: str, done: Done, total: int) -> None:
         """Learns how one check has ended, of `total`."""
+
+    def waiting(self, what: str) -> None:
+        """Learns what the run is waiting for. It is told again and again while that lasts."""
 
     def should_stop(self) -> bool:
         """Says whether the run should end early, as under pytest's `-x`."""
@@ -79,6 +83,7 @@ class Run:
         self._observer = observer
         self._environment: dict[str, str] = {}
         self._cluster: Cluster | None = None
+        self._reserve: list[Planned] = []
 
     def execute(self, out: Path, command: Sequence[str]) -> tuple[Report, Path]:
         """Runs the checks, and gives the report with the folder that it is in. `command` is stored in it.
@@ -223,6 +228,8 @@ class Run:
                 dispatch = stack.enter_context(self._worker_factory(cards, inventory, leases.held))
                 ids = [card.id for card in cards]
                 complete = dispatch(self._recorder, self._observer.should_stop, self._choose, ids)
+                if complete:
+                    self._get_second_opinions(dispatch)
                 again = functools.partial(self._measure_again, dispatch) if complete else None
                 judge_and_remeasure(self._settings, self._recorder, again, self._observer.note)
         if complete:
@@ -252,17 +259,38 @@ class Run:
 
     def _choose(self, collected: Collected) -> list[Planned]:
         require_rules_to_match(self._settings, self._recorder.header, collected.ids, collected.suites)
-        self._recorder.update(selection=collected.selection, notes=[*self._recorder.header.notes, *collected.notes])
-        return collected.plan
+        plan, self._reserve, notes = take_sample(collected.plan, self._recorder.withdrawn)
+        self._recorder.update(
+            selection=collected.selection,
+            sampled=list(dict.fromkeys(planned.check.id for planned in self._reserve)),
+            notes=[*self._recorder.header.notes, *collected.notes, *notes],
+        )
+        return plan
+
+    def _get_second_opinions(self, dispatch: Dispatch) -> None:
+        """A failure on a sample of the devices does not show its cause, so the check then runs on further devices."""
+        further = second_opinions(self._reserve, self._recorder.results.values(), self._recorder.withdrawn)
+        if not further:
+            return
+        self._recorder.note(f"{counted(len(further), 'more check')} ran on other devices, to find why some had failed.")
+        self._observer.note("Running the checks that failed on other devices too, to find the cause.")
+        results = self._run_aside(dispatch, {planned.nodeid: planned.check for planned in further})
+        further = [each for each in further if each.nodeid in results and results[each.nodeid].outcome != "not_run"]
+        self._recorder.adopt(further)
+        for planned in further:
+            self._recorder.record(planned.nodeid, Done(results[planned.nodeid]))
 
     def _measure_again(self, dispatch: Dispatch, nodeids: Collection[str]) -> dict[str, Check]:
-        """Runs some checks again in new workers. Their results stay out of the report, but a failed probe does not."""
+        return self._run_aside(dispatch, {nodeid: self._recorder.results[nodeid] for nodeid in nodeids})
+
+    def _run_aside(self, dispatch: Dispatch, checks: dict[str, Check]) -> dict[str, Check]:
+        """Runs some checks in new workers. Their results stay out of the report, but a failed probe does not."""
         recorder = Recorder(None, self._recorder.header)
         recorder.withdrawn.update(self._recorder.withdrawn)
-        groups = [self._recorder.results[nodeid].devices for nodeid in nodeids]
+        groups = [check.devices for check in checks.values()]
 
         def choose(collected: Collected) -> list[Planned]:
-            return [planned for planned in collected.plan if planned.nodeid in nodeids]
+            return [planned for planned in collected.plan if planned.nodeid in checks]
 
         dispatch(recorder, lambda: False, choose, {ids[0] for ids in groups if len(ids) == 1})
         for key, check in recorder.results.items():
@@ -305,4 +333,6 @@ class Run:
             cluster=self._cluster,
             versions=inventory.versions,
         )
-        return worker_factory(assignment, self._target, inventory, self._environment, leases, self._scratch)
+        return worker_factory(
+            assignment, self._target, inventory, self._environment, leases, self._scratch, self._observer.waiting
+        )

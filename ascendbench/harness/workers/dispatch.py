@@ -25,15 +25,18 @@ from ascendbench.harness.workers.protocol import (
     Refused,
     RunCheck,
     Stop,
+    Waiting,
 )
-from ascendbench.harness.workers.queues import State, Worker, WorkerQueue
+from ascendbench.harness.workers.queues import State, Worker, WorkerQueue, describe_wait
 from ascendbench.harness.workers.recorder import NotRunReason, Recorder
 from ascendbench.harness.workers.schedule import Head, Incidents, startable
 from ascendbench.results.model import Symptom, name_devices
 from ascendbench.runtime.inventory import Card
 
 START_SECONDS = 300.0  # importing torch from a network file system, and collecting
-_LEAST_PROBE_SECONDS = 60.0  # opening a card and loading its first operator
+# A probe opens a card and loads its first operator. The first one may read CANN from a cold disk, and start its compiler.
+_FIRST_PROBE_SECONDS = 300.0
+_USUAL_PROBE_SECONDS = 60.0
 _STOP_SECONDS = 20.0
 _HEAD_STATES = {State.IDLE: "idle", State.RUNNING: "running"}
 
@@ -43,6 +46,16 @@ def _telling_lines(output: str) -> list[str]:
     before, _, dump = output.partition("Fatal Python error")
     frames = [line.strip() for line in dump.partition("Current thread")[2].splitlines()[1:] if "<frozen" not in line]
     return [*before.splitlines()[-3:], *frames[:1]]
+
+
+def probe_deadline(check_deadline: float, first_probe: float | None) -> float:
+    """Gives the seconds that a probe may take. `first_probe` is how long the device's first one took, if it has had one.
+
+    A miss takes the device out of use, so a host that was slow to open it once may be as slow again.
+    """
+    if first_probe is None:
+        return max(check_deadline, _FIRST_PROBE_SECONDS)
+    return max(check_deadline, _USUAL_PROBE_SECONDS, 3 * first_probe)
 
 
 class Dispatcher:
@@ -61,8 +74,15 @@ class Dispatcher:
         should_stop: Callable[[], bool],
         choose: Callable[[Collected], list[Planned]],
         alone: Collection[int],
+        show_wait: Callable[[str], None],
     ) -> None:
-        """`choose` picks the checks from what is collected. Each device of `alone` gets a worker of its own."""
+        """`choose` picks the checks from what is collected. Each device of `alone` gets a worker of its own.
+
+        `show_wait` is told what the run is waiting for, whenever nothing has happened for a moment.
+        """
+        self._show_wait = show_wait
+        self._probe_seconds: dict[int, float] = {}
+        self._slow_probes: dict[int, str] = {}
         self._choose = choose
         self._collected: set[str] = set()
         self._recorder = recorder
@@ -97,7 +117,9 @@ class Dispatcher:
                     self._listen(queue)
                     self._update(queue)
                 self._start_checks([queue for queue in active if not queue.done])
-                wait([queue.worker.connection for queue in active if queue.worker], timeout=0.1)
+                connections = [queue.worker.connection for queue in active if queue.worker]
+                if connections and not wait(connections, timeout=0.1):
+                    self._show_wait(describe_wait(active))
         finally:
             for queue in queues:
                 queue.close()
@@ -129,7 +151,7 @@ class Dispatcher:
         def head(queue: WorkerQueue) -> Head:
             first = queue.checks[0] if queue.checks else None
             exclusive = first is not None and (first.exclusive or (first.timed and self._timings_share_host))
-            return Head(queue.finished, exclusive, _HEAD_STATES.get(queue.state, "busy"))
+            return Head(first.position if first else 0, exclusive, _HEAD_STATES.get(queue.state, "busy"))
 
         for index in startable([head(queue) for queue in queues]):
             queue = queues[index]
@@ -159,19 +181,33 @@ class Dispatcher:
             case Collected():
                 self._on_collected(reply)
             case Probing(device):
+                self._on_probe_end(queue)
                 queue.probing = device
-                queue.enter(State.PROBING, max(self._deadline, _LEAST_PROBE_SECONDS))
+                queue.enter(State.PROBING, probe_deadline(self._deadline, self._probe_seconds.get(device)))
             case Ready():
+                self._on_probe_end(queue)
                 self._on_ready(reply)
                 queue.enter(State.IDLE)
             case Postpone(seconds):
                 queue.allowed += seconds
+            case Waiting(text):
+                queue.waiting_for = text
             case Done():
                 self._on_done(queue, reply)
             case ProbeFailed(message, symptom, details):
                 self._on_failed_probe(queue, symptom, message, details)
             case Refused(cause, fix):
                 raise StackError(cause, fix) if fix else InputError(cause)
+
+    def _on_probe_end(self, queue: WorkerQueue) -> None:
+        device = queue.probing
+        if device is not None and device not in self._probe_seconds:
+            self._probe_seconds[device] = queue.elapsed
+            if queue.elapsed > _USUAL_PROBE_SECONDS:
+                self._slow_probes[device] = (
+                    f"The device took over {_USUAL_PROBE_SECONDS:g} s to open. "
+                    "CANN may lie on a slow disk, or the host may be overloaded."
+                )
 
     def _on_ready(self, reply: Ready) -> None:
         for device in reply.memory_mb.keys() - self._has_worked:  # only the first worker on a device reports it
@@ -198,8 +234,10 @@ class Dispatcher:
             (alone or self._rest).checks.append(planned)
 
     def _on_done(self, queue: WorkerQueue, done: Done) -> None:
+        # Only a check can carry a warning, so the first one on the device does.
+        slow = [self._slow_probes.pop(device) for device in done.check.devices if device in self._slow_probes]
+        done.check.warnings = [*done.check.warnings, *dict.fromkeys(slow)]
         self._recorder.record(queue.checks.popleft().nodeid, done)
-        queue.finished += 1
         queue.enter(State.IDLE)
         if done.must_restart:
             queue.close()

@@ -35,6 +35,7 @@ def worker_factory(
     environment: Mapping[str, str],
     leases: Mapping[int, list[int]],
     scratch: Path,
+    show_wait: Callable[[str], None] = lambda text: None,
 ) -> Iterator[Dispatch]:
     """Prepares what all workers of a run share, and gives a function that runs checks in new workers.
 
@@ -66,11 +67,13 @@ def worker_factory(
     ) -> bool:
         on_host_cores = inventory.emulated and not inventory.modelled_clock
         return Dispatcher(
-            recorder, cards, spawn, settings.check_deadline, on_host_cores, should_stop, choose, alone
+            recorder, cards, spawn, settings.check_deadline, on_host_cores, should_stop, choose, alone, show_wait
         ).run()
 
     with contextlib.ExitStack() as stack:
-        if inventory.emulated or backend.is_host:  # a vendor's driver may not survive a fork
+        may_fork = inventory.emulated or backend.is_host  # a vendor's driver may not survive a fork
+        if may_fork and settings.emulator_start != "spawn":
+            show_wait("torch to load")
             modules = [*backend.modules, *_PRELOADED]
             modules += _PRELOADED_FOR_THE_EMULATOR if "torch_npu" in modules else ()
             server = fork_server(modules, variables, scratch / "server.log", START_SECONDS)

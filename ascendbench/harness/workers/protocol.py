@@ -5,6 +5,7 @@ From then on each `RunCheck` is answered by a `Done`, until `Stop`.
 """
 
 from multiprocessing.connection import Connection
+from typing import Literal
 
 import msgspec
 
@@ -29,6 +30,10 @@ class Planned(msgspec.Struct):
     """Whether it must run alone on any machine."""
     repeatable: bool = True
     """Whether a figure of it that looks slow may be measured again."""
+    sampling: Literal["all", "one_device", "ring"] = "all"
+    """On which of its devices or pairs the run needs it."""
+    position: int = 0
+    """Its place among the checks on the same devices. It is alike on every card, whichever checks a card leaves out."""
 
 
 class Assignment(msgspec.Struct, tag=True):
@@ -111,6 +116,12 @@ class Postpone(msgspec.Struct, tag=True):
     seconds: float
 
 
+class Waiting(msgspec.Struct, tag=True):
+    """The running check says what it is waiting for. An empty text ends the wait."""
+
+    text: str
+
+
 class Done(msgspec.Struct, tag=True):
     """How a check has ended."""
 
@@ -126,7 +137,7 @@ class Done(msgspec.Struct, tag=True):
 
 
 ToWorker = Assignment | RunCheck | Stop
-FromWorker = Refused | Collected | Probing | ProbeFailed | Ready | Postpone | Done
+FromWorker = Refused | Collected | Probing | ProbeFailed | Ready | Postpone | Waiting | Done
 _REPLY_DECODER = msgspec.json.Decoder(FromWorker)
 
 

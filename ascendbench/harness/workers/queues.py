@@ -14,6 +14,7 @@ from pathlib import Path
 from ascendbench.harness.workers import protocol
 from ascendbench.harness.workers.protocol import Assignment, FromWorker, Planned, ToWorker
 from ascendbench.processes.child import Child, read_log
+from ascendbench.results.model import name_devices
 from ascendbench.runtime.inventory import Card
 
 
@@ -86,18 +87,20 @@ class WorkerQueue:
     def __init__(self, cards: Sequence[Card]) -> None:
         self.cards = list(cards)
         self.checks: deque[Planned] = deque()
-        self.finished = 0
         self.worker: Worker | None = None
         self.state = State.ABSENT
         self.probing: int | None = None
         self.needs_worker = True
         """Even with nothing queued: to collect the tests, or to probe the devices after an incident."""
+        self.waiting_for = ""
+        """What the running check has said that it is waiting for."""
         self._since = time.monotonic()
         self.allowed = math.inf
 
     def enter(self, state: State, allowed: float = math.inf) -> None:
         """Changes the state. The worker may stay in it for `allowed` seconds."""
         self.state, self._since, self.allowed = state, time.monotonic(), allowed
+        self.waiting_for = ""
 
     @property
     def elapsed(self) -> float:
@@ -115,3 +118,20 @@ class WorkerQueue:
             self.worker.close()
         self.worker, self.probing = None, None
         self.enter(State.ABSENT)
+
+
+def describe_wait(queues: Sequence[WorkerQueue]) -> str:
+    """Says what the run is waiting for, in words that follow "Waiting for". A start comes first: it takes longest."""
+    starting = [queue for queue in queues if queue.state is State.STARTING]
+    if starting:
+        ids = [card.id for queue in starting for card in queue.cards]
+        return "torch and the tests to load" + (f", for {name_devices(ids)}" if ids else "")
+    opening = [queue.probing for queue in queues if queue.state is State.PROBING and queue.probing is not None]
+    if opening:
+        return f"{name_devices(opening)} to open"
+    running = [queue for queue in queues if queue.state is State.RUNNING]
+    if not running:
+        return "the workers to end"
+    longest = max(running, key=lambda queue: queue.elapsed)
+    label = longest.checks[0].check.label
+    return f"{longest.waiting_for}, in {label}" if longest.waiting_for else label

@@ -100,8 +100,8 @@ class Recorder:
         return next((self.withdrawn[device] for device in devices if device in self.withdrawn), None)
 
     def adopt(self, plan: Sequence[Planned]) -> None:
-        """Takes the checks that are to run. Any of them that never ends will fail the run."""
-        self.plan = list(plan)
+        """Adds checks that are to run. Any of them that never ends will fail the run."""
+        self.plan = [*(self.plan or []), *plan]
         self._expect(plan, _NOT_STARTED)
 
     def begin(self, planned: Planned) -> None:

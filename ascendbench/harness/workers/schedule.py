@@ -10,7 +10,7 @@ class Head(NamedTuple):
     """The check that a queue is running, or would run next."""
 
     position: int
-    """How many checks the queue has finished."""
+    """The place of that check in the order that all queues have in common."""
     exclusive: bool
     state: str
     """`idle`, `running`, or `busy` with starting or stopping a process."""
