@@ -2,11 +2,14 @@
 
 import importlib.machinery
 import sys
+import threading
 from typing import Any, NamedTuple
 
 import cloudpickle
 
 from ascendbench.dataflow.wiring import Edge
+
+_REGISTRY_LOCK = threading.Lock()  # cloudpickle has one registry, and graphs may start in several threads
 
 
 class Order(NamedTuple):
@@ -42,13 +45,14 @@ def pickled(value: Any, owners: list[Any]) -> bytes:
         and module.__name__ != "__main__"
         and not _can_be_imported(module.__name__, getattr(module, "__file__", None))
     ]
-    for module in hidden:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return bytes(cloudpickle.dumps(value))
-    finally:
+    with _REGISTRY_LOCK:
         for module in hidden:
-            cloudpickle.unregister_pickle_by_value(module)
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            return bytes(cloudpickle.dumps(value))
+        finally:
+            for module in hidden:
+                cloudpickle.unregister_pickle_by_value(module)
 
 
 def _can_be_imported(name: str, file: str | None) -> bool:

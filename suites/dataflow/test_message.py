@@ -2,6 +2,7 @@
 
 import math
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,6 +10,7 @@ from ascendbench.dataflow import decode_tensor, encode_tensor
 from ascendbench.dtypes import DTYPES, DType
 from ascendbench.testing import Device, assert_same_bytes, by_level, property_settings, random_tensor
 
+pytestmark = pytest.mark.software
 CARRIED = [dtype for dtype in DTYPES if dtype.kind != "complex" and not dtype.name.startswith("float8")]
 
 

@@ -1,9 +1,9 @@
 """Graphs against direct calls, and their speed."""
 
-import contextlib
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import pytest
 import torch
@@ -22,26 +22,69 @@ from ascendbench.testing import (
     random_bytes,
     random_tensor,
     require,
+    run_seed,
 )
 
 from .stages import Compiled, join, pass_on, split, total
 
+pytestmark = pytest.mark.software
 START_SECONDS = 3600  # each process may have to import torch_npu, and one to run atc
 SIZES = by_level(quick=[4 << 10, 4 << 20], standard=[4 << 10, 256 << 10, 4 << 20, 64 << 20])
 BURST = 8
+WEIGHT = torch.randn(64, 64, generator=torch.Generator().manual_seed(run_seed())).half()
 
 
-@contextlib.contextmanager
-def running(device: Device, outputs: Sequence[Any]) -> Iterator[FlowGraph]:
-    """Starts a graph on the device, and closes it afterwards."""
+class Pipeline(NamedTuple):
+    """A graph that is running, and its one input."""
+
+    graph: FlowGraph
+    source: FlowData
+
+
+def kind_of(check: Any) -> str | int:
+    """Says which graph a check uses: its depth if it has one, and otherwise the name of its function."""
+    kind: str | int = check.callspec.params.get("depth", check.originalname)
+    return kind
+
+
+def start(kind: str | int) -> Pipeline:
+    """Wires the graph of that kind, and waits until its stages have started."""
+    source = FlowData()
+    outputs: list[Any]
+    if isinstance(kind, int):
+        outputs = [functools.reduce(lambda output, _: pass_on.fnode()(output), range(kind), source)]
+    elif kind == test_compiled_ahead_of_time.__name__:
+        outputs = [Compiled.fnode(WEIGHT).forward(source)]  # type: ignore[attr-defined]
+    else:
+        joined = join.fnode()(*split.fnode()(source))
+        outputs = [joined, total.fnode()(joined)]
+    return Pipeline(FlowGraph(outputs).start(), source)
+
+
+@pytest.fixture(scope="module")
+def started(request: pytest.FixtureRequest, device: Device) -> Iterator[dict[str | int, Future[Pipeline]]]:
+    """Starts the graphs of all the chosen checks side by side, since each stage is a process that starts slowly."""
     require(device, "shared_tensors")
+    kinds = {kind_of(check) for check in request.session.items if check.parent is request.node}
+    if device.supports("cann") and not has_atc():
+        kinds.discard(test_compiled_ahead_of_time.__name__)
     dataflow.init({"device": str(device)})
     try:
-        with extra_time(START_SECONDS):
-            graph = FlowGraph(outputs).start()
-        yield graph
+        with extra_time(START_SECONDS, "the stages to start"), ThreadPoolExecutor(len(kinds) + 1) as pool:
+            pipelines = {kind: pool.submit(start, kind) for kind in kinds}
+        yield pipelines
     finally:
         dataflow.finalize()
+
+
+@pytest.fixture
+def pipeline(request: pytest.FixtureRequest, started: dict[str | int, Future[Pipeline]]) -> Iterator[Pipeline]:
+    """Gives the check its graph, and closes it afterwards. A graph that did not start fails its own check alone."""
+    if kind_of(request.node) not in started:
+        pytest.skip("this CANN install has no atc")
+    pipeline = started[kind_of(request.node)].result()
+    with pipeline.graph:
+        yield pipeline
 
 
 def through(graph: FlowGraph, source: FlowData, items: Sequence[Any]) -> list[list[Any]]:
@@ -54,60 +97,54 @@ def through(graph: FlowGraph, source: FlowData, items: Sequence[Any]) -> list[li
     return [values for values, _ in fetched]
 
 
-def test_results_equal_direct_calls(device: Device) -> None:
+def test_results_equal_direct_calls(pipeline: Pipeline) -> None:
     """A pipeline gives the results of direct calls.
 
     A result that belongs to another item points at the driver's IPC.
     """
-    source = FlowData()
-    joined = join.fnode()(*split.fnode()(source))
+    graph, source = pipeline
     items = [random_tensor(rows, 257) for rows in (1, 300, 7, 300, 64, 300)] * 2
-    with running(device, [joined, total.fnode()(joined)]) as graph:
-        results = [*through(graph, source, items[:6]), *through(graph, source, items[6:][::-1])[::-1]]
-        assert graph.statistics()["split"].device_bytes == 2 * sum(item.nbytes for item in items)
 
+    results = [*through(graph, source, items[:6]), *through(graph, source, items[6:][::-1])[::-1]]
+
+    assert graph.statistics()["split"].device_bytes == 2 * sum(item.nbytes for item in items)
     for item, (tensor, number) in zip(items, results, strict=True):
         assert_close(tensor, join(*split(item.double())), dtype=item.dtype)
         assert number == pytest.approx(total(tensor))
 
 
-def test_compiled_ahead_of_time(device: Device) -> None:
+def test_compiled_ahead_of_time(pipeline: Pipeline) -> None:
     """A pipeline stage compiled ahead of time.
 
     A wrong result on every device points at the exporter or at atc.
     """
-    if device.supports("cann") and not has_atc():
-        pytest.skip("this CANN install has no atc")
-    source, weight = FlowData(), random_tensor(64, 64, dtype=torch.float16)
     items = [random_tensor(rows, 64, dtype=torch.float16) for rows in (1, 2, 7)]
-    with running(device, [Compiled.fnode(weight).forward(source)]) as graph:  # type: ignore[attr-defined]
-        results = through(graph, source, items)
+
+    results = through(pipeline.graph, pipeline.source, items)
 
     for item, (result,) in zip(items, results, strict=True):
-        assert_close(result, Compiled(weight.double())(item.double()), dtype=torch.float16)
+        assert_close(result, Compiled(WEIGHT.double())(item.double()), dtype=torch.float16)
 
 
 @pytest.mark.exclusive
 @pytest.mark.parametrize("depth", by_level(quick=[1, 3], standard=[1, 2, 4]))
-def test_speed(device: Device, measure: Measure, depth: int) -> None:
+def test_speed(pipeline: Pipeline, measure: Measure, depth: int) -> None:
     """Speed of a pipeline.
 
     Time that grows with size points at the host link, and time that grows with depth at the host's cores.
     """
-    source = FlowData()
-    last = functools.reduce(lambda output, _: pass_on.fnode()(output), range(depth), source)
-    with running(device, [last]) as graph:
-        for size in SIZES:
-            items = [random_bytes(size) for _ in range(BURST)]
-            options: dict[str, Any] = {
-                "variant": format_size(size),
-                "size": size,
-                "clock": "host",
-                "peers": False,  # the host's cores and memory set this speed, so a card is not judged by it
-                "budget": by_level(0.03, 1.0),
-            }
-            measure(functools.partial(through, graph, source, items[:1]), **options)
-            measure(functools.partial(through, graph, source, items), items=BURST, **options)
+    graph, source = pipeline
+    for size in SIZES:
+        items = [random_bytes(size) for _ in range(BURST)]
+        options: dict[str, Any] = {
+            "variant": format_size(size),
+            "size": size,
+            "clock": "host",
+            "peers": False,  # the host's cores and memory set this speed, so a card is not judged by it
+            "budget": by_level(0.03, 1.0),
+        }
+        measure(functools.partial(through, graph, source, items[:1]), **options)
+        measure(functools.partial(through, graph, source, items), items=BURST, **options)
 
-            for item, (result,) in zip(items, through(graph, source, items[::-1])[::-1], strict=True):
-                assert_same_bytes(result, item)
+        for item, (result,) in zip(items, through(graph, source, items[::-1])[::-1], strict=True):
+            assert_same_bytes(result, item)

@@ -4,7 +4,8 @@ import contextlib
 import copy
 import functools
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ import torch
 
 from ascendbench.dtypes import to_array
 from ascendbench.inference import AclInference, convert, error_of, export_onnx, has_atc, tolerance_for
+from ascendbench.inference.conversion import detect_soc
+from ascendbench.results.model import counted
 from ascendbench.runtime import has_pyacl
 from ascendbench.testing import Device, by_level, extra_time, require
 
@@ -23,11 +26,13 @@ Array = np.ndarray[Any, Any]
 Engine = Callable[[Array], Array]
 
 BINDINGS: dict[str, Any] = {"acl": "ctypes", "pyacl": "pyacl"}
-OFFLINE_ENGINES = [pytest.param(name, marks=pytest.mark.cann) for name in BINDINGS]
+OFFLINE_ENGINES = [pytest.param(name, marks=[pytest.mark.cann, pytest.mark.software]) for name in BINDINGS]
 ENGINES = [*OFFLINE_ENGINES, "torch"]
 BATCHES = by_level(quick=(1, 4), standard=(1, 16), full=(1, 8, 32))
 PRECISION_MODES = {"float16": "fp16", "float32": "origin", "bfloat16": "mixed_bfloat16"}
 CONVERSION_SECONDS = 3600
+CONVERSIONS_AT_ONCE = by_level(quick=5, standard=3)  # the large models take much of the host's memory
+_CONVERTED: dict[tuple[str, str], Future[Path]] = {}
 
 
 def require_engine(engine: str, converts: bool = True) -> None:
@@ -38,13 +43,31 @@ def require_engine(engine: str, converts: bool = True) -> None:
         pytest.skip("this CANN install has no atc")
 
 
-@functools.cache
+def convert_side_by_side(models: Sequence[tuple[str, str]]) -> None:
+    """Converts those of the (network, dtype) pairs that this process has not converted yet. Each takes atc a minute.
+
+    It returns only when all have ended, so that none disturbs a timing. `offline_model` raises a failure.
+    """
+    models = [each for each in models if each not in _CONVERTED]
+    if not models or not has_atc():
+        return
+    with (
+        extra_time(CONVERSION_SECONDS, f"atc to convert {counted(len(models), 'model')}"),
+        tempfile.TemporaryDirectory() as folder,
+        ThreadPoolExecutor(CONVERSIONS_AT_ONCE) as pool,
+    ):
+        for network, dtype in models:
+            path = Path(folder, f"{network}.onnx")
+            if not path.exists():  # torch's exporter cannot run in several threads
+                export_onnx(module_of(network), {"x": NETWORKS[network].inputs(2)}, path, variable={"x": [0]})
+            options: dict[str, Any] = {"soc": detect_soc(), "batch_sizes": BATCHES, "precision": PRECISION_MODES[dtype]}
+            _CONVERTED[network, dtype] = pool.submit(convert, path, **options)
+
+
 def offline_model(network: str, dtype: str) -> Path:
     """Returns a built-in model as an offline model, with a gear for each of `BATCHES`."""
-    with extra_time(CONVERSION_SECONDS), tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"{network}.onnx")
-        export_onnx(module_of(network), {"x": NETWORKS[network].inputs(2)}, path, variable={"x": [0]})
-        return convert(path, batch_sizes=BATCHES, precision=PRECISION_MODES[dtype])
+    convert_side_by_side([(network, dtype)])
+    return _CONVERTED[network, dtype].result()
 
 
 @contextlib.contextmanager

@@ -29,7 +29,8 @@ def test_model(device: Device, measure: Measure, network: str, engine: str, dtyp
     A wrong result on every device points at atc or CANN's operator package, and on one at that device.
     """
     with running(device, engine, network, dtype) as run:
-        for batch in BATCHES if by_level(quick=True, standard=False) else measure.ladder(BATCHES, float):
+        # Above `quick` the models have their real size, and a host takes seconds for a large batch.
+        for batch in BATCHES if device.supports("real_sizes") else by_level(quick=BATCHES, standard=BATCHES[:1]):
             inputs, expected = case(network, batch)
             assert_accurate(run(inputs), expected, dtype)
 
@@ -51,6 +52,7 @@ def test_model(device: Device, measure: Measure, network: str, engine: str, dtyp
 
 
 @pytest.mark.cann
+@pytest.mark.software
 @pytest.mark.exclusive
 @each_network
 def test_load(device: Device, measure: Measure, network: str) -> None:
@@ -73,6 +75,7 @@ def test_load(device: Device, measure: Measure, network: str) -> None:
 
 
 @pytest.mark.cann
+@pytest.mark.software
 @each_network
 def test_pipeline(device: Device, measure: Measure, network: str) -> None:
     """Inference with overlapped copies.

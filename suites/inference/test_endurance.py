@@ -13,6 +13,7 @@ from .engines import BATCHES, BINDINGS, ENGINES, assert_accurate, case, running
 from .leaks import HostMemory, judge_growth
 
 pytestmark = pytest.mark.parametrize("engine", ENGINES)
+NETWORK = "linear"
 CALLS = by_level(quick=1000, full=20_000)
 NOISE = {"device": 1 << 20, "host": 8 << 20}  # the bytes by which memory may grow in any window of CALLS calls
 
@@ -32,9 +33,9 @@ def test_no_leak(device: Device, engine: str) -> None:
 
     Memory that grows with each call points at CANN or torch_npu.
     """
-    inputs, expected = case("linear", BATCHES[-1])
+    inputs, expected = case(NETWORK, BATCHES[-1])
     growths: dict[str, list[int]] = {"device": [], "host": []}
-    with running(device, engine, "linear", "float16") as run:
+    with running(device, engine, NETWORK, "float16") as run:
 
         def read_after(calls: int) -> tuple[int, HostMemory]:
             for _ in range(calls):
@@ -64,8 +65,8 @@ def test_concurrent_callers(device: Device, engine: str) -> None:
 
     Results that belong to another thread's inputs point at CANN or torch_npu.
     """
-    cases = [case("linear", BATCHES[seed % len(BATCHES)], seed) for seed in range(4)] * by_level(quick=25, standard=250)
-    with running(device, engine, "linear", "float16") as run, ThreadPoolExecutor(4) as pool:
+    cases = [case(NETWORK, BATCHES[seed % len(BATCHES)], seed) for seed in range(4)] * by_level(quick=25, standard=250)
+    with running(device, engine, NETWORK, "float16") as run, ThreadPoolExecutor(4) as pool:
         results = list(pool.map(run, [inputs for inputs, _ in cases]))
 
     for result, (_, expected) in zip(results, cases, strict=True):

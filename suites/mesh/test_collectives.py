@@ -4,15 +4,22 @@ import pytest
 import torch
 
 from ascendbench.results.sizes import format_size
-from ascendbench.testing import Rank, by_level, fits, require
+from ascendbench.testing import Device, Rank, by_level, fits, require
 
 from .operations import Collectives, bus_factor, require_ring
 
 NAMES = ["all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce", "all_to_all", "all_to_all_uneven", "send"]
 DTYPES = ["float16", "bfloat16", "int8", "int32", "int64"]
 GROWTH = by_level(quick=16, standard=4, full=2)
-LARGEST = by_level(quick=64 << 20, standard=1 << 30)
-SIZES = [size for size in ((16 << 10) * GROWTH**step for step in range(20)) if size <= LARGEST]
+
+
+def sizes_for(device: Device) -> list[int]:
+    """Gives the sizes to time. They never depend on speed, so a slower night has the same metrics."""
+    if device.supports("real_sizes"):
+        largest = by_level(quick=64 << 20, standard=1 << 30)
+    else:
+        largest = by_level(quick=4 << 20, standard=16 << 20)
+    return [size for size in ((16 << 10) * GROWTH**step for step in range(20)) if size <= largest]
 
 
 def require_collective(rank: Rank, name: str) -> None:
@@ -33,9 +40,10 @@ def test_speed(rank: Rank, name: str) -> None:
     """
     require_collective(rank, name)
     best = 0.0
-    for size in SIZES:
+    for size in sizes_for(rank.device):
         has_room = fits(rank.device, 3 * size, host=4 * size * min(rank.world, 16))
-        if size > SIZES[1] and not (rank.is_affordable(GROWTH) and all(rank.gather(has_room))):
+        if not all(rank.gather(has_room)):
+            rank.notes.warn(f"Too little memory is free to time {name} at {format_size(size)} and above.")
             break
         collectives, label = Collectives(rank, None, size // 4), format_size(size)
         prepared = getattr(collectives, name)()

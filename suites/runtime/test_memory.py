@@ -173,6 +173,7 @@ def test_sharing_with_another_process(device: Device, spawn: Spawn) -> None:
 
 
 @pytest.mark.exact
+@pytest.mark.ring
 def test_copy_between_devices(device_pair: tuple[Device, Device]) -> None:
     """The runtime's copy between two devices.
 

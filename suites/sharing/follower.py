@@ -1,5 +1,6 @@
 """The model that is shared, and a follower that does as it is told."""
 
+import gc
 import time
 import zlib
 from collections.abc import Generator
@@ -40,27 +41,38 @@ def allocated(device: str, on_host: bool) -> int:
     return 0 if on_host else int(torch.get_device_module(torch.device(device).type).memory_allocated(device))
 
 
-def follow(
-    device: str, on_host: bool, world: int, instance: int, port: int, token: str, width: int
-) -> Generator[Any, str, None]:
-    """Attaches to the leader's model when it is told to, and then answers each order.
-
-    The orders are "read" (checksums), "write" (change a bias, and then checksums), "run" (the output) and "exit".
-    """
+def follow(device: str, on_host: bool, width: int) -> Generator[Any, Any, None]:
+    """Joins one leader after another. It is sent the world size, instance, port and token of each."""
     open_device(device)
     torch.ones(1).to(device).cpu()  # torch finishes starting at the first tensor, which is no part of attaching
-    with torch.device("meta"):
-        model = Model(width).requires_grad_(False)
-    with init_share_memory(world, instance, base_port=port, token=token, device_id=0):
-        order = yield "ready"
-        before, began = allocated(device, on_host), time.perf_counter()
-        share_memory(model, device, on_host=on_host)
-        order = yield {"seconds": time.perf_counter() - began, "allocated": allocated(device, on_host) - before}
-        while order != "exit":
-            if order == "write":
-                model.second.bias.copy_(torch.full((width,), float(instance)))
-            if order == "run":
-                result = model().cpu()
-                order = yield result.tolist(), dtype_of(result.dtype).name
-            else:
-                order = yield checksums(model)
+    while True:
+        world, instance, port, token = yield "free"
+        with torch.device("meta"):
+            model = Model(width).requires_grad_(False)
+        with init_share_memory(world, instance, base_port=port, token=token, device_id=0):
+            last_order = yield from _attach_and_obey(model, device, on_host, instance)
+            if last_order == "exit":
+                return
+            del model
+            gc.collect()
+
+
+def _attach_and_obey(model: Model, device: str, on_host: bool, instance: int) -> Generator[Any, str, str]:
+    """Attaches to the leader's model when it is told to, and then answers each order.
+
+    The orders are "read" (checksums), "write" (change a bias, and then checksums) and "run" (the output). It returns
+    the last order, which is "leave" or "exit".
+    """
+    order = yield "ready"
+    before, began = allocated(device, on_host), time.perf_counter()
+    share_memory(model, device, on_host=on_host)
+    order = yield {"seconds": time.perf_counter() - began, "allocated": allocated(device, on_host) - before}
+    while order not in ("leave", "exit"):
+        if order == "write":
+            model.second.bias.copy_(torch.full(model.second.bias.shape, float(instance)))
+        if order == "run":
+            result = model().cpu()
+            order = yield result.tolist(), dtype_of(result.dtype).name
+        else:
+            order = yield checksums(model)
+    return order

@@ -17,6 +17,8 @@ from ascendbench.testing import Device, Measure, Spawn, assert_close, by_level, 
 
 from .follower import Model, allocated, checksums, follow
 
+pytestmark = pytest.mark.software
+MOST_FOLLOWERS = 4
 WIDTH = by_level(quick=512, standard=4096)
 START_SECONDS = 300  # where a process has to import torch_npu
 
@@ -31,36 +33,69 @@ def shared_dtype(device: Device) -> torch.dtype:
     return torch.float32 if is_host(device) else torch.float16
 
 
-@contextlib.contextmanager
-def leading(device: Device, spawn: Spawn, model: Model, count: int) -> Iterator[list[tuple[Any, Any]]]:
-    """Shares the model with `count` new followers. Yields each with the time and the bytes that attaching took."""
-    require(device, "shared_tensors")
-    token = secrets.token_hex()
-    with init_share_memory(count + 1, 0, base_port=0, token=token, device_id=0) as manager:
-        followers = [
-            spawn(follow, str(device), is_host(device), count + 1, instance, manager.port, token, WIDTH)
-            for instance in range(1, count + 1)
-        ]
-        share_memory(model, device, shared_dtype(device), on_host=is_host(device), wait=False)
-        del model
-        with extra_time(START_SECONDS):
-            assert [follower.receive() for follower in followers] == ["ready"] * count
-        yield [(follower, ask(follower, "attach")) for follower in followers]
-
-
-def ask(follower: Any, order: str) -> Any:
+def ask(follower: Any, order: Any) -> Any:
     """Gives a follower an order, and returns its answer."""
     follower.send(order)
     return follower.receive()
 
 
-def test_all_see_the_same_memory(device: Device, spawn: Spawn) -> None:
+class Followers:
+    """Processes that serve one check after another, since each takes long to start."""
+
+    def __init__(self, device: Device, spawn: Spawn) -> None:
+        self._device, self._spawn = device, spawn
+        self._free: list[Any] = []
+
+    def fill(self, count: int) -> None:
+        """Starts processes, side by side, until `count` are free."""
+        device = self._device
+        new = [self._spawn(follow, str(device), is_host(device), WIDTH) for _ in range(count - len(self._free))]
+        with extra_time(START_SECONDS, "the followers to start"):
+            for follower in new:
+                follower.receive()
+        self._free += new
+
+    @contextlib.contextmanager
+    def leading(self, model: Model, count: int, reuse: bool = True) -> Iterator[list[tuple[Any, Any]]]:
+        """Shares the model with `count` followers. Yields each with the time and the bytes that attaching took.
+
+        After a failure nothing is known of their state, so they end, and the next check gets others.
+        """
+        self.fill(count)
+        chosen, device, token = [self._free.pop() for _ in range(count)], self._device, secrets.token_hex()
+        with contextlib.ExitStack() as endings:
+            for follower in chosen:
+                endings.callback(follower.kill)
+            with init_share_memory(count + 1, 0, base_port=0, token=token, device_id=0) as manager:
+                share_memory(model, device, shared_dtype(device), on_host=is_host(device), wait=False)
+                del model
+                for instance, follower in enumerate(chosen, 1):
+                    ask(follower, [count + 1, instance, manager.port, token])
+                yield [(follower, ask(follower, "attach")) for follower in chosen]
+                if reuse:
+                    for follower in chosen:
+                        ask(follower, "leave")
+                    self._free += chosen
+                    endings.pop_all()
+
+
+@pytest.fixture(scope="module")
+def followers(device: Device) -> Iterator[Followers]:
+    """Starts all the followers that this file's checks need, at once."""
+    require(device, "shared_tensors")
+    with Spawn() as spawn:
+        pool = Followers(device, spawn)
+        pool.fill(MOST_FOLLOWERS)
+        yield pool
+
+
+def test_all_see_the_same_memory(device: Device, followers: Followers) -> None:
     """All processes see the same shared weights.
 
     A follower that misses a write has a copy and not the memory, which points at the driver's IPC.
     """
     model = Model(WIDTH).requires_grad_(False)
-    with leading(device, spawn, model, 2) as ((first, _), (second, _)):
+    with followers.leading(model, 2) as ((first, _), (second, _)):
         assert ask(first, "read") == ask(second, "read") == checksums(model), (
             "the followers' bytes are not the leader's"
         )
@@ -77,6 +112,29 @@ def test_all_see_the_same_memory(device: Device, spawn: Spawn) -> None:
         assert model.second.bias.cpu().tolist() == [2] * WIDTH
 
 
+@pytest.mark.exclusive
+@pytest.mark.parametrize("count", by_level(quick=[1, 4], standard=[1, 2, 3, 4]))
+def test_attach(followers: Followers, measure: Measure, count: int) -> None:
+    """Time to attach to shared weights.
+
+    A follower that allocates has copied the weights. A slow attach points at the driver.
+    """
+    model = Model(WIDTH).requires_grad_(False)
+    with followers.leading(model, count) as attached:
+        assert [ask(follower, "read") for follower, _ in attached] == [checksums(model)] * count
+    weights = sum(tensor.nbytes for tensor in model.parameters())
+    taken = [facts["allocated"] for _, facts in attached]
+    assert max(taken) < weights / 100, f"followers allocated {taken} bytes for weights of {weights}"
+
+    seconds = statistics.median(facts["seconds"] for _, facts in attached)
+    method = "host clock; median over the followers"
+    measure.record("attach time", 1e3 * seconds, "ms", better="lower", method=method, peers=False, revision=2)
+    saved = (count * weights - sum(taken)) / 2**20
+    measure.record(
+        "memory saved", saved, "MiB", better="higher", method="private copies, less what followers allocated"
+    )
+
+
 def held(device: Device) -> int:
     """Returns the bytes of shared or allocated memory that this process cannot use again yet."""
     gc.collect()
@@ -88,14 +146,15 @@ def held(device: Device) -> int:
     return allocated(device, on_host=False)
 
 
+# Each case ends two followers, so this check comes last.
 @pytest.mark.parametrize("first_to_go", ["leader", "follower"])
-def test_memory_is_returned(device: Device, spawn: Spawn, first_to_go: str) -> None:
+def test_memory_is_returned(device: Device, followers: Followers, first_to_go: str) -> None:
     """Shared weights are freed when the last user ends.
 
     Memory that is never returned, or too soon, points at torch_npu's counting of importers.
     """
     before, models = held(device), [Model(WIDTH).requires_grad_(False)]
-    with leading(device, spawn, models[0], 2) as ((polite, _), (killed, _)):
+    with followers.leading(models[0], 2, reuse=False) as ((polite, _), (killed, _)):
         expected = checksums(models[0])
         if first_to_go == "leader":
             models.clear()
@@ -113,26 +172,3 @@ def test_memory_is_returned(device: Device, spawn: Spawn, first_to_go: str) -> N
             time.sleep(0.05)
         left = held(device) - before
     assert left <= 0, f"{left >> 10} KiB are still held after all have let go"
-
-
-@pytest.mark.exclusive
-@pytest.mark.parametrize("count", by_level(quick=[1, 4], standard=[1, 2, 3, 4]))
-def test_attach(device: Device, spawn: Spawn, measure: Measure, count: int) -> None:
-    """Time to attach to shared weights.
-
-    A follower that allocates has copied the weights. A slow attach points at the driver.
-    """
-    model = Model(WIDTH).requires_grad_(False)
-    with leading(device, spawn, model, count) as followers:
-        assert [ask(follower, "read") for follower, _ in followers] == [checksums(model)] * count
-    weights = sum(tensor.nbytes for tensor in model.parameters())
-    taken = [facts["allocated"] for _, facts in followers]
-    assert max(taken) < weights / 100, f"followers allocated {taken} bytes for weights of {weights}"
-
-    seconds = statistics.median(facts["seconds"] for _, facts in followers)
-    method = "host clock; median over the followers"
-    measure.record("attach time", 1e3 * seconds, "ms", better="lower", method=method, peers=False)
-    saved = (count * weights - sum(taken)) / 2**20
-    measure.record(
-        "memory saved", saved, "MiB", better="higher", method="private copies, less what followers allocated"
-    )

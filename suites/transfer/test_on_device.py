@@ -23,6 +23,7 @@ def test_within_device(device: Device, measure: Measure, size: int) -> None:
     assert_same_bytes(target, data)
 
 
+@pytest.mark.ring
 @pytest.mark.parametrize("size", sizes(quick="64MiB", standard="4KiB,256MiB", full="4KiB,1MiB,64MiB,1GiB"))
 def test_between_devices(device_pair: tuple[Device, Device], measure: Measure, size: int) -> None:
     """Copy between two devices.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -56,6 +56,8 @@ class Measurement:
     """The interquartile range over the median."""
     steady: bool
     method: str
+    samples: Sequence[float] = field(default=(), repr=False)
+    """Seconds for one call, in each sample."""
 
 
 class Measure:
@@ -152,7 +154,7 @@ class Measure:
             metric.method += "; cache-resident (the data fits in L2)"
         if record:
             self._add(metric, timing.samples)
-        return measurement_of(metric)
+        return measurement_of(metric, timing.samples)
 
     def record(
         self,
@@ -225,10 +227,11 @@ def _evenly_chosen(samples: list[float]) -> list[float]:
     return [float(f"{samples[place]:.6g}") for place in places]
 
 
-def measurement_of(metric: Metric) -> Measurement:
+def measurement_of(metric: Metric, samples: Sequence[float]) -> Measurement:
     """Gives what a check is told of a timed metric."""
     median, p99 = float(metric.seconds["median"]), float(metric.seconds["p99"])
-    return Measurement(metric.value, metric.unit, median, p99, metric.spread or 0, bool(metric.steady), metric.method)
+    spread, steady = metric.spread or 0, bool(metric.steady)
+    return Measurement(metric.value, metric.unit, median, p99, spread, steady, metric.method, tuple(samples))
 
 
 def summarise(

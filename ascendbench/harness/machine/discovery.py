@@ -13,7 +13,7 @@ from ascendbench.harness.encoding import decode_exactly, encode_exactly
 from ascendbench.processes.child import Child, read_log
 from ascendbench.runtime.inventory import Inventory
 
-_DEADLINE = 90.0
+_DEADLINE = 300.0  # it is the first process to read CANN, perhaps from a cold network disk
 
 
 class _Answer(msgspec.Struct):

@@ -16,7 +16,7 @@ _FILTERS = {
 
 
 def named_suites(config: pytest.Config) -> set[str]:
-    """Gives the suites that the user has named, or has named a file of. 
+    """Gives the suites that the user has named, or has named a file of.
 
     The default run also gives pytest the folders of other packages' default suites. Those do not count as named.
     """

@@ -1,11 +1,13 @@
 """Running a check on all ranks, and narrowing down a failure."""
 
+import math
 import platform
 import random
 import time
 from collections.abc import Callable, Sequence
 
 from ascendbench.harness import advice
+from ascendbench.harness.checks.context import CURRENT
 from ascendbench.harness.ranks.diagnosis import ENDINGS, FAILED_ENDINGS, RanksFailed, diagnose, name_ranks, narrow_down
 from ascendbench.harness.ranks.launcher import Launcher
 from ascendbench.harness.ranks.process import PROBES
@@ -17,6 +19,7 @@ _END_SECONDS = 60.0
 _GRACE_SECONDS = 3.0  # for the other ranks to say what happened to them
 _ALONE_SECONDS = 30.0
 _PAIRS_SECONDS = 600.0
+_MOST_DEADLINES = 10  # each step renews the deadline, and a check that steps for ever must still end
 _TICK_SECONDS = 0.005
 _PORTS = range(20_000, 32_000, 32)  # below those that Linux hands out; HCCL takes 32
 
@@ -35,11 +38,13 @@ class Coordinator:
         self.members, self._hosts, self._deadline = cluster.members, cluster.hosts, deadline
         self._store, self._launcher = RankStore.of(cluster), make_launcher(cluster)
         self._job: RankStore | None = None
+        self._allowed = deadline
+        """The limit that applied when the last wait ended: for one step, or for the whole order."""
 
     @property
     def most_seconds(self) -> float:
         """Gives an upper bound on the time that `run` takes."""
-        return 2 * (START_SECONDS + _END_SECONDS) + self._deadline + _PAIRS_SECONDS
+        return 2 * (START_SECONDS + _END_SECONDS) + _MOST_DEADLINES * (self._deadline + _PAIRS_SECONDS)
 
     def run(self, order: Order, is_built_in: bool) -> list[Event]:
         """Gives how each rank ended, or raises `RanksFailed`.
@@ -47,7 +52,7 @@ class Coordinator:
         One rank's failure soon spreads to the others. So after each failure, probes look for the card or link.
         """
         events = self._carry_out(order, self._deadline)
-        failure = diagnose(events, self.members, self._deadline)
+        failure = diagnose(events, self.members, self._allowed)
         if failure is None:
             return [event for event in events if event.kind in ENDINGS]
         reason = ""
@@ -66,7 +71,7 @@ class Coordinator:
     def _try_pairs(self, failure: RanksFailed) -> str:
         """Sets the failure's suspects and symptom from collectives in pairs, and gives the reason."""
         events = self._carry_out(Order(PROBES, "wrong_groups"), _PAIRS_SECONDS)
-        second = diagnose(events, self.members, _PAIRS_SECONDS)
+        second = diagnose(events, self.members, self._allowed)
         if second:
             failure.suspects, failure.on_every_rank = second.suspects, False
             return f"Trying the ranks in pairs failed too. {second.message}"
@@ -106,7 +111,9 @@ class Coordinator:
         self._job, self._orders, self._seen = self._store.within(number), 0, 0
         self._job.post("port", random.SystemRandom().choice(_PORTS))
         self._store.count("job", number - running)
+        CURRENT.show_wait(f"{len(self.members)} ranks to start")
         events = self._await(["ready"], START_SECONDS)
+        CURRENT.show_wait("")
         absent = set(range(len(self.members))) - {event.rank for event in events if event.kind == "ready"}
         if absent:
             events += self._end(broken=True)
@@ -133,15 +140,19 @@ class Coordinator:
 
         After a rank has failed the others would wait for it in vain, so they get only a short grace.
         """
-        limit, waiting, events = time.monotonic() + seconds, set(range(len(self.members))), []
-        while waiting and time.monotonic() < limit:
+        began, waiting, events = time.monotonic(), set(range(len(self.members))), []
+        step_limit, whole_limit, grace_limit = began + seconds, began + _MOST_DEADLINES * seconds, math.inf
+        while waiting and time.monotonic() < min(step_limit, whole_limit, grace_limit):
             time.sleep(_TICK_SECONDS)
             for event in self._new_events():
                 events.append(event)
                 if event.kind in kinds:
                     waiting.discard(event.rank)
+                if event.kind == "step":
+                    step_limit = time.monotonic() + seconds
                 if event.kind in FAILED_ENDINGS and not waits_for_all:
-                    limit = min(limit, time.monotonic() + _GRACE_SECONDS)
+                    grace_limit = min(grace_limit, time.monotonic() + _GRACE_SECONDS)
+        self._allowed = seconds if step_limit <= whole_limit else _MOST_DEADLINES * seconds
         return events
 
     def _end(self, broken: bool) -> list[Event]:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from msgspec.structs import replace
 
@@ -59,7 +60,10 @@ class Rank:
         self.device.backend.finish_stream(self.device.process_index)
 
     def step(self, name: str) -> None:
-        """Waits for the current stream, and says that this rank has got so far. A hang is reported by its step."""
+        """Waits for the current stream, and says that this rank has got so far.
+
+        A hang is reported by its step. Each step starts the deadline anew, up to ten deadlines for the whole check.
+        """
         self._finish_stream()
         self._job.announce(Event(self.index, "step", name))
 
@@ -90,12 +94,20 @@ class Rank:
                 continue
             self.step("making groups of two")
             group, _ = dist.new_subgroups_by_enumeration([pair for turn in turns for pair in turn])
+            if group:
+                self._connect(group)
             for turn in turns:
                 pair = next((pair for pair in turn if self.index in pair), [])
                 yield pair, group if pair else None
             if group:
                 self.device.synchronize()
                 dist.destroy_process_group(group)
+
+    def _connect(self, group: Any) -> None:
+        """A group gets its communicator at its first collective, which is slow. So a round's pairs do that at once."""
+        own = torch.zeros(1, dtype=torch.int32).to(self.device)
+        dist.all_gather_into_tensor(self.device.empty(2, torch.int32), own, group=group)
+        self._finish_stream()
 
     def measure(
         self,
@@ -133,7 +145,7 @@ class Rank:
                 metrics += [replace(busbw, headline=headline), figure("latency", "us", 0)]
             for metric in metrics if record else []:
                 self._findings.add_metric(replace(metric, size=size), timing.samples)
-        return measurement_of(algbw)
+        return measurement_of(algbw, timing.samples)
 
     def is_affordable(self, growth: float) -> bool:
         """Says whether a call that is `growth` times as long as the last one measured would suit the level."""

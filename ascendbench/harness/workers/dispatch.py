@@ -34,7 +34,7 @@ from ascendbench.results.model import Symptom, name_devices
 from ascendbench.runtime.inventory import Card
 
 START_SECONDS = 300.0  # importing torch from a network file system, and collecting
-# A probe opens a card and loads its first operator. The first one may read CANN from a cold disk, and start its compiler.
+# A probe opens a card and loads an operator. The first one may read CANN from a cold disk, and start its compiler.
 _FIRST_PROBE_SECONDS = 300.0
 _USUAL_PROBE_SECONDS = 60.0
 _STOP_SECONDS = 20.0
@@ -49,7 +49,7 @@ def _telling_lines(output: str) -> list[str]:
 
 
 def probe_deadline(check_deadline: float, first_probe: float | None) -> float:
-    """Gives the seconds that a probe may take. `first_probe` is how long the device's first one took, if it has had one.
+    """Gives the seconds that a probe may take. `first_probe` is how long the device's first one took, if any.
 
     A miss takes the device out of use, so a host that was slow to open it once may be as slow again.
     """

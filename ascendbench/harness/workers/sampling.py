@@ -75,20 +75,22 @@ def take_sample(plan: Sequence[Planned], withdrawn: Collection[int]) -> Sample:
 def second_opinions(reserve: Sequence[Planned], results: Iterable[Check], withdrawn: Collection[int]) -> list[Planned]:
     """Picks the checks of the reserve that can tell the cause of a failure.
 
-    A check of software runs on one more card. A check of a pair runs on all other pairs of those two cards.
+    A check of software runs on one more card. A check of a pair runs on all other pairs of those two cards. If a check
+    on many cards has failed, the checks of software in its suite run on each of those cards.
     """
-    failed: dict[str, set[int]] = defaultdict(set)
-    for check in results:
-        if check.outcome in FAILURES:
-            failed[check.id].update(check.devices)
-    picked = []
+    failures = [check for check in results if check.outcome in FAILURES]
+    picked: list[Planned] = []
     for planned in reserve:
-        id, devices = planned.check.id, planned.check.devices
-        if id not in failed or any(device in withdrawn for device in devices):
+        check = planned.check
+        if any(device in withdrawn for device in check.devices):
             continue
-        if planned.sampling == "one_device":
-            picked.append(planned)
-            del failed[id]
-        elif not failed[id].isdisjoint(devices):
+        nearby = [failure for failure in failures if not set(failure.devices).isdisjoint(check.devices)]
+        if planned.sampling == "ring":
+            is_needed = any(failure.id == check.id for failure in nearby)
+        else:
+            has_failed = any(failure.id == check.id for failure in failures)
+            is_needed = has_failed and not any(each.check.id == check.id for each in picked)
+            is_needed |= any(failure.suite == check.suite and len(failure.devices) > 1 for failure in nearby)
+        if is_needed:
             picked.append(planned)
     return picked

@@ -40,6 +40,11 @@ def test_halves_are_rounded_once(rank, name):
     expected = (parts[0].float() + parts[1].float() + parts[2].float()).to(own.dtype)
     torch.testing.assert_close(own.cpu(), expected, rtol=0, atol=0, equal_nan=True)
 
+def test_each_step_renews_the_deadline(rank):
+    for _ in range(4):
+        rank.step("a long wait")
+        time.sleep(2)
+
 def test_sizes_that_differ(rank):
     with pytest.raises(ValueError, match="different sizes"):
         init_parallel_state(tensor_parallel_size=3 if rank.index else 1)
@@ -74,7 +79,7 @@ def test_a_users_checks(tmp_path):
     run = Run(tmp_path, write(tmp_path / "test_it.py", YOURS), "--emulator-devices=3", "--deadline=6").wait(1)
     endings = [(check["outcome"], check["cause"]) for check in run.checks()]
     failures = [("error", "check"), ("failed", "check"), ("failed", "unknown"), ("error", "host")]
-    assert endings == [*[("passed", None)] * 6, *failures, ("timeout", "unknown"), ("error", "check")], run.text
+    assert endings == [*[("passed", None)] * 7, *failures, ("timeout", "unknown"), ("error", "check")], run.text
     assert set(run.verdicts.values()) == {"pass"}
     first, second = run.checks("test_sum")
     assert (first["facts"], len(set(first["facts"].values()))) == (second["facts"], 3)

@@ -1,0 +1,68 @@
+"""A quick run keeps checks of software to one device, and copies to a ring of pairs."""
+
+import itertools
+
+from hypothesis import given
+from hypothesis import strategies as st
+from product import Run
+
+from ascendbench.harness.workers.dispatch import probe_deadline
+from ascendbench.harness.workers.protocol import Planned
+from ascendbench.harness.workers.sampling import second_opinions, take_sample
+from ascendbench.results.model import Check
+
+
+def plan_of(id, groups, sampling):
+    checks = [Check(id=id, suite="s", devices=list(group), outcome="not_run") for group in groups]
+    return [Planned(check.label, check, False, False, False, sampling=sampling) for check in checks]
+
+
+def groups_of(plan):
+    return [tuple(planned.check.devices) for planned in plan]
+
+
+@given(st.sets(st.integers(0, 15), min_size=2), st.sets(st.integers(0, 15)))
+def test_each_usable_device_sends_once_and_receives_once(devices, withdrawn):
+    plan = plan_of("copy", itertools.permutations(devices, 2), "ring")
+    kept, reserve, notes = take_sample(plan, withdrawn)
+    usable = sorted(devices - withdrawn if len(devices - withdrawn) > 1 else devices)
+    assert [sorted(ends) for ends in zip(*groups_of(kept), strict=True)] == [usable, usable]
+    assert (len(kept) + len(reserve), bool(notes)) == (len(plan), bool(reserve))
+
+
+def test_pairs_that_a_filter_has_picked_all_run():
+    plan = plan_of("copy", [(0, 2), (0, 1), (3, 1)], "ring")
+    assert take_sample(plan, ()) == (plan, [], [])
+
+
+def test_software_runs_on_the_first_device_that_is_in_use():
+    plan = plan_of("share", [[0], [1], [2]], "one_device") + plan_of("memory", [[0], [1], [2]], "all")
+    assert groups_of(take_sample(plan, [0]).kept) == [(1,), (0,), (1,), (2,)]
+
+
+def test_a_failure_brings_in_what_can_tell_its_cause():
+    plan = plan_of("share", [[0], [1], [2], [3]], "one_device")
+    plan += plan_of("copy", itertools.permutations(range(4), 2), "ring")
+    reserve = take_sample(plan, ()).reserve
+
+    def after(id, devices, withdrawn=(), suite="s", outcome="failed"):
+        return groups_of(
+            second_opinions(reserve, [Check(id=id, suite=suite, devices=devices, outcome=outcome)], withdrawn)
+        )
+
+    assert after("share", [0], outcome="passed") == []
+    assert (after("share", [0]), after("share", [0], withdrawn=[1])) == ([(1,)], [(2,)])
+    assert after("copy", [0, 1], suite="t") == [(0, 2), (0, 3), (1, 0), (1, 3), (2, 0), (2, 1), (3, 1)]
+    assert after("together", [0, 1, 2, 3]) == [(1,), (2,), (3,)]
+
+
+def test_a_wrong_model_on_the_one_device_is_put_down_to_that_card(tmp_path):
+    machine = ["--emulator-cann=8.1.RC1", "--emulator-devices=3", "--fault=wrong-model@0"]
+    run = Run(tmp_path, *machine, pytest_args=["-k", "test_concurrent_callers and acl and not pyacl"]).wait(1)
+    assert [(check["devices"], check["cause"]) for check in run.checks()] == [([0], "card"), ([1], None)]
+    assert run.report["sampled"] == ["inference/endurance::test_concurrent_callers[acl]"]
+    assert "1 check of software (inference) ran on one device, device 0" in run.text
+
+
+def test_a_first_probe_has_five_minutes_and_a_slow_one_lengthens_the_next():
+    assert [probe_deadline(60, first) for first in (None, 2, 100)] == [300, 60, 300]
