@@ -85,7 +85,7 @@ class _Batch:
 
 
 class Load:
-    """Products of a `side` x `depth` and a `depth` x `side` matrix, copies within the device, and copies with the host."""
+    """Products of a `side` x `depth` and a `depth` x `side` matrix, and copies within the device and with the host."""
 
     def __init__(self, device: Device, side: int, depth: int | None = None) -> None:
         depth = depth or side

@@ -5,10 +5,18 @@ import time
 
 import psutil
 import pytest
+import torch
+from ascendbench.suites.burn.phases import random_phase
 from ascendbench.suites.burn.throttling import Period, describe_throttling, summarise_period
 from hypothesis import given
 from hypothesis import strategies as st
 from product import Run
+
+from ascendbench.testing import Device
+
+
+def figure(check, name):
+    return next(metric["value"] for metric in check["metrics"] if metric["name"] == name)
 
 
 def steady(*speeds):
@@ -48,6 +56,23 @@ def test_a_throttling_card_and_a_flaky_one_are_named(tmp_path):
     assert wrong["repeat"].count("--seed 7 --duration 5s") == 1
     healthy = run.check("burn", [0])
     assert len(healthy["metrics"][0]["samples"]) == len(healthy["series"]["speed, TFLOPS"]) >= 2
+    assert figure(healthy, "busy") >= 95
+
+
+@pytest.mark.acceptance
+def test_a_host_that_launches_too_slowly_shows_in_the_busy_share(tmp_path):
+    run = Run(tmp_path, "burn", "--duration=2s", "--emulator-devices=1", "--emulator-clock=launch=100").wait(0)
+    assert figure(run.check("burn"), "busy") < 50
+
+
+def test_the_random_phase_allows_another_rounding_and_no_more():
+    phase, product = random_phase(Device(0, "host"), 64, 256), torch.empty(64, 64, dtype=torch.float16)
+    phase.multiply(product)
+    assert phase.answer.count_wrong(product) == phase.answer.count_wrong(product * (1 + 2**-10)) == 0
+    product[3, 5] += 0.05
+    product[7, 1] = torch.nan
+    assert phase.answer.count_wrong(product) == 2
+    assert phase.answer.describe_wrong(product).startswith("2 of the random product's 4096 elements are wrong")
 
 
 @pytest.mark.acceptance
