@@ -120,6 +120,28 @@ class PortSetting(msgspec.Struct, frozen=True, omit_defaults=True):
     tls: bool | None = None
 
 
+CellState = Literal["exact", "within", "unrepeatable", "fell_back", "unsupported", "beyond", "crashed", "hung"]
+"""From the best to the worst."""
+
+
+class Cell(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What one of torch's operators did in one dtype and case. It is a fact, and no pass or fail."""
+
+    operator: str
+    dtype: str
+    case: str
+    state: CellState
+    sample: int = 0
+    """The number of the worst sample, among those that torch's OpInfo gives."""
+    inputs: str = ""
+    """A hash of the inputs. `output` is one of the results."""
+    output: str = ""
+    errors: tuple[float, float, float] | None = None
+    """The largest, the mean and the RMS error, each over that of the host in the same dtype."""
+    microseconds: float | None = None
+    message: str = ""
+
+
 class Check(msgspec.Struct, kw_only=True):
     """One test on one set of devices. `id` is the same on every host, install and device."""
 
@@ -146,6 +168,7 @@ class Check(msgspec.Struct, kw_only=True):
     """The part of `id` in brackets, which names the values of the parameters."""
     facts: dict[str, str] = {}
     casts: list[Cast] = []
+    cells: list[Cell] = []
     ports: list[PortSetting] = []
     warnings: list[str] = []
     series: dict[str, Points] = {}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from ascendbench.harness.checks.findings import Findings
-from ascendbench.results.model import Cast, PortSetting
+from ascendbench.results.model import Cast, Cell, PortSetting
 from ascendbench.results.series import Series
 
 
@@ -32,6 +32,10 @@ class Notes:
     def port(self, device: int, address: str | None = None, tls: bool | None = None) -> None:
         """Stores a card's address or its TLS switch, which `fleet` compares among hosts."""
         self._findings.ports.append(PortSetting(device, address, tls))
+
+    def cell(self, cell: Cell) -> None:
+        """Stores a cell of the operator matrix, for the page, for the card's peers and for `compare`."""
+        self._findings.cells.append(cell)
 
     def warn(self, message: str) -> None:
         """Shows a warning in the summary. It does not fail the run."""

@@ -165,7 +165,7 @@ class WorkerSession:
         item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
 
         check = replace(item.stash[CHECK], metrics=findings.metrics, facts=findings.facts, warnings=findings.warnings)
-        check.casts, check.ports = findings.casts, findings.ports
+        check.casts, check.cells, check.ports = findings.casts, findings.cells, findings.ports
         check.series = {name: series.points() for name, series in findings.charts.items()}
         if findings.chart_origin is not None:
             check.series_age = round(time.monotonic() - findings.chart_origin, 3)

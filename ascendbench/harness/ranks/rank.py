@@ -147,6 +147,13 @@ class Rank:
                 self._findings.add_metric(replace(metric, size=size), timing.samples)
         return measurement_of(algbw, timing.samples)
 
+    def measure_rate(self, work: Work, *, name: str, items: int, unit: str, variant: str | None = None) -> None:
+        """Times work that all ranks do together, and records how many `items` the slowest rank handles in a second."""
+        self.step(f"timing {name}")
+        timings = [Timing(*fields) for fields in self.gather(self._time(work))]
+        slowest = max(timings, key=lambda timing: sum(timing.samples))
+        self._findings.add_metric(summarise(slowest, name, unit, items, by_mean=True, variant=variant), slowest.samples)
+
     def is_affordable(self, growth: float) -> bool:
         """Says whether a call that is `growth` times as long as the last one measured would suit the level."""
         return self._last_wall * growth <= LEVEL_LIMITS[CURRENT.level].longest_call
