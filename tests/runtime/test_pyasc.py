@@ -79,6 +79,15 @@ def test_reporting_to_the_profiler():
     assert sum(name.startswith(("MsprofReport", "_ZN3Adx")) for name in Inspector().calls()) == 4
 
 
+def test_the_launcher_can_ask_for_the_profiler_on_the_simulator():
+    rt.use_model()
+    rt.current_stream()
+    utils = rt.npu_utils()
+    assert utils.acl_init() == 0
+    with pytest.raises(RuntimeError, match="the simulator has no profiler"):
+        utils.msprof_sys_cycle_time()
+
+
 def test_a_time_out_names_the_function_and_the_code():
     rt.launch_kernel(register("slow")[1], 1, [])
     with pytest.raises(RuntimeError, match="rtStreamSynchronizeWithTimeout failed with 507046"):

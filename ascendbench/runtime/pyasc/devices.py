@@ -81,11 +81,21 @@ class _NpuUtils(profiling.Reporter):
     acl_finalize = staticmethod(acl_finalize)
 
 
-def npu_utils() -> _NpuUtils:
-    """Returns the object that reports launches to CANN's profiler. The simulator has none."""
-    if SESSION.model:
-        raise RuntimeError("the simulator has no profiler to report to")
-    return _NpuUtils(SESSION.calls)
+class _SimulatorUtils:
+    """pyasc's launcher asks for the object on the simulator too, and then leaves it unused."""
+
+    acl_init = staticmethod(acl_init)
+    acl_finalize = staticmethod(acl_finalize)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("msprof_"):
+            raise RuntimeError(f"{name} cannot be used: the simulator has no profiler to report to")
+        raise AttributeError(name)
+
+
+def npu_utils() -> _NpuUtils | _SimulatorUtils:
+    """Returns the object that reports launches to CANN's profiler. On the simulator, only using it for that raises."""
+    return _SimulatorUtils() if SESSION.model else _NpuUtils(SESSION.calls)
 
 
 def check_device_handle(device_id: int) -> None:
