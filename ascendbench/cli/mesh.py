@@ -2,18 +2,20 @@
 
 import argparse
 import json
+from pathlib import Path
 
 from ascendbench.errors import InputError
 
 _SIZES = {
     "dp": "data parallel (default: the ranks that are left)",
-    "fsdp": "ranks that share one set of shards (default: world / tp)",
+    "fsdp": "ranks that share one set of shards (default: world / (pp x tp))",
     "tp": "tensor parallel",
     "ring": "ring attention",
     "ulysses": "Ulysses attention",
     "ep": "expert parallel",
     "efsdp": "sharding of experts",
     "edp": "replicas of experts (default: the ranks that are left)",
+    "pp": "pipeline stages; the other sizes divide the ranks of one stage",
 }
 _SHOWN = 4
 
@@ -23,6 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--world", type=int, required=True, metavar="N", help="how many ranks there are")
     for name, help in _SIZES.items():
         parser.add_argument(f"--{name}", type=int, metavar="N", help=help)
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE", help="a trainer's YAML or JSON, for sizes not given here"
+    )
     parser.add_argument("--ranks-per-host", type=int, default=8, metavar="N", help="default: 8")
     parser.add_argument("--json", action="store_true", help="print every group, as JSON")
 
@@ -34,8 +39,10 @@ def _shortened(items: list[str], separator: str) -> str:
 def execute(options: argparse.Namespace, _: list[str]) -> int:
     """Prints the layout's groups, and returns the exit status."""
     from ascendbench.mesh import Layout
+    from ascendbench.mesh.trainer_config import sizes_in
 
-    sizes = {name: getattr(options, name) for name in _SIZES if getattr(options, name) is not None}
+    sizes = sizes_in(options.config) if options.config else {}
+    sizes |= {name: getattr(options, name) for name in _SIZES if getattr(options, name) is not None}
     try:
         layout = Layout(options.world, **sizes)
         crossing = [name for name in layout.names if layout.crosses_hosts(name, options.ranks_per_host)]

@@ -1,7 +1,7 @@
 """Which ranks form each group of a parallel layout. It is a pure calculation, and needs no torch."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 MAX_WORLD = 1 << 20
 _MERGED = {
@@ -39,10 +39,12 @@ class Layout:
     """How a world of ranks is divided among the kinds of parallelism.
 
     The same ranks are laid out twice, in row-major order. `dense` holds the sizes of the axes dp_replicate, dp_shard,
-    ulysses, ring and tp. `expert` holds those of edp, efsdp and ep.
+    ulysses, ring and tp. `expert` holds those of edp, efsdp and ep. With more than one pipeline stage, both start with
+    the axis pp, and the other axes divide the ranks of one stage.
 
-    By default `dp` and `edp` take the ranks that are left, and `fsdp` shards over all ranks but those of `tp`. Sizes
-    that do not fit the world raise `ValueError`, and so does a name that is not in `names`.
+    By default `dp` and `edp` take the ranks that are left, and `fsdp` shards over all of a stage's ranks but those of
+    `tp`. "auto" means that default for `fsdp`, and for `efsdp` the ranks that `ep` leaves. Sizes that do not fit the
+    world raise `ValueError`, and so does a name that is not in `names`.
 
         Layout(8, tp=2).group_of("dp", rank=3)  # [1, 3, 5, 7]
     """
@@ -52,35 +54,42 @@ class Layout:
         world: int,
         *,
         dp: int | None = None,
-        fsdp: int | None = None,
+        fsdp: int | Literal["auto"] | None = None,
         tp: int = 1,
         ring: int = 1,
         ulysses: int = 1,
         ep: int = 1,
-        efsdp: int = 1,
+        efsdp: int | Literal["auto"] = 1,
         edp: int | None = None,
+        pp: int = 1,
     ) -> None:
         self.world = world = _size("the world size", world)
         tp, ring, ulysses = _size("tp", tp), _size("ring", ring), _size("ulysses", ulysses)
-        ep, efsdp = _size("ep", ep), _size("efsdp", efsdp)
+        ep, pp = _size("ep", ep), _size("pp", pp)
+        stage = _quotient("the world size", world, "pp", pp, "each stage has as many ranks as the others")
+        whole = "the world size" if pp == 1 else "the world size / pp"
         others = ring * ulysses * tp
         if dp is None:
-            dp = _quotient("the world size", world, "ring x ulysses x tp", others, "dp takes the rest")
+            dp = _quotient(whole, stage, "ring x ulysses x tp", others, "dp takes the rest")
         dp = _size("dp", dp)
-        if dp * others != world:
+        if dp * others != stage:
             raise ValueError(
-                f"dp x ring x ulysses x tp must equal the world size, {world}, "
+                f"dp x ring x ulysses x tp must equal {whole}, {stage}, "
                 f"and is {dp} x {ring} x {ulysses} x {tp} = {dp * others}"
             )
-        fsdp = world // tp if fsdp is None else _size("fsdp", fsdp)
+        fsdp = stage // tp if fsdp in (None, "auto") else _size("fsdp", fsdp)
         shard = _quotient("fsdp", fsdp, "ring x ulysses", ring * ulysses, "weights are sharded over those ranks too")
         replicas = _quotient("dp", dp, "fsdp / (ring x ulysses)", shard, "each replica holds a whole set of shards")
-        rest = _quotient("the world size", world, "efsdp x ep", efsdp * ep, "edp takes the rest")
+        if efsdp == "auto":
+            efsdp = _quotient(whole, stage, "ep", ep, "efsdp takes the rest")
+        efsdp = _size("efsdp", efsdp)
+        rest = _quotient(whole, stage, "efsdp x ep", efsdp * ep, "edp takes the rest")
         if edp is not None and _size("edp", edp) != rest:
-            raise ValueError(f"edp must be the world size / (efsdp x ep) = {rest}, not {edp}")
+            raise ValueError(f"edp must be {whole} / (efsdp x ep) = {rest}, not {edp}")
 
-        self.dense = {"dp_replicate": replicas, "dp_shard": shard, "ulysses": ulysses, "ring": ring, "tp": tp}
-        self.expert = {"edp": rest, "efsdp": efsdp, "ep": ep}
+        stages = {"pp": pp} if pp > 1 else {}
+        self.dense = stages | {"dp_replicate": replicas, "dp_shard": shard, "ulysses": ulysses, "ring": ring, "tp": tp}
+        self.expert = stages | {"edp": rest, "efsdp": efsdp, "ep": ep}
         self._spans = spans_of(self)
 
     @property
@@ -149,7 +158,9 @@ def spans_of(layout: Layout) -> dict[str, Span]:
     """Returns the span of each axis, merged group and alias of a layout, by name."""
     spans = {axis: _span(shape, (axis,)) for shape in (layout.dense, layout.expert) for axis in shape}
     spans |= {name: _span(layout.dense, axes) for name, axes in _MERGED.items()}
-    return spans | {alias: spans[name] for alias, name in _ALIASES.items()}
+    spans |= {alias: spans[name] for alias, name in _ALIASES.items()}
+    spans.setdefault("pp", Span(1, 1))
+    return spans
 
 
 def _span(shape: dict[str, int], axes: tuple[str, ...]) -> Span:

@@ -2,35 +2,42 @@
 
 import functools
 import logging
+import math
+import os
 import zlib
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 from ascendbench.mesh.layout import Layout, Span, spans_of
+from ascendbench.mesh.trainer_config import SHORT_NAMES, sizes_in
 
 if TYPE_CHECKING:
     from torch.distributed import ProcessGroup
     from torch.distributed.device_mesh import DeviceMesh
 
 _log = logging.getLogger("ascendbench.mesh")
-_SIZES = {
-    "data_parallel_size": "dp",
-    "fully_shard_parallel_size": "fsdp",
-    "tensor_parallel_size": "tp",
-    "ring_attention_size": "ring",
-    "ulysses_parallel_size": "ulysses",
-    "expert_parallel_size": "ep",
-    "expert_fully_shard_parallel_size": "efsdp",
-    "expert_data_parallel_size": "edp",
-}
 _current: list["ParallelState"] = []
 
 
-class ParallelState:
+class _AlsoFromSizes(type):
+    """Lets `ParallelState` be called with sizes, as MindSpeed-MM's is. That may give a state that exists already."""
+
+    def __call__(cls, *arguments: Any, **keywords: Any) -> Any:
+        if not arguments and "layout" not in keywords:
+            return _state_for(keywords) if keywords else get_parallel_state()
+        if arguments and not isinstance(arguments[0], Layout):
+            raise TypeError("give ParallelState a Layout, or its sizes by name, as in data_parallel_size=2")
+        return super().__call__(*arguments, **keywords)
+
+
+class ParallelState(metaclass=_AlsoFromSizes):
     """The process groups and device meshes of a layout, as one rank sees them.
 
     Get it from `init_parallel_state` or `get_parallel_state`. With a `device_type`, making one is collective: every
     rank must do it. Without one it stands for a single process, and its groups and meshes are None.
+
+    `ParallelState(data_parallel_size=2, ...)` is another way to call `init_parallel_state`. In a lone process that has
+    no process group, it only describes the layout, as rank 0 would see it.
 
     A `name` is one of `layout.names`, and any other raises `RuntimeError`. Names that stand for the same ranks share
     one process group. The usual names have short forms: `get_tp_group()` is `get_group("tp")`, and so on.
@@ -42,6 +49,7 @@ class ParallelState:
         self.tensor_parallel_size, self.ring_attention_size = layout.size("tp"), layout.size("ring")
         self.ulysses_parallel_size, self.expert_parallel_size = layout.size("ulysses"), layout.size("ep")
         self.expert_fully_shard_parallel_size, self.expert_data_parallel_size = layout.size("efsdp"), layout.size("edp")
+        self.pipeline_parallel_size = layout.size("pp")
         self._rank, self._world_group = 0, None
         self._spans = spans_of(layout)
         self._groups: dict[Span, Any] = {}
@@ -76,24 +84,26 @@ class ParallelState:
 
         torch composes `fully_shard` with tensor parallelism only if their meshes have the same parent.
         """
+        stages = ["pp"] if self.is_group_enable("pp") else []
         parents = [
-            ("dp_replicate", "dp_shard_cp", "tp"),
-            tuple(self.layout.dense),
-            tuple(self.layout.expert),
-            ("dp", "cp", "tp"),
-            ("dp_cp", "tp"),
+            [*stages, "dp_replicate", "dp_shard_cp", "tp"],
+            list(self.layout.dense),
+            list(self.layout.expert),
+            [*stages, "dp", "cp", "tp"],
+            [*stages, "dp_cp", "tp"],
+            ["pp", "dp_cp", "tp"],
         ]
         parent = self._mesh(*next(each for each in parents if set(names) <= set(each)))
         return None if parent is None else parent[tuple(names)]
 
     @property
     def device_mesh(self) -> "DeviceMesh | None":
-        """The mesh over the five dense axes."""
+        """The mesh over the five dense axes, after pp if there are several stages."""
         return self._mesh(*self.layout.dense)
 
     @property
     def ep_fsdp_device_mesh(self) -> "DeviceMesh | None":
-        """The mesh over the three expert axes."""
+        """The mesh over the three expert axes, after pp if there are several stages."""
         return self._mesh(*self.layout.expert)
 
     def get_group(self, name: str) -> "ProcessGroup | None":
@@ -132,11 +142,13 @@ class ParallelState:
 
 
 # Each of these names gets its own accessors, such as get_tp_group() and is_tp_enable().
-for _name in ("dp", "cp", "ulysses", "ring", "tp", "edp", "efsdp", "ep", "fsdp", "hsdp"):
+for _name in ("dp", "cp", "ulysses", "ring", "tp", "edp", "efsdp", "ep", "fsdp", "hsdp", "pp"):
     setattr(ParallelState, f"is_{_name}_enable", functools.partialmethod(ParallelState.is_group_enable, _name))
     for _what in ("group", "group_size", "rank", "device_mesh"):
         _getter = functools.partialmethod(getattr(ParallelState, f"get_{_what}"), _name)
         setattr(ParallelState, f"get_{_name}_{_what}", _getter)
+# MindSpeed-MM counts this one rank across the replicas too, although its group is that of one replica.
+setattr(ParallelState, "get_fsdp_rank", functools.partialmethod(ParallelState.get_rank, "dp_cp"))  # noqa: B010
 
 
 def _device_type_for(collectives: str) -> str:
@@ -160,16 +172,23 @@ def _require_agreement(sizes: dict[str, Any], device_type: str) -> None:
         raise ValueError(f"the ranks were given different sizes; this one has {sizes}")
 
 
+def _refuse_misspelt(sizes: dict[str, Any]) -> None:
+    for name in sizes:
+        if name not in SHORT_NAMES:
+            raise ValueError(f"there is no size {name!r}; choose from {', '.join(SHORT_NAMES)}")
+
+
 def init_parallel_state(
     data_parallel_size: int | None = None,
-    fully_shard_parallel_size: int | None = None,
+    fully_shard_parallel_size: int | Literal["auto"] | None = None,
     tensor_parallel_size: int = 1,
     ring_attention_size: int = 1,
     ulysses_parallel_size: int = 1,
     expert_parallel_size: int = 1,
-    expert_fully_shard_parallel_size: int = 1,
+    expert_fully_shard_parallel_size: int | Literal["auto"] = 1,
     expert_data_parallel_size: int | None = None,
     *,
+    pipeline_parallel_size: int = 1,
     device_type: str | None = None,
     **misspelt: Any,
 ) -> ParallelState:
@@ -182,15 +201,14 @@ def init_parallel_state(
     A second call with the same sizes returns the same state. One with other sizes destroys the old state's groups.
     """
     given = locals()
-    sizes = {short: given[name] for name, short in _SIZES.items()}
+    sizes = {short: given[name] for name, short in SHORT_NAMES.items()}
     import torch.distributed as dist
 
     if not dist.is_initialized():
         raise RuntimeError("call torch.distributed.init_process_group before init_parallel_state")
     device_type = device_type or _device_type_for(str(dist.get_backend()))
     _require_agreement({**sizes, **misspelt}, device_type)
-    if misspelt:
-        raise ValueError(f"there is no size {next(iter(misspelt))!r}; choose from {', '.join(_SIZES)}")
+    _refuse_misspelt(misspelt)
     layout = Layout(dist.get_world_size(), **sizes)
     if not is_parallel_state_initialized() or (_current[0].layout, _current[0]._device_type) != (layout, device_type):
         destroy_parallel_state()
@@ -202,13 +220,26 @@ def init_parallel_state(
     return _current[0]
 
 
+def _state_for(sizes: dict[str, Any]) -> ParallelState:
+    import torch.distributed as dist
+
+    # In a job of several processes, a state without groups would make each of them take itself for rank 0.
+    if dist.is_initialized() or os.environ.get("WORLD_SIZE", "1") != "1":
+        return init_parallel_state(**sizes)
+    _refuse_misspelt(sizes)
+    short = {SHORT_NAMES[name]: size for name, size in sizes.items()}
+    world = math.prod(short.get(name) or 1 for name in ("pp", "dp", "ring", "ulysses", "tp"))
+    return ParallelState(Layout(world, **short))
+
+
 def init_parallel_state_from_config(config: Any) -> ParallelState:
     """Calls `init_parallel_state` with the sizes in a trainer's configuration.
 
-    `config` is a mapping or an object. Its other keys are ignored.
+    `config` is a mapping, an object, or the path of a YAML or JSON file. The sizes are at its top, or under `parallel`
+    or `gpt_args`, and may have Megatron's names. Other keys are ignored. A config with no size raises `ValueError`.
     """
-    found = {name: config.get(name) if isinstance(config, Mapping) else getattr(config, name, None) for name in _SIZES}
-    return init_parallel_state(**{name: size for name, size in found.items() if size is not None})
+    sizes = sizes_in(config)
+    return init_parallel_state(**{name: sizes[short] for name, short in SHORT_NAMES.items() if short in sizes})
 
 
 def is_parallel_state_initialized() -> bool:

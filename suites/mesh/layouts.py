@@ -1,6 +1,7 @@
 """The built-in layouts, each from the number of ranks."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,13 +17,19 @@ BUILT_IN: dict[str, Callable[[int], dict[str, int]]] = {
     "sequence": lambda world: {"ulysses": 2, "ring": 2},
     "experts": lambda world: {"ep": 2, "efsdp": 2},
     "mixed": lambda world: {"tp": 2, "ulysses": 2, "fsdp": 2},
+    "pipeline": lambda world: {"pp": 2},
+    "long_pipeline": lambda world: {"pp": 4},
 }
 _ARGUMENT_ORDER = ("dp", "fsdp", "tp", "ring", "ulysses", "ep", "efsdp", "edp")
 
 
 def why_refused(rank: Rank, layout: Layout) -> str | None:
-    """Gives the reason why the server's wiring allows no such groups, or None if it allows them all."""
-    return rank.why_refused(group for names in layout.distinct() for group in layout.groups(names[0]))
+    """Gives the reason why the server allows no such groups or sends, or None if it allows them all."""
+    groups = [group for names in layout.distinct() for group in layout.groups(names[0])]
+    hops = [hop for pipeline in layout.groups("pp") for hop in itertools.pairwise(pipeline)]
+    if hops and not rank.device.supports("send"):
+        return f"a pipeline needs sends between ranks, and {rank.device.name} has none"
+    return rank.why_refused([*groups, *hops])
 
 
 @contextlib.contextmanager
@@ -39,6 +46,6 @@ def parallel_state(rank: Rank, sizes: dict[str, Any]) -> Iterator[ParallelState]
         pytest.skip(reason)
     rank.step(f"making the groups of {layout}")
     arguments: list[Any] = [layout.size(name) for name in _ARGUMENT_ORDER]
-    yield init_parallel_state(*arguments)
+    yield init_parallel_state(*arguments, pipeline_parallel_size=layout.size("pp"))
     rank.device.synchronize()
     destroy_parallel_state()

@@ -135,6 +135,23 @@ class Collectives:
             send_to_next, self.count, self.count, lambda: self._data([self.ranks[self._place - 1]], self.count)
         )
 
+    def along_chain(self, step: int) -> Prepared:
+        """Prepares a send from each rank to the one `step` places on, which is 1 or -1. The ends are not joined."""
+        neighbours = dict(enumerate(self.ranks))
+        source, target = neighbours.get(self._place - step), neighbours.get(self._place + step)
+
+        def exchange(result: torch.Tensor, own: torch.Tensor, group: Any) -> None:
+            calls: list[Any] = [(dist.send, own, target), (dist.recv, result, source)]
+            # A send waits for its receiver, so every second rank receives first.
+            for call, tensor, peer in reversed(calls) if self._place % 2 else calls:
+                if peer is not None:
+                    call(tensor, peer, group)
+
+        if source is None:
+            prepared = self._out_of_place(exchange, self.count, 1, lambda: torch.empty(0))
+            return prepared._replace(result=torch.empty(0))
+        return self._out_of_place(exchange, self.count, self.count, lambda: self._data([source], self.count))
+
 
 def require_ring(rank: Rank) -> None:
     """Skips the check unless the server's wiring lets each rank send to the next."""

@@ -10,16 +10,29 @@ from ascendbench.testing import Rank, by_level, configured
 from .layouts import BUILT_IN, parallel_state, why_refused
 from .operations import Collectives, bus_factor
 
+COUNT = by_level(quick=1 << 18, standard=1 << 24)
 CONFIGURED = {
     ",".join(f"{name}={size}" for name, size in table.given.items()): table.given for table in configured().layout
 }
 
 
+def verify_pipelines(rank: Rank, state: ParallelState) -> None:
+    """Sends from each stage to the next, as activations go, and then back, as gradients go."""
+    collectives = Collectives(rank, state.get_group("pp"), COUNT)
+    for direction, step in (("forward", 1), ("backward", -1)):
+        rank.step(f"sending {direction} along the pipelines")
+        prepared = collectives.along_chain(step)
+        rank.measure(prepared.work, nbytes=collectives.nbytes, variant=f"pp {direction}")
+        prepared.verify(rank)
+
+
 def verify_groups(rank: Rank, state: ParallelState) -> None:
     """Runs an all-gather and a timed all-reduce in each distinct group of the layout, and verifies both."""
+    if state.is_group_enable("pp"):
+        verify_pipelines(rank, state)
     for names in state.layout.distinct():
         rank.step(f"the group {names[0]}")
-        collectives = Collectives(rank, state.get_group(names[0]), by_level(quick=1 << 18, standard=1 << 24))
+        collectives = Collectives(rank, state.get_group(names[0]), COUNT)
         assert collectives.ranks == state.layout.group_of(names[0], rank.index)
         collectives.all_gather().verify(rank)
 
@@ -31,7 +44,7 @@ def verify_groups(rank: Rank, state: ParallelState) -> None:
         rank.notes.warn(f"In {state.layout}: {warning}")
 
 
-@pytest.mark.parametrize("name", by_level(quick=["shard", "hybrid", "sequence"], standard=list(BUILT_IN)))
+@pytest.mark.parametrize("name", by_level(quick=["shard", "hybrid", "sequence", "pipeline"], standard=list(BUILT_IN)))
 def test_built_in(rank: Rank, name: str) -> None:
     """Collectives in the groups of a parallel layout.
 

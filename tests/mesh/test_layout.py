@@ -15,6 +15,7 @@ from torch.testing._internal.distributed.fake_pg import FakeStore
 from ascendbench import mesh
 from ascendbench.harness.ranks.pairing import rounds_of_pairs
 from ascendbench.mesh import Layout, init_parallel_state
+from ascendbench.mesh.trainer_config import SHORT_NAMES
 
 RECORDED = json.loads((ROOT / "tests/data/mesh_layouts.json").read_text())
 
@@ -90,7 +91,8 @@ def test_the_state_over_time(caplog):
 
     become(5, 8)
     state = init_parallel_state(8, 4)
-    assert (state.get_fsdp_rank(), state.get_hsdp_group_size(), state.get_hsdp_rank()) == (1, 8, 5)
+    assert (state.get_fsdp_rank(), state.get_hsdp_group_size(), state.get_hsdp_rank()) == (5, 8, 5)
+    assert (state.get_rank("fsdp"), state.get_fsdp_group_size()) == (1, 4)
     assert mesh.init_parallel_state_from_config({"fully_shard_parallel_size": 4, "lr": 1}) is state
     assert mesh.get_parallel_state() is state
     assert init_parallel_state(tensor_parallel_size=2).data_parallel_size == 4
@@ -107,6 +109,59 @@ def test_the_state_over_time(caplog):
     assert caplog.text.count("ParallelState(") == 1
 
 
+def test_the_state_from_sizes_as_upstream_makes_it(monkeypatch):
+    monkeypatch.delenv("WORLD_SIZE", raising=False)
+    described = mesh.ParallelState(data_parallel_size=2)
+    assert (described.get_dp_group_size(), described.get_dp_group()) == (2, None)
+    assert not mesh.is_parallel_state_initialized()
+    with pytest.raises(ValueError, match="no size 'data_paralel_size'"):
+        mesh.ParallelState(data_paralel_size=2)
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(RuntimeError, match="init_process_group"):
+        mesh.ParallelState(data_parallel_size=2)
+
+    become(1, 2)
+    state = mesh.ParallelState(data_parallel_size=2)
+    assert state is mesh.get_parallel_state() is mesh.ParallelState()
+    assert dist.get_process_group_ranks(state.get_dp_group()) == [0, 1]
+
+
+def test_pipelines_are_the_outermost_axis():
+    layout = Layout(16, tp=2, pp=4, ep=2)
+    assert (layout.group_of("pp", 4), layout.group_of("dp", 4)) == ([0, 4, 8, 12], [4, 6])
+    assert (layout.size("fsdp"), layout.group_of("edp", 13)) == (2, [13, 15])
+    for sizes, words in ({"pp": 3}, "multiple of pp"), ({"pp": 4, "ep": 8}, "/ pp"), ({"pp": 2, "dp": 16}, "/ pp, 8"):
+        with pytest.raises(ValueError, match=words):
+            Layout(16, **sizes)
+
+    become(3, 4)
+    state = init_parallel_state(tensor_parallel_size=2)
+    assert (state.get_pp_rank(), state.is_pp_enable(), state.get_pp_device_mesh().mesh.tolist()) == (0, False, [3])
+    assert "pp" not in state.device_mesh.mesh_dim_names
+
+
+@settings(max_examples=15)
+@given(st.integers(2, 3), st.lists(st.integers(1, 2), min_size=4, max_size=4), st.data())
+def test_each_stage_is_laid_out_like_a_world_of_its_own(pp, shape, data):
+    replicas, shard, ring, tp = shape
+    sizes = {"fsdp": shard * ring, "ring": ring, "tp": tp, "ep": shard, "efsdp": replicas}
+    stage = Layout(torch.Size(shape).numel(), **sizes)
+    become(rank := data.draw(st.integers(0, pp * stage.world - 1)), pp * stage.world)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        given = {name: {**sizes, "pp": pp}.get(short) for name, short in SHORT_NAMES.items()}
+        state = mesh.init_parallel_state_from_config(given)
+        place = rank % stage.world
+        for name in stage.names:
+            own = [rank - place + each for each in stage.group_of(name, place)]
+            own = list(range(place, pp * stage.world, stage.world)) if name == "pp" else own
+            assert dist.get_process_group_ranks(state.get_group(name)) == own
+            assert name in ("fsdp", "hsdp") or state.get_device_mesh(name).mesh.tolist() == own
+        assert state.get_fsdp_device_mesh().mesh.flatten().tolist() == state.layout.group_of("dp_cp", rank)
+    assert state.device_mesh.shape == (pp, replicas, shard, 1, ring, tp)
+    assert state.ep_fsdp_device_mesh.mesh_dim_names == ("pp", "edp", "efsdp", "ep")
+
+
 @given(st.integers(2, 70))
 def test_pairs(world):
     rounds = [list(itertools.chain(*turns)) for turns in rounds_of_pairs(world)]
@@ -119,7 +174,9 @@ def test_the_command():
     done = command(*ASCENDBENCH, "mesh", "--world=16", "--tp=2", "--ring=2", "--ranks-per-host=4", "--json")
     answer = json.loads(done.stdout)
     assert (answer["groups"]["ring"][0], "dp" in answer["cross_hosts"], "cp" in answer["cross_hosts"]) == ([0, 2], 1, 0)
-    assert "tp: 2 x 2 ranks, within a host" in command(*ASCENDBENCH, "mesh", "--world=4", "--tp=2").stdout
+    text = command(*ASCENDBENCH, "mesh", "--world=16", "--tp=2", "--pp=4").stdout
+    assert "tp: 8 x 2 ranks, within a host" in text
+    assert "pp: 4 x 4 ranks, crosses hosts of 8\n  [0, 4, 8, 12]" in text
     done = command(*ASCENDBENCH, "mesh", "--world=2", "--ulysses=2", "--fsdp=1")
     assert (done.returncode, done.stdout) == (2, "")
     assert "fsdp (1) must be a multiple of ring x ulysses (2)" in done.stderr
