@@ -40,10 +40,12 @@ def execute(options: argparse.Namespace, atc_arguments: list[str]) -> int:
     if (status := rerun_if_emulated(options)) is not None:
         return status
     from ascendbench.emulator.atc.container import PLATFORM
+    from ascendbench.inference.atc_flags import AtcFlags
     from ascendbench.inference.conversion import convert, detect_soc
     from ascendbench.inference.om import check_model_file
 
-    soc = options.soc or detect_soc()
+    theirs = AtcFlags(atc_arguments)
+    soc = theirs.values.get("soc_version") or options.soc or detect_soc()
     output = convert(
         options.model,
         options.output or options.model.with_name(f"{options.model.stem}.om"),
@@ -56,8 +58,9 @@ def execute(options: argparse.Namespace, atc_arguments: list[str]) -> int:
         precision=options.precision,
         atc_arguments=atc_arguments,
         cache=not options.no_cache,
+        note=print,
     )
     if check_model_file(output) == PLATFORM:
         print("EMULATED: this model runs on the emulator only. Convert it again on a machine that has CANN.")
-    print(f"Wrote {output}, for {soc}, with the precision mode {options.precision}.")
+    print(f"Wrote {output}, for {soc}, with the precision mode {theirs.precision or options.precision}.")
     return 0

@@ -137,6 +137,7 @@ def _measure(options: argparse.Namespace) -> dict[str, Any]:
         "model": str(options.model),
         "soc": soc,
         "precision": workload.precision if path != options.model else None,
+        "notes": workload.notes,
         "inputs": ports(session.inputs),
         "outputs": ports(session.outputs),
         "gears": session.gears,

@@ -16,6 +16,8 @@ def print_inference(result: dict[str, Any]) -> None:
         say(console, result["notice"], "bold black on yellow")
     converted = f", converted with the precision mode {result['precision']}" if result["precision"] else ""
     say(console, f"{result['model']} on {result['soc']}{converted}. Loading took {figure(result['load_ms'])} ms.")
+    for note in result["notes"]:
+        say(console, note, "yellow")
     ports = [(side[:-1], *map(str, port.values())) for side in ("inputs", "outputs") for port in result[side]]
     print_table(console, ("", "name", "dtype", "shape"), ports)
     if result["gears"]:

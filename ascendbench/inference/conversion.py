@@ -4,12 +4,13 @@ import contextlib
 import fcntl
 import hashlib
 import itertools
+import logging
 import os
 import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import psutil
@@ -18,11 +19,13 @@ from ascendbench.cache import cache_folder
 from ascendbench.cann import CannError, find_install
 from ascendbench.errors import InputError, StackError
 from ascendbench.inference.accuracy import PRECISION_DTYPES
-from ascendbench.inference.shapes import Ranges, format_input_shapes, parse_input_shapes, ranges_of
+from ascendbench.inference.atc_flags import GEAR_FLAGS, AtcFlags
+from ascendbench.inference.shapes import format_input_shapes
 from ascendbench.runtime import Runtime
 
 CACHE_BYTES = 16 << 30
 _LOG_LINES = 40
+_log = logging.getLogger("ascendbench.inference")
 
 
 class ConversionError(InputError):
@@ -49,25 +52,6 @@ def detect_soc() -> str:
             return runtime.facts().name
     except CannError as error:
         raise InputError(f"name the SoC to convert for, since no device tells it: {error}") from error
-
-
-def _all_shapes(path: Path, text: str) -> tuple[dict[str, Ranges], list[Path]]:
-    """Returns the shape of every input in the graph's order, and all files of the model.
-
-    An input that `text` leaves out gets the shape that the graph declares.
-    """
-    from ascendbench.inference import graphs
-
-    model, given = graphs.load(path, weights=False), parse_input_shapes(text)
-    ports = graphs.inputs_of(model)
-    unknown = given.keys() - {port.name for port in ports}
-    if unknown:
-        raise InputError(f"{path} has no input {unknown.pop()}; it has {', '.join(port.name for port in ports)}")
-    for port in ports:
-        if port.shape is None and port.name not in given:
-            raise InputError(f"{path} does not say what shape its input {port.name} has; give the input's shape")
-    shapes = {port.name: given.get(port.name, ranges_of(port.shape or ())) for port in ports}
-    return shapes, [path, *graphs.weight_files(model, path)]
 
 
 def _digest(files: Sequence[Path], words: Sequence[str]) -> str:
@@ -151,6 +135,7 @@ def convert(
     atc_arguments: Sequence[str] = (),
     cache: bool = True,
     timeout: float = 3600,
+    note: Callable[[str], None] = _log.warning,
 ) -> Path:
     """Converts an ONNX file, and returns the offline model's path: `output`, or else a file in the cache.
 
@@ -159,13 +144,17 @@ def convert(
     - `batch_sizes`, `image_sizes` or `dims` lists the gears, which are the only shapes that the model will then take.
     - `input_format` is NCHW, NHWC or ND.
     - `precision` is origin (as the graph has it), fp16, mixed_float16, mixed_bfloat16 or cube_fp16in_fp32out.
-    - `atc_arguments` are added to atc's command line.
+    - `atc_arguments` are added to atc's command line. Where one clashes with an option above, it wins.
     - `cache=False` converts even if the same model was converted in the same way before.
     - `timeout` is the number of seconds after which atc is stopped.
+    - `note` is told of each change that atc needed, such as another opset. Changes are made in a copy of the model.
 
     It raises `ConversionError` if atc fails, and a `ValueError` for a file or an argument that cannot be used.
     """
-    path = Path(model).absolute()
+    from ascendbench.inference import graphs, input_shapes, preparation  # they import onnx, which is slow
+
+    path, theirs = Path(model).absolute(), AtcFlags(atc_arguments)
+    output = f"{theirs.output}.om" if theirs.output else output
     if precision not in PRECISION_DTYPES:
         raise InputError(f"the precision is one of {', '.join(PRECISION_DTYPES)}, not {precision!r}")
     if output is not None and Path(output).resolve() == path.resolve():
@@ -177,25 +166,26 @@ def convert(
     }
     if sum(map(bool, gears.values())) > 1:
         raise InputError("a model has one kind of gear: batch sizes, image sizes or dims")
-    shapes, files = _all_shapes(path, input_shape)
+    graph = graphs.load(path, weights=False)
+    files = [path, *graphs.weight_files(graph, path), *theirs.files]
+    given = {name: theirs.values.get(name) or "" for name in GEAR_FLAGS}
+    gears = given if any(given.values()) else gears
+    input_format = theirs.values.get("input_format") or input_format or ("ND" if gears["dynamic_dims"] else "")
+    shapes = {}
+    if not theirs.values.keys() & {"input_shape", "input_shape_range"}:
+        shapes = input_shapes.of_all_inputs(graph, path, input_shape)
+        input_shapes.require_fit_to_gears(graph, shapes, gears, input_format)
     atc, install = find_atc(), find_install()
     if atc is None:
         raise StackError(
             f"{install.home} has no bin/atc.", "Install the full CANN toolkit, or convert on another machine."
         )
 
-    options = {"framework": "5", "soc_version": soc or detect_soc(), "precision_mode_v2": precision, **gears}
-    options |= {"input_shape": format_input_shapes(shapes), "input_format": input_format or ("ND" if dims else "")}
-    command = [str(atc), *(f"--{name}={value}" for name, value in options.items() if value)]
-    for word in atc_arguments:
-        flag, _, value = word.partition("=")
-        if os.path.isfile(value):
-            # The file's content is part of the cache's key. Its path must be absolute, since atc runs elsewhere.
-            files.append(Path(value).absolute())
-            command.append(f"{flag}={files[-1]}")
-        else:
-            command.append(word)
-    key = _digest(files, [*command, install.version or ""])
+    soc = theirs.values.get("soc_version") or soc or detect_soc()
+    options = {"framework": "5", "soc_version": soc, "precision_mode_v2": precision, **gears}
+    options |= {"input_shape": format_input_shapes(shapes), "input_format": input_format}
+    command, changes = [str(atc), *theirs.over(options)], preparation.changes_for_atc(graph)
+    key = _digest(files, [*command, install.version or "", *changes])
     folder = cache_folder() / "models"
     result = folder / f"{key}.om"
     try:
@@ -203,12 +193,18 @@ def convert(
         with result.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)  # one worker converts, and the others then find its result
             if not (cache and result.is_file()):
-                _run_atc([*command, f"--model={path}"], result, timeout)
+                with tempfile.TemporaryDirectory(dir=folder) as copies:
+                    needs_copy = preparation.needs_copy(graph, path)
+                    source = preparation.write_for_atc(graph, path, Path(copies)) if needs_copy else path
+                    del graph  # atc needs the memory
+                    _run_atc([*command, f"--model={source}"], result, timeout)
             result.touch()
     except OSError as error:
         raise StackError(
             f"Models cannot be converted in {folder}: {error}.", "Set XDG_CACHE_HOME to a folder that you can write."
         ) from error
+    for change in changes:
+        note(change)
     _trim_cache(folder, keep=result)
     if output is None:
         return result

@@ -13,10 +13,11 @@ from ascendbench.dtypes import DType, reference_cast
 from ascendbench.errors import InputError
 from ascendbench.inference.description import Shape
 from ascendbench.inference.operands import Array
-from ascendbench.inference.shapes import Ranges, fits, format_extents, parse_input_shapes
+from ascendbench.inference.shapes import Ranges, fits, format_extents, input_shape_option, parse_input_shapes, ranges_of
 
 MAX_FILE_BYTES = 4 << 30
-_USUAL_EXTENT = 128
+USUAL_EXTENT = 128
+_CACHE_SWITCH = "use_cache_branch"  # in Optimum's merged decoders; it is on, since the made-up cache is not empty
 
 
 class Spec(NamedTuple):
@@ -33,12 +34,21 @@ class Spec(NamedTuple):
 
     def usual_shape(self) -> Shape:
         """Returns a shape with a batch of 1 and 128 along other free axes, as far as the ranges allow."""
+        return self.nearest_shape([1, *[USUAL_EXTENT] * len(self.ranges or ())])
+
+    def nearest_shape(self, wanted: Sequence[int]) -> Shape:
+        """Returns the allowed shape that is nearest to the wanted one."""
         if self.ranges is None:
-            raise InputError(f"the model does not say what shape its input {self.name} has; give the input's shape")
-        wanted = [1, *[_USUAL_EXTENT] * len(self.ranges)]
+            raise InputError(f"the model does not say what shape its input {self.name} has; {shape_advice(self)}")
         return tuple(
             max(least, n if most < 0 else min(n, most)) for n, (least, most) in zip(wanted, self.ranges, strict=False)
         )
+
+
+def shape_advice(spec: Spec) -> str:
+    """Tells the user how to give the shape of this input."""
+    example = (1, 3, 224, 224) if spec.ranges is None else spec.usual_shape()
+    return f"give the input's shape, as in {input_shape_option({spec.name: ranges_of(example)})}"
 
 
 def narrow(specs: Sequence[Spec], text: str) -> list[Spec]:
@@ -69,7 +79,7 @@ def generate(specs: Sequence[Spec], shapes: Sequence[Shape], limits: Mapping[str
             raise InputError(
                 f"the input {spec.name} of shape {list(shape)} is over the limit of {MAX_FILE_BYTES >> 30} GiB"
             )
-        if "mask" in spec.name.lower() and spec.name not in limits:
+        if ("mask" in spec.name.lower() or spec.name == _CACHE_SWITCH) and spec.name not in limits:
             values = np.ones(shape, np.int8)
         elif spec.dtype.kind in ("float", "complex"):
             values = random.standard_normal(shape, dtype=np.float32)
@@ -103,10 +113,14 @@ def _files(path: Path) -> list[Path]:
 
 
 def _read_raw(path: Path, spec: Spec) -> Array:
-    """Reads a file of raw bytes. Its size can decide one free extent, but no more."""
+    """Reads a file of raw bytes. Its size can decide one free extent, or a number of rows that divides the batch."""
     if spec.ranges is None or sum(least != most for least, most in spec.ranges) > 1:
-        raise InputError(f"{path} is raw bytes, and the shape of {spec.name} varies; give the input's shape")
+        raise InputError(f"{path} is raw bytes, and the shape of {spec.name} varies; {shape_advice(spec)}")
     shape = [least if least == most else -1 for least, most in spec.ranges]
+    if shape and min(shape) > 0:
+        rows, rest = divmod(path.stat().st_size, math.prod(shape[1:]) * spec.dtype.itemsize)
+        if rows and not rest and shape[0] % rows == 0 and len(shape) > 1:
+            shape[0] = rows
     try:
         return np.frombuffer(path.read_bytes(), spec.dtype.numpy).reshape(shape)
     except ValueError:
@@ -152,11 +166,13 @@ def _read(path: Path, spec: Spec, alone: bool) -> Array:
         array = array.view(spec.dtype.numpy)  # NumPy saves bfloat16 as untyped bytes
     if array.dtype.newbyteorder("=") != spec.dtype.numpy:
         raise InputError(f"{path} holds {array.dtype}, and the input {spec.name} must be {spec.dtype}")
+    if spec.ranges and array.ndim and fits(array.shape, spec.ranges[1:]):
+        array = array[np.newaxis]  # one sample, saved without the batch's axis
     return np.array(array, spec.dtype.numpy, order="C")
 
 
 class Sample(NamedTuple):
-    """The files that hold the inputs of one call."""
+    """The files that hold the inputs of one call, or of one place in a batch."""
 
     files: list[Path]
     """There is one file for each input."""

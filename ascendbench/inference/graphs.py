@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-from onnx import external_data_helper, numpy_helper
+from onnx import numpy_helper
 
 from ascendbench.dtypes import DType, DTypeError, dtype_of, from_code
 from ascendbench.errors import InputError
 
 MAX_BYTES = 2 << 30  # protobuf's limit. Larger weights are kept in files beside it.
+STANDARD_DOMAINS = ("", "ai.onnx")
+_SMALL_BYTES = 1024  # enough for the shapes and axes that onnx's tools must read
 _KEEPS_VALUES = {"Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Expand", "Slice", "Transpose"}
 
 
@@ -51,33 +53,104 @@ def load(path: Path, weights: bool = True) -> onnx.ModelProto:
         raise InputError(f"{path} is not an ONNX model, or is cut short") from error
     if not model.graph.output or not model.opset_import:
         raise InputError(f"{path} is not an ONNX model, or is cut short: it has no outputs or no opset")
-    try:
-        if weights:
-            external_data_helper.load_external_data_for_model(model, str(path.parent))
-    except Exception as error:
-        raise InputError(f"the weights of {path} cannot be read: {error}") from error
+    if weights:
+        load_weights(model, path)
     return model
 
 
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
     """Yields the graph, and every graph inside it, such as the branches of an If."""
     yield graph
     for node in graph.node:
         for attribute in node.attribute:
             for inner in [attribute.g] if attribute.HasField("g") else attribute.graphs:
-                yield from _graphs(inner)
+                yield from graphs_in(inner)
 
 
 def _tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
-    for graph in _graphs(model.graph):
+    for graph in graphs_in(model.graph):
         yield from graph.initializer
         yield from (attribute.t for node in graph.node for attribute in node.attribute if attribute.HasField("t"))
 
 
+def nodes_of(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    """Yields every node, those of inner graphs and of the model's own functions too."""
+    for graph in graphs_in(model.graph):
+        yield from graph.node
+    for function in model.functions:
+        for graph in graphs_in(onnx.GraphProto(node=function.node)):
+            yield from graph.node
+
+
+def opset_of(model: onnx.ModelProto) -> int | None:
+    """Returns the version of the standard operators, or None if the model does not import them."""
+    return next((entry.version for entry in model.opset_import if entry.domain in STANDARD_DOMAINS), None)
+
+
+def _split_opsets(model: onnx.ModelProto) -> tuple[list[onnx.OperatorSetIdProto], list[onnx.OperatorSetIdProto]]:
+    """Returns the opset entries that are needed, and those that no node uses or that repeat an earlier one."""
+    wanted = {"ai.onnx", *(node.domain for node in nodes_of(model))}
+    needed, spare = [], []
+    for entry in model.opset_import:
+        domain = entry.domain or "ai.onnx"
+        (needed if domain in wanted else spare).append(entry)
+        wanted.discard(domain)
+    return needed, spare
+
+
+def unused_domains(model: onnx.ModelProto) -> list[str]:
+    """Names the opset entries that the model can do without."""
+    return [entry.domain or "ai.onnx" for entry in _split_opsets(model)[1]]
+
+
+def drop_unused_domains(model: onnx.ModelProto) -> None:
+    """Removes those entries from the model."""
+    needed = [onnx.helper.make_opsetid(entry.domain, entry.version) for entry in _split_opsets(model)[0]]
+    del model.opset_import[:]
+    model.opset_import.extend(needed)
+
+
+def _external_tensors(model: onnx.ModelProto, path: Path) -> Iterator[tuple[onnx.TensorProto, Path, dict[str, str]]]:
+    """Yields each tensor whose data is in another file, with that file and the entries that describe its place."""
+    for tensor in _tensors(model):
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            entries = {entry.key: entry.value for entry in tensor.external_data}
+            name = Path(entries.get("location", ""))
+            if name.is_absolute() or ".." in name.parts or not name.parts:
+                raise InputError(f"{path} keeps weights in {str(name)!r}, which is not a file within its folder")
+            yield tensor, path.parent / name, entries
+
+
 def weight_files(model: onnx.ModelProto, path: Path) -> list[Path]:
     """Returns the other files that hold weights of the model at `path`."""
-    names = {entry.value for tensor in _tensors(model) for entry in tensor.external_data if entry.key == "location"}
-    return [path.parent / name for name in sorted(names)]
+    files = sorted({file for _, file, _ in _external_tensors(model, path)})
+    for file in files:
+        if not os.path.isfile(file):
+            raise InputError(f"{path} keeps its weights in {file}, and there is no such file; copy it with the model")
+    return files
+
+
+def load_weights(model: onnx.ModelProto, path: Path, small_only: bool = False) -> None:
+    """Reads into the model the weights that it keeps in other files.
+
+    onnx's own reader refuses files that are links, and Hugging Face's cache holds nothing else.
+    """
+    weight_files(model, path)
+    for tensor, file, entries in _external_tensors(model, path):
+        try:
+            offset, size = int(entries.get("offset") or 0), file.stat().st_size
+            length = int(entries.get("length") or size - offset)
+            if not 0 <= offset <= offset + length <= size:
+                raise ValueError(f"it has {size:,} bytes, and {tensor.name} ends at {offset + length:,}")
+            if small_only and length > _SMALL_BYTES:
+                continue
+            with file.open("rb") as stream:
+                stream.seek(offset)
+                tensor.raw_data = stream.read(length)
+        except (OSError, ValueError) as error:
+            raise InputError(f"the weights of {path} cannot be read from {file}: {error}") from error
+        tensor.ClearField("data_location")
+        tensor.ClearField("external_data")
 
 
 def _port(value: onnx.ValueInfoProto) -> Port:
@@ -100,6 +173,15 @@ def true_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
 def inputs_of(model: onnx.ModelProto) -> list[Port]:
     """Describes the inputs that a caller must give."""
     return list(map(_port, true_inputs(model)))
+
+
+def declared_shapes(model: onnx.ModelProto) -> str:
+    """Lists the inputs with the names that the graph has for their free axes, as in `ids [batch, length]`."""
+    listed = []
+    for value in true_inputs(model):
+        extents = (dim.dim_param or str(dim.dim_value or "?") for dim in value.type.tensor_type.shape.dim)
+        listed.append(f"{value.name} [{', '.join(extents)}]")
+    return ", ".join(listed)
 
 
 def outputs_of(model: onnx.ModelProto) -> list[Port]:
@@ -133,7 +215,7 @@ def widen_bfloat16(model: onnx.ModelProto) -> None:
     for tensor in _tensors(model):
         if tensor.data_type == narrow:
             tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float32), tensor.name))
-    for graph in _graphs(model.graph):
+    for graph in graphs_in(model.graph):
         for value in (*graph.input, *graph.output, *graph.value_info):
             if value.type.tensor_type.elem_type == narrow:
                 value.type.tensor_type.elem_type = wide
@@ -142,30 +224,27 @@ def widen_bfloat16(model: onnx.ModelProto) -> None:
                 attribute.i = wide
 
 
-def _free_zero_extents(model: onnx.ModelProto) -> bool:
-    """Makes each declared extent of 0 a free axis, and returns whether there was one.
+def _free_zero_extents(model: onnx.ModelProto) -> None:
+    """Makes each declared extent of 0 a free axis.
 
     ONNX Runtime would take the 0 literally, and refuse any input that holds data.
     """
-    found = False
-    for graph in _graphs(model.graph):
+    for graph in graphs_in(model.graph):
         for value in (*graph.input, *graph.output, *graph.value_info):
             for dim in value.type.tensor_type.shape.dim:
                 if dim.HasField("dim_value") and dim.dim_value == 0:
                     dim.ClearField("dim_value")
-                    found = True
-    return found
 
 
 def _source_for_runtime(model: onnx.ModelProto | Path) -> tuple[onnx.ModelProto, str | bytes]:
     """Returns the model, and what ONNX Runtime is to load: a path, or the bytes of a changed model."""
     if isinstance(model, Path):
         path, model = model, load(model, weights=False)
-        if weight_files(model, path):
-            if not _free_zero_extents(model):
-                return model, str(path)  # with its weights it may be more than one message can hold
-            model = load(path)
+        if sum(file.stat().st_size for file in (path, *weight_files(model, path))) >= MAX_BYTES:
+            return model, str(path)  # with its weights it is more than one message can hold
+        load_weights(model, path)
     _free_zero_extents(model)
+    drop_unused_domains(model)
     widen_bfloat16(model)
     return model, model.SerializeToString()
 

@@ -56,12 +56,13 @@ def _run_pipelined(session: AclInference, inputs: list[Array], times: int) -> No
 def profile(
     session: AclInference, workload: Workload, loop: int, warmup: int, keep: Callable[[str, list[Array]], None]
 ) -> Profile:
-    """Runs each sample `loop` times by itself, and as often in a pipeline.
+    """Runs each batch `loop` times by itself, and as often in a pipeline.
 
     `warmup` untimed runs come first at each new shape. `keep` is called with each sample's name and outputs.
     """
     found = Profile(Comparison(session.num_outputs))
-    for name, inputs in workload.samples():
+    for batch in workload.batches():
+        name, inputs = ", ".join(batch.names), batch.inputs
         shapes = [list(each.shape) for each in inputs]
         try:
             outputs = session(inputs)
@@ -77,9 +78,10 @@ def profile(
         _run_pipelined(session, inputs, loop)
         found.pipelined_seconds += time.perf_counter() - began
 
-        found.samples, found.shapes = found.samples + 1, shapes
+        found.samples, found.shapes = found.samples + len(batch.names), shapes
         found.items += loop * items_in(inputs)
-        keep(name, outputs)
+        for sample, own in batch.split(outputs):
+            keep(sample, own)
         found.comparison.add(outputs, workload.errors(inputs, outputs) if workload.has_reference else [])
         found.tolerances = list(map(workload.tolerance, outputs))
     found.comparison.require_values()

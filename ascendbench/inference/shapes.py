@@ -1,6 +1,7 @@
 """Input shapes as atc writes them: `ids:1,128;images:1~8,3,-1,-1;scale:`."""
 
 import re
+import shlex
 from collections.abc import Mapping
 
 from ascendbench.errors import InputError
@@ -40,6 +41,11 @@ def format_extents(ranges: Ranges) -> str:
 def format_input_shapes(shapes: Mapping[str, Ranges]) -> str:
     """Writes the value of atc's --input_shape."""
     return ";".join(f"{name}:{format_extents(ranges)}" for name, ranges in shapes.items())
+
+
+def input_shape_option(shapes: Mapping[str, Ranges]) -> str:
+    """Writes our --input-shape option, ready to be pasted into a shell."""
+    return f"--input-shape {shlex.quote(format_input_shapes(shapes))}"
 
 
 def ranges_of(shape: tuple[int, ...]) -> Ranges:

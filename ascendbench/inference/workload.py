@@ -7,14 +7,17 @@ from typing import Literal
 
 from ascendbench.dtypes import dtype_of
 from ascendbench.errors import InputError
-from ascendbench.inference import feeds, graphs
+from ascendbench.inference import feeds, graphs, guesses, input_shapes, preparation
 from ascendbench.inference.accuracy import Error, error_of, tolerance_for
+from ascendbench.inference.batching import Batch, batches
 from ascendbench.inference.conversion import convert
 from ascendbench.inference.description import Shape
 from ascendbench.inference.operands import Array
 from ascendbench.inference.session import AclInference, loaded_model
-from ascendbench.inference.shapes import Ranges, fits, format_input_shapes, ranges_of
+from ascendbench.inference.shapes import Ranges, fits, format_input_shapes, input_shape_option, ranges_of
 from ascendbench.runtime.scope import closing_on_error
+
+_OLDEST_OPSET_OF_REFERENCE = 7  # ONNX Runtime has no kernels for older ones
 
 
 def is_onnx(path: Path) -> bool:
@@ -91,7 +94,14 @@ class Workload:
         self._graph = graphs.load(self._onnx, weights=False) if self._onnx else None
         self._specs: list[feeds.Spec] = []
         self._gears: list[tuple[Shape, ...]] = []
+        self._made_up: list[Array] | None = None
         self.reads_files = bool(inputs)
+        self.notes: list[str] = []
+        """What was done to the model or to its inputs that the user may not expect."""
+
+    def _note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
 
     def offline_model(self) -> Path:
         """Returns the file to load, after converting the model if it is ONNX.
@@ -101,13 +111,10 @@ class Workload:
         if not (self._graph and is_onnx(self._model)):
             return self._model
         ports = graphs.inputs_of(self._graph)
-        specs = [
-            feeds.Spec(port.name, port.dtype, None if port.shape is None else ranges_of(port.shape)) for port in ports
-        ]
-        self._specs = feeds.narrow(specs, self._input_shape)
+        self._specs = input_shapes.specs_of(self._graph, self._input_shape)
         seen = {tuple(array.shape for array in arrays) for _, arrays in self.samples()}
         shapes = {port.name: _ranges_over(port, [each[index] for each in seen]) for index, port in enumerate(ports)}
-        return convert(self._model, input_shape=format_input_shapes(shapes), precision=self.precision)
+        return convert(self._model, input_shape=format_input_shapes(shapes), precision=self.precision, note=self._note)
 
     def open(self, path: Path, device: int, binding: Literal["ctypes", "pyacl"]) -> AclInference:
         """Loads the offline model on the device with that index. The caller closes the session."""
@@ -119,27 +126,58 @@ class Workload:
                 self._specs, self._gears = feeds.narrow(specs, self._input_shape), session.gears
         return session
 
-    def samples(self) -> Iterator[tuple[str, list[Array]]]:
-        """Yields the name and the inputs of each sample. It ends with `InputError` if all of them were empty.
-
-        Made-up inputs have the first gear, or the usual shape, that `input_shape` allows.
-        """
+    def batches(self) -> Iterator[Batch]:
+        """Yields the inputs of each call. It ends with `InputError` if all of them were empty."""
+        if not self._sources and self._made_up is None:
+            self._made_up = self._make_up_inputs()
+        if self._made_up is None:
+            found = batches(feeds.find_samples(self._sources, self._specs), self._gears)
+        else:
+            found = iter([Batch(["generated"], self._made_up)])
         has_data = False
-        for name, inputs in self._read_or_generate():
-            has_data = has_data or _holds_data(inputs)
-            yield name, inputs
+        for batch in found:
+            has_data = has_data or _holds_data(batch.inputs)
+            if batch.places > 1:
+                self._note(
+                    f"The files have fewer rows than the batch of {batch.rows}, so {batch.places} make one call."
+                )
+            if len(batch.names) < batch.places:
+                self._note("The last batch was filled with copies of its last sample.")
+            yield batch
         if not has_data:
             raise InputError("the inputs are empty, so nothing would be measured; give shapes without an extent of 0")
 
-    def _read_or_generate(self) -> Iterator[tuple[str, list[Array]]]:
-        if self._sources:
-            for sample in feeds.find_samples(self._sources, self._specs):
-                yield sample.name, sample.read()
-            return
-        allowed = (gear for gear in self._gears if all(map(feeds.Spec.allows, self._specs, gear)))
-        shapes = next(allowed, None) or [spec.usual_shape() for spec in self._specs]
+    def samples(self) -> Iterator[tuple[str, list[Array]]]:
+        """Yields the inputs of each call, as `batches` does, with the names of its samples."""
+        for batch in self.batches():
+            yield ", ".join(batch.names), batch.inputs
+
+    def _make_up_inputs(self) -> list[Array]:
+        """Uses the first gear that `input_shape` allows, or else the first likely shapes that the graph can run."""
         limits = graphs.index_limits(self._graph) if self._graph else {}
-        yield "generated", feeds.generate(self._specs, shapes, limits, self._seed)
+        gear = next((gear for gear in self._gears if all(map(feeds.Spec.allows, self._specs, gear))), None)
+        ports = graphs.inputs_of(self._graph) if self._graph else []
+        is_fixed = all(port.is_static for port in ports) or len(ports) != len(self._specs)
+        if gear or self._gears or is_fixed or not self._graph:
+            return feeds.generate(self._specs, gear or [spec.usual_shape() for spec in self._specs], limits, self._seed)
+        reference = self._reference
+        for shapes in guesses.likely_shapes(self._graph, self._specs):
+            inputs = feeds.generate(self._specs, shapes, limits, self._seed)
+            for port, shape in zip(ports, shapes, strict=True):
+                _ranges_over(port, [shape])
+            try:
+                if _holds_data(inputs):
+                    reference(inputs)
+                return inputs
+            except Exception as error:
+                failure = error
+        tried = {spec.name: ranges_of(shape) for spec, shape in zip(self._specs, shapes, strict=True)}
+        raise InputError(
+            f"{self._onnx} does not run on made-up inputs of the shapes that were tried. Give real inputs with "
+            f"--input, or correct the extents in {input_shape_option(tried)}. "
+            f"The model declares {graphs.declared_shapes(self._graph)}. "
+            f"ONNX Runtime says: {' '.join(str(failure).split())}"
+        ) from failure
 
     @property
     def has_reference(self) -> bool:
@@ -148,13 +186,23 @@ class Workload:
 
     @functools.cached_property
     def _reference(self) -> graphs.Reference:
+        """It runs the user's own file wherever it can, so that a mistake of the version converter is found too."""
         assert self._onnx
-        return graphs.Reference(self._onnx)
+        assert self._graph
+        try:
+            if (graphs.opset_of(self._graph) or _OLDEST_OPSET_OF_REFERENCE) < _OLDEST_OPSET_OF_REFERENCE:
+                return graphs.Reference(preparation.with_opset_for_atc(graphs.load(self._onnx), self._onnx))
+            return graphs.Reference(self._onnx)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"{self._onnx} cannot serve as the reference: {error}") from error
 
     def errors(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[Error]:
         """Compares each output with what ONNX Runtime computes from the same inputs."""
+        reference = self._reference
         try:
-            expected = self._reference(inputs)
+            expected = reference(inputs)
             return [error_of(*pair) for pair in zip(outputs, expected, strict=True)]
         except Exception as error:
             raise InputError(f"{self._onnx} cannot serve as the reference on these inputs: {error}") from error

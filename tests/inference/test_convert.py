@@ -74,8 +74,10 @@ def test_results_are_cached_by_content(tmp_path):
 
 @pytest.mark.emulated(soc="Ascend310P3")
 def test_a_failure_shows_the_log(tmp_path):
-    with pytest.raises(ConversionError, match=r"(?s)status 255.*--soc_version=Ascend310P3.*opset 20.*ATC run failed"):
-        convert(models.identity(tmp_path, opset=20))
+    with pytest.raises(
+        ConversionError, match=r"(?s)status 255.*--soc_version=Ascend310P3.*not an option.*ATC run failed"
+    ):
+        convert(models.identity(tmp_path), atc_arguments=["--frobnicate"])
     with pytest.raises(ConversionError, match="does not support x, which is bfloat16"):
         convert(models.identity(tmp_path, dtype="bfloat16"))
     with pytest.raises(ConversionError, match=r"stopped after 0\.01 s"):
