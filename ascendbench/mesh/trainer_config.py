@@ -33,6 +33,8 @@ _FSDP_SECTION, _MEGATRON_SECTION = "parallel", "gpt_args"
 def _value(section: Any, name: str) -> Any:
     """Returns an entry of a mapping or an attribute of an object, or None. A number in quotes is a number."""
     value = section.get(name) if isinstance(section, Mapping) else getattr(section, name, None)
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
     if not isinstance(value, str):
         return value
     text = value.strip().lower()
@@ -92,7 +94,7 @@ def sizes_in(config: Any) -> dict[str, Any]:
     places: dict[str, str] = {}
     for place, section in sections.items():
         for name, size in _sizes_of_section(section).items():
-            if not isinstance(size, str | float) and not hasattr(size, "__index__"):
+            if not isinstance(size, str) and not hasattr(size, "__index__"):
                 raise InputError(f"{subject} gives {name} as a {type(size).__name__} {place}; give a whole number")
             if sizes.setdefault(name, size) != size:
                 raise InputError(f"{subject} gives {name} as {sizes[name]!r} {places[name]}, and as {size!r} {place}")

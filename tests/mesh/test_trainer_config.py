@@ -32,7 +32,7 @@ MEGATRON = {"tensor_model_parallel_size": 2, "pipeline_model_parallel_size": "2"
         ({"parallel": {"expert_parallel_size": 8, "expert_fully_shard_parallel_size": 1}}, {"ep": 8}),
         (SimpleNamespace(parallel=SimpleNamespace(pipeline_parallel_size=2, lr=1)), {"pp": 2, "efsdp": 8}),
         ({"expert_parallel_size": 2, "parallel": True}, {"ep": 2}),
-        ({"sharding_size": 8}, {"fsdp": 8}),
+        ({"sharding_size": 8.0}, {"fsdp": 8}),
         (SimpleNamespace(**MEGATRON), {"tp": 2, "pp": 2, "ring": 4}),
         ({"gpt_args": {**MEGATRON, "context_parallel_algo": "ulysses_cp_algo"}}, {"tp": 2, "pp": 2, "ulysses": 4}),
         (
@@ -51,6 +51,7 @@ def test_sizes_are_found(config, sizes):
         ({}, "has no parallel size"),
         ({"training": {"tensor_parallel_size": 2}}, "has no parallel size"),
         ({"tensor_parallel_size": 2, "parallel": {"tensor_parallel_size": 4}}, "as 2 at the top, and as 4 under"),
+        ({"tensor_parallel_size": float("nan")}, "gives tp as a float"),
         ({"tensor_parallel_size": [2]}, "gives tp as a list"),
         ({"context_parallel_size": 4, "context_parallel_algo": "hybrid_cp_algo"}, "ulysses_degree_in_cp"),
         ("absent.yaml", "cannot read the config absent.yaml"),

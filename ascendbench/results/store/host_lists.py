@@ -23,7 +23,9 @@ _SEPARATORS = ",;|，；、"  # noqa: RUF001
 _TITLES = (
     *("hostname", "hostnames", "fqdn", "nodename", "nodelist", "主机名", "主机名称", "节点名", "节点名称"),
     *("host", "hosts", "node", "nodes", "servername", "server", "machine", "主机", "节点", "服务器", "name", "名称"),
+    *("ip", "ipaddress", "address", "ip地址"),
 )
+_TOTALS = ("total", "合计", "总计")
 
 
 def _is_address(name: str) -> bool:
@@ -102,18 +104,22 @@ def _words_in_ini(lines: Sequence[str]) -> Iterator[str]:
             yield line.split()[0]
 
 
+def _plain(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell.lower())
+
+
 def _words_in_column(lines: Sequence[str]) -> list[str] | None:
     """Returns the cells under the title that stands for hosts. Returns None if the first lines have no such title."""
     for number, line in enumerate(lines[:5]):  # a spreadsheet may have a heading above its titles
         delimiter = next((each for each in "\t" + _SEPARATORS if each in line), None)
         rows = csv.reader(lines[number:], delimiter=delimiter) if delimiter else map(str.split, lines[number:])
-        titles = [re.sub(r"[\W_]", "", cell.lower()) for cell in next(iter(rows))]
+        titles = list(map(_plain, next(iter(rows))))
         title = next((each for each in _TITLES if each in titles), None)
         # A host may be called "server". Among hosts, it stands beside or below names that have numbers.
         is_certain = title in _TITLES[:9] or not any(map(str.isdecimal, "".join(lines[: number + 1])))
         if title and is_certain and (len(titles) > 1 or title not in ("server", "machine")):
             cells = (row[titles.index(title)].strip() for row in rows if len(row) > titles.index(title))
-            return [cell for cell in cells if cell.strip("-: ") and re.sub(r"[\W_]", "", cell.lower()) != title]
+            return [cell for cell in cells if _plain(cell) not in ("", title, *_TOTALS)]
     return None
 
 

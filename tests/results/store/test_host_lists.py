@@ -14,7 +14,7 @@ SAME_HOSTS = {
     "etc hosts": "".join(f"10.0.0.{n} node0{n} worker{n}\n" for n in range(1, 5)),
     "one title": "Hostname\nnode01\nnode02\nnode03\nnode04\n",
     "CSV": 'rack,"Host Name",ip\n"A, left",node01,\nA,node02,\nB,node03,\nB,node04,\n,,\n',
-    "spreadsheet": "资产清单;;\n序号;主机名;机柜\n1;node01;A\n2;node02;A\n3;node03;B\n4;node04;B\n",
+    "spreadsheet": "资产清单;;\n序号;主机名;机柜\n1;node01;A\n2;node02;A\n3;node03;B\n4;node04;B\n;合计;4\n",
     "kubectl": "NAME     STATUS   AGE\n" + "".join(f"{name}   Ready    3d\n" for name in FOUR),
     "sinfo": "PARTITION AVAIL NODES NODELIST\nnpu* up 3 node[01-02,04]\nnpu* up 1 node03\n",
     "Slurm": "node[01-02],node0[3,4]",
