@@ -10,7 +10,7 @@ import torch
 _HALVES = (torch.float16, torch.bfloat16)
 
 # Operators for the cube units, with the position of the operand whose last axis is summed over.
-_PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "addmm": 1, "baddbmm": 1, "addmv": 1, "npu_quant_matmul": 0}
+_PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "addmm": 1, "baddbmm": 1, "addmv": 1, "matmul": 0, "npu_quant_matmul": 0}
 _CONVOLUTIONS = ("convolution", "_convolution")
 
 
@@ -44,6 +44,20 @@ def _equal_through_float32(first: torch.Tensor, second: torch.Tensor) -> bool:
     return torch.equal(first, second)
 
 
+def _product_gradients(
+    gradient: torch.Tensor, left: torch.Tensor, right: torch.Tensor, wanted: Sequence[bool]
+) -> tuple[torch.Tensor | None, ...]:
+    """Computes matmul_backward, for which torch has no CPU kernel."""
+    rows, columns = (left[None] if left.dim() == 1 else left), (right[:, None] if right.dim() == 1 else right)
+    batch = torch.broadcast_shapes(rows.shape[:-2], columns.shape[:-2])
+    wide = torch.promote_types(gradient.dtype, torch.float32)
+    gradient = gradient.reshape(*batch, rows.shape[-2], columns.shape[-1]).to(wide)
+    of_left = (gradient @ columns.mT.to(wide)).sum_to_size(rows.shape) if wanted[0] else None
+    of_right = (rows.mT.to(wide) @ gradient).sum_to_size(columns.shape) if wanted[1] else None
+    pairs = ((of_left, left), (of_right, right))
+    return tuple(None if result is None else result.reshape(like.shape).to(like.dtype) for result, like in pairs)
+
+
 def is_product(name: str) -> bool:
     """Tells whether the operator runs on the cube units: a matrix product or a convolution."""
     return name in _PRODUCTS or name in _CONVOLUTIONS
@@ -56,6 +70,8 @@ def host_kernel(name: str, operator: Callable[..., Any], cube_has_float32: bool)
     """
     if name == "npu_quant_matmul":
         return quantised_product
+    if name == "matmul_backward":
+        return _product_gradients
     if name == "equal":
         return _equal_through_float32
     if name in ("add", "add_"):
@@ -82,6 +98,7 @@ def modelled_seconds(
     args: Sequence[Any],
     inputs: Sequence[torch.Tensor],
     outputs: Sequence[torch.Tensor],
+    on_ai_cpu: bool,
     settings: Mapping[str, str],
 ) -> float:
     """Gives an operator's time on the modelled clock.
@@ -94,8 +111,11 @@ def modelled_seconds(
     elif name in _CONVOLUTIONS:
         operand = args[1]
         depth = math.prod(operand.shape[1:])
+    elif name == "matmul_backward":  # each gradient is a product of the forward product's size
+        return len(outputs) * modelled_seconds("matmul", args[1:], inputs, args[:1], on_ai_cpu, settings)
     else:
-        return sum(tensor.nbytes for tensor in (*inputs, *outputs)) / (float(settings["memory"]) * 1e9)
+        rate = settings["ai_cpu" if on_ai_cpu else "memory"]
+        return sum(tensor.nbytes for tensor in (*inputs, *outputs)) / (float(rate) * 1e9)
     rate = settings.get(str(operand.dtype).removeprefix("torch."), settings["float32"])
     return float(2 * depth * outputs[0].numel() / (float(rate) * 1e12))
 

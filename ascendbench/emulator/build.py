@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from ascendbench.cache import cache_folder
+from ascendbench.emulator.aclnn import wheel_identity
 from ascendbench.emulator.layout import lay_out
 from ascendbench.errors import StackError
 
@@ -15,6 +16,7 @@ _HERE = Path(__file__).parent
 _SOURCES = (
     "csrc/**/*.[ch]",
     "sample/*.*",
+    "aclnn.py",
     "compiler.py",
     "exports.py",
     "layout.py",
@@ -31,6 +33,7 @@ def build(cann: str) -> Path:
     Several processes may ask at once: the first to finish supplies it.
     """
     digest = hashlib.sha256(f"{platform.machine()} {platform.libc_ver()} {os.environ.get('CC')}".encode())
+    digest.update(wheel_identity().encode())
     for pattern in _SOURCES:
         for source in sorted(_HERE.glob(pattern)):
             digest.update(source.read_bytes())

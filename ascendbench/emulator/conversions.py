@@ -39,7 +39,7 @@ def convert(target: torch.Tensor, source: torch.Tensor, core: Core, settings: Ma
     if source.dtype == target.dtype:
         target.copy_(source)
         return
-    if source.is_complex() and not target.is_complex() and target.dtype != torch.bool:
+    if source.is_complex() and not target.is_complex():  # also to bool, as the TensorFlow kernel that CANN uses does
         source = source.real
     # Outside the ranges that the manual promises, the result is deliberately unlike the host's.
     if pair in _THROUGH_INT32_ON_310P and settings["soc"].startswith("Ascend310P"):

@@ -1,28 +1,45 @@
-"""One operator on an emulated device: its results are allocated now and computed when the stream gets to it."""
+"""One of torch's operators on an emulated device. Its results are allocated now, and computed on the stream.
 
-import functools
-from collections.abc import Callable, Iterator, Mapping
+The first call with a new kind of arguments makes a plan. torch_npu's own code checks the arguments, chooses kernels and
+lays out the results. torch's meta kernel then makes the checks of shapes that CANN would make. Later calls reuse the
+plan, as CANN reuses an executor.
+"""
+
+import math
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import torch
 
 from ascendbench.cann.socs import family_of
+from ascendbench.emulator.arguments import detach, leaves, map_leaves, on_host, tensors_in
 from ascendbench.emulator.arithmetic import FlakyCompute, host_kernel, is_product, modelled_seconds
 from ascendbench.emulator.conversions import Core, saturate
+from ascendbench.emulator.kernel_dtypes import refusal, require_dtypes, runs_on_ai_cpu
 from ascendbench.emulator.launcher import Launcher
 from ascendbench.emulator.memory_views import Span
-from ascendbench.emulator.torch_private import out_arguments
+from ascendbench.emulator.operator_layer import Choice, OperatorLayer
+from ascendbench.emulator.torch_private import out_arguments, parameters_of
 
 # Their shapes or values depend on data or on the host's random state, so the host waits for them.
 _WAITING_TAGS = {torch.Tag.dynamic_output_shape, torch.Tag.data_dependent_output, torch.Tag.nondeterministic_seeded}
 _TAKES_HOST_INDICES = ("index", "index_put", "index_put_", "_index_put_impl_", "_unsafe_index")
 _ONLY_SELECTS = ("where", "masked_fill", "masked_fill_")
+_MAX_PLANS = 256
 
 
 class _Layout(NamedTuple):
     dtype: torch.dtype
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+
+
+class _Trial(NamedTuple):
+    """What torch_npu's own code did with the arguments."""
+
+    layout: _Layout | None
+    """The layout of its first result."""
+    choices: list[Choice]
 
 
 class _Plan(NamedTuple):
@@ -33,22 +50,8 @@ class _Plan(NamedTuple):
     seconds: float
 
 
-def _map(function: Callable[[Any], Any], value: Any) -> Any:
-    if type(value) in (tuple, list):
-        return tuple(_map(function, item) for item in value)
-    return function(value)
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    if type(value) in (tuple, list):
-        for item in value:
-            yield from _leaves(item)
-    else:
-        yield value
-
-
-def _tensors(value: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in _leaves(value) if isinstance(leaf, torch.Tensor)]
+def _layout_of(tensor: torch.Tensor) -> _Layout:
+    return _Layout(tensor.dtype, tuple(tensor.shape), tensor.stride())
 
 
 def _describe(value: Any) -> Any:
@@ -57,7 +60,7 @@ def _describe(value: Any) -> Any:
     A constant comes with its type, since 1, 1.0 and True are equal keys that promote differently.
     """
     if isinstance(value, torch.Tensor):
-        return _Layout(value.dtype, tuple(value.shape), value.stride())
+        return _layout_of(value)
     return _Constant(type(value), torch.device("meta") if isinstance(value, torch.device) else value)
 
 
@@ -72,43 +75,65 @@ def _meta_tensor(value: _Layout | _Constant) -> Any:
     return torch.empty_strided(value.shape, value.strides, dtype=value.dtype, device="meta")
 
 
-def _detach(value: Any) -> Any:
-    """Gives what queued work may keep of an argument: a copy of a host tensor, and only the place of a device's."""
-    if isinstance(value, torch.Tensor):
-        return value.detach().clone() if value.is_cpu else Span.of(value)
-    return torch.device("cpu") if isinstance(value, torch.device) else value
+def waits_for_values(operator: Any) -> bool:
+    """Tells whether the host waits for the operator's results. For `index` it does so only with a mask."""
+    return not _WAITING_TAGS.isdisjoint(operator.tags) and operator.overloadpacket.__name__ != "index"
 
 
-def _on_host(value: Any) -> Any:
-    return value.view() if isinstance(value, Span) else value
+def _is_mask(index: torch.Tensor) -> bool:
+    return index.dtype in (torch.bool, torch.uint8)
+
+
+def _choose_layout(host: _Layout, vendor: _Layout | None) -> _Layout:
+    """Gives torch_npu's layout for the main result, if the host's values fit it.
+
+    Further results, such as the indices of a pooling, may have a private meaning on the NPU. Here they go to the CPU's
+    backward kernel, so they keep the CPU's layout.
+    """
+    return vendor if vendor and math.prod(vendor.shape) == math.prod(host.shape) else host
 
 
 class Kernel:
     """The emulated kernel of one operator. torch's dispatcher calls it with the operator's arguments."""
 
-    def __init__(self, operator: Any, launcher: Launcher, settings: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        operator: Any,
+        vendor_kernel: Callable[..., Any] | None,
+        layer: OperatorLayer,
+        launcher: Launcher,
+        settings: Mapping[str, str],
+    ) -> None:
+        """`vendor_kernel` is torch_npu's own kernel, or None if it is not to run."""
         self._name: str = operator.overloadpacket.__name__
         family = family_of(settings["soc"])
         self._compute = host_kernel(self._name, operator, "float32" in family.products)
         self._lacks = {getattr(torch, name) for name in family.lacks}
         is_arithmetic = is_product(self._name) or torch.Tag.pointwise in operator.tags
         self._can_overflow = is_arithmetic and self._name not in _ONLY_SELECTS
-        self._waits = not _WAITING_TAGS.isdisjoint(operator.tags)
+        self._waits = waits_for_values(operator)
+        self._vendor_kernel = vendor_kernel
+        self._layer = layer
         self._operator = operator
         self._flaky_compute = FlakyCompute(settings) if is_product(self._name) else None
         self._launcher = launcher
         self._settings = settings
-        self._plan = functools.lru_cache(256)(self._make_plan)
+        self._plans: dict[tuple[Any, ...], _Plan | None] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Allocates the results, queues the work that fills them, and gives them."""
         names, values = tuple(kwargs), (*args, *kwargs.values())
-        tensors = _tensors(values)
+        if self._vendor_kernel and self._layer.is_in_trial:
+            return self._call_vendor(self._vendor_kernel, names, values)
+        tensors = tensors_in(values)
         device = self._device_of(values, tensors)
         self._check_dtypes([*(tensor.dtype for tensor in tensors), kwargs.get("dtype")])
-        plan = None if self._waits else self._plan(names, _map(_describe, values))
+        if self._waits or (self._name == "index" and any(map(_is_mask, tensors[1:]))):
+            choices = self._try_out(device, names, values).choices if self._name == "equal" else []
+            return self._run_now(device, names, values, choices)
+        plan = self._plan(device, names, values)
         if plan is None:
-            return self._run_now(device, names, values)
+            return self._run_now(device, names, values, [])
 
         for tensor, shape in zip(tensors, plan.shapes, strict=True):
             if tensor.shape != shape:
@@ -119,20 +144,20 @@ class Kernel:
                 return torch.empty(result.shape, dtype=result.dtype, device=device)
             return None if result is None else tensors[result]
 
-        results = _map(allocate, plan.results)
-        operands = _map(_detach, values)
-        kinds = zip(_leaves(results), _leaves(plan.results), strict=True)
+        results = map_leaves(allocate, plan.results)
+        operands = map_leaves(detach, values)
+        kinds = zip(leaves(results), leaves(plan.results), strict=True)
         targets = [Span.of(result) if isinstance(kind, _Layout) else None for result, kind in kinds]
 
         def work(core: Core) -> None:
-            computed = self._call(names, _map(_on_host, operands))
-            for target, result in zip(targets, _leaves(computed), strict=True):
+            computed = self._call(names, map_leaves(on_host, operands))
+            for target, result in zip(targets, leaves(computed), strict=True):
                 if core.saturates and self._can_overflow and result is not None:
                     saturate(result)
                 if self._flaky_compute and result is not None and result.numel():
                     self._flaky_compute.maybe_disturb(result, core.device)
                 if target is not None and result is not None and result.numel():
-                    target.view().copy_(result)
+                    target.view().copy_(result.reshape(target.shape))
 
         self._launcher.launch(device, work, plan.seconds)
         return results
@@ -144,10 +169,7 @@ class Kernel:
     def _check_dtypes(self, dtypes: list[torch.dtype | None]) -> None:
         lacking = self._lacks.intersection(dtypes)
         if lacking:
-            raise RuntimeError(
-                f"{self._name} failed with 161002: EZ1001: {lacking.pop()} is not in the dtype support list of "
-                f"{self._settings['soc']}"
-            )
+            raise refusal(self._name, lacking.pop(), self._settings["soc"])
 
     def _device_of(self, values: tuple[Any, ...], tensors: list[torch.Tensor]) -> torch.device:
         exempt = self._name in _TAKES_HOST_INDICES
@@ -160,36 +182,93 @@ class Kernel:
             return torch.device("npu", torch.get_device_module("npu").current_device())
         return device
 
-    def _seconds(self, names: tuple[str, ...], values: tuple[Any, ...], results: Any) -> float:
+    def _seconds(self, names: tuple[str, ...], values: tuple[Any, ...], results: Any, choices: list[Choice]) -> float:
         args = values[: len(values) - len(names)]
-        return modelled_seconds(self._name, args, _tensors(args), _tensors(results), self._settings)
+        on_ai_cpu = any(runs_on_ai_cpu(choice, self._settings["soc"]) for choice in choices)
+        seconds = modelled_seconds(self._name, args, tensors_in(args), tensors_in(results), on_ai_cpu, self._settings)
+        further_kernels = max(len(choices) - 1, 0)
+        return seconds + further_kernels * float(self._settings["task"]) * 1e-6
 
-    def _make_plan(self, names: tuple[str, ...], described: tuple[Any, ...]) -> _Plan | None:
+    def _call_vendor(self, kernel: Callable[..., Any], names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+        """Calls torch_npu's kernel. A number in place of a tensor reaches Python bare, and is wrapped again."""
+        split = len(values) - len(names)
+        args = list(values[:split])
+        for position, parameter in enumerate(parameters_of(self._operator)[:split]):
+            if parameter.is_tensor and isinstance(args[position], int | float | complex):
+                others = tensors_in(values[:split])
+                dtype = torch.result_type(others[0], args[position]) if others else None
+                args[position] = torch.ones((), dtype=dtype, device="cpu")  # no check depends on its value
+        return kernel(*args, **dict(zip(names, values[split:], strict=True)))
+
+    def _overwritten_inputs(self, names: tuple[str, ...], values: tuple[Any, ...]) -> list[torch.Tensor]:
+        """Lists the tensors that the operator writes to, and that it may also read."""
+        split = len(values) - len(names)
+        positional = zip(parameters_of(self._operator), values[:split], strict=False)
+        written = tensors_in([value for parameter, value in positional if parameter.is_written])
+        inputs = {tensor.untyped_storage().data_ptr() for tensor in tensors_in(values[:split])}
+        outs = [tensor for tensor in tensors_in(values[split:]) if tensor.untyped_storage().data_ptr() in inputs]
+        return [tensor for tensor in (*written, *outs) if not tensor.is_cpu]
+
+    def _try_out(self, device: torch.device, names: tuple[str, ...], values: tuple[Any, ...]) -> _Trial:
+        """Runs torch_npu's own code, which raises what it would raise on hardware."""
+        kernel = self._vendor_kernel
+        if kernel is None or self._layer.is_in_trial:
+            return _Trial(None, [])
+        keep = self._overwritten_inputs(names, values)
+        results, choices = self._layer.try_out(device, lambda: self._call_vendor(kernel, names, values), keep)
+        require_dtypes(choices, self._settings["soc"])
+        first = next(leaves(results), None)
+        return _Trial(_layout_of(first) if isinstance(first, torch.Tensor) else None, choices)
+
+    def _plan(self, device: torch.device, names: tuple[str, ...], values: tuple[Any, ...]) -> _Plan | None:
+        described = map_leaves(_describe, values)
+        try:
+            return self._plans[names, described]
+        except KeyError:
+            pass
+        plan = self._make_plan(names, described, self._try_out(device, names, values))
+        if len(self._plans) == _MAX_PLANS:
+            self._plans = {}
+        self._plans[names, described] = plan
+        return plan
+
+    def _make_plan(self, names: tuple[str, ...], described: tuple[Any, ...], trial: _Trial) -> _Plan | None:
         """Tries the operator on meta tensors. None if that fails: running it gives the result or the true error."""
-        values = _map(_meta_tensor, described)
+        values = map_leaves(_meta_tensor, described)
         try:
             results = self._call(names, values)
         except Exception:
             return None
-        if not all(leaf is None or isinstance(leaf, torch.Tensor) for leaf in _leaves(results)):
+        if not all(leaf is None or isinstance(leaf, torch.Tensor) for leaf in leaves(results)):
             return None
-        tensors = _tensors(values)
+        tensors = tensors_in(values)
         positions = {id(tensor): position for position, tensor in enumerate(tensors)}
-        layouts = _map(lambda leaf: None if leaf is None else positions.get(id(leaf), _describe(leaf)), results)
-        return _Plan(layouts, tuple(tensor.shape for tensor in tensors), self._seconds(names, values, results))
+        first = next(leaves(results), None)
 
-    def _run_now(self, device: torch.device, names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
+        def plan_result(result: torch.Tensor | None) -> _Layout | int | None:
+            if result is None:
+                return None
+            return positions.get(
+                id(result), _choose_layout(_layout_of(result), trial.layout if result is first else None)
+            )
+
+        shapes = tuple(tensor.shape for tensor in tensors)
+        return _Plan(map_leaves(plan_result, results), shapes, self._seconds(names, values, results, trial.choices))
+
+    def _run_now(
+        self, device: torch.device, names: tuple[str, ...], values: tuple[Any, ...], choices: list[Choice]
+    ) -> Any:
         """Waits for the stream and computes at once, for an operator whose results cannot be planned."""
         torch.get_device_module("npu").current_stream(device).synchronize()
-        views = _map(_on_host, _map(_detach, values))
+        views = map_leaves(on_host, map_leaves(detach, values))
         outs = out_arguments(self._operator)
         first = len(values) - len(names)
         # A view cannot be resized, so `out` tensors are computed apart and copied in.
         keywords = zip(names, views[first:], strict=True)
-        views = (*views[:first], *(_map(torch.clone, view) if name in outs else view for name, view in keywords))
+        views = (*views[:first], *(map_leaves(torch.clone, view) if name in outs else view for name, view in keywords))
         results = self._call(names, views)
-        self._launcher.launch(device, lambda _: None, self._seconds(names, views, results))
-        originals = {id(view): tensor for view, tensor in zip(_tensors(views), _tensors(values), strict=True)}
+        self._launcher.launch(device, lambda _: None, self._seconds(names, views, results, choices))
+        originals = {id(view): tensor for view, tensor in zip(tensors_in(views), tensors_in(values), strict=True)}
 
         def to_device(result: Any) -> Any:
             if not isinstance(result, torch.Tensor):
@@ -203,4 +282,4 @@ class Kernel:
                 Span.of(target).view().copy_(result)
             return target
 
-        return _map(to_device, results)
+        return map_leaves(to_device, results)

@@ -10,6 +10,7 @@ from pathlib import Path
 from ascendbench.cann.install import Install, is_before_8_2
 from ascendbench.cann.prototypes import prototypes
 from ascendbench.cann.socs import SOCS
+from ascendbench.emulator.aclnn import write_source
 from ascendbench.emulator.compiler import link, run_compiler
 from ascendbench.emulator.exports import c_sources, exported_names
 from ascendbench.emulator.machine import Machine
@@ -77,8 +78,9 @@ def _link_filters(core: Path, files: Iterable[str], names: Iterable[str], scratc
     (scratch / "names.c").write_text("".join(f"void {name}(void) {{ __builtin_trap(); }}\n" for name in names))
     run_compiler("-c", "-O0", "-o", scratch / "names.obj", scratch / "names.c")
     for file in files:
+        own = ["-O0", str(write_source(scratch))] if file == "libopapi.so" else []
         if file != core.name:
-            link(core.with_name(file), f"-Wl,--filter={core.name},-rpath,$ORIGIN", scratch / "names.obj")
+            link(core.with_name(file), f"-Wl,--filter={core.name},-rpath,$ORIGIN", scratch / "names.obj", *own)
 
 
 def _add_simulators(home: Path, cann: str, names: Iterable[str], scratch: Path) -> None:

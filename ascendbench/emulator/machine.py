@@ -20,12 +20,13 @@ _SOUND_BYTES = 32 << 20  # no fault lies below this address, where a runtime kee
 
 # Round figures that no Ascend part has, so that none can be mistaken for a measurement.
 DEFAULT_RATES = {
-    # GB/s. `memory` counts bytes read plus bytes written.
+    # GB/s. `memory` and `ai_cpu` count bytes read plus bytes written.
     "h2d": 10.0,
     "d2h": 12.0,
     "pageable": 5.0,
     "link": 20.0,
     "memory": 100.0,
+    "ai_cpu": 2.0,
     # Matrix products, in 1e12 operations a second.
     "float16": 4.0,
     "bfloat16": 3.0,

@@ -9,16 +9,19 @@ from typing import Any
 
 import torch
 
-from ascendbench.emulator.kernel import Kernel
+from ascendbench.emulator.kernel import Kernel, waits_for_values
 from ascendbench.emulator.launcher import Launcher
 from ascendbench.emulator.machine import current_settings
-from ascendbench.emulator.torch_private import has_kernel, operators_with_kernel, require_private_names
+from ascendbench.emulator.operator_layer import OperatorLayer
+from ascendbench.emulator.torch_private import has_kernel, kernel_of, operators_with_kernel, require_private_names
 
 _UNTOUCHED = {
     *("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "resize_", "resize_as_", "set_"),
     *("copy_", "_to_copy", "to", "clone", "contiguous", "_copy_from", "_copy_from_and_resize", "_local_scalar_dense"),
     *("record_stream", "is_pinned", "pin_memory", "_pin_memory", "is_set_to", "_unsafe_view", "_fused_sdp_choice"),
 }
+# torch_npu's code for these reads a kernel's result back, which holds garbage here. So that code does not run.
+_READS_BACK = {"constant_pad_nd"}
 _HOST_KEYS = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
 _keep_alive: list[object] = []  # registrations end when their Library is collected
 
@@ -33,7 +36,7 @@ def install() -> None:
     """Registers the emulated kernels in place of torch_npu's. Call it once, just after torch_npu is imported."""
     require_private_names()
     settings = current_settings()
-    launcher = Launcher(settings)
+    launcher, layer = Launcher(settings), OperatorLayer()
     library = torch.library.Library("aten", "IMPL")
     custom = torch.library.Library("npu", "IMPL")
     _keep_alive.extend((launcher, library, custom))
@@ -44,21 +47,26 @@ def install() -> None:
         owner: Any = library if name.startswith("aten::") else custom
         owner.impl(name, kernel, key, **overriding)
 
+    def emulate(name: str, operator: Any) -> None:
+        short_name = operator.overloadpacket.__name__
+        needs_values = short_name in _READS_BACK or (waits_for_values(operator) and short_name != "equal")
+        vendor_kernel = None if needs_values else kernel_of(operator, "PrivateUse1")
+        replace(name, "PrivateUse1", Kernel(operator, vendor_kernel, layer, launcher, settings))
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch warns that a kernel is being overridden
         for name in operators_with_kernel("PrivateUse1"):
             composite = has_kernel(name, "CompositeImplicitAutograd")
-            if not name.startswith("aten::") or not (composite or any(has_kernel(name, key) for key in _HOST_KEYS)):
+            on_host = composite or name == "aten::matmul_backward" or any(has_kernel(name, key) for key in _HOST_KEYS)
+            if not name.startswith("aten::") or not on_host:
                 continue
             operator = _operator(name)
-            is_view = operator.is_view or torch.Tag.inplace_view in operator.tags
-            if operator.overloadpacket.__name__ in _UNTOUCHED or is_view:
+            short_name = operator.overloadpacket.__name__
+            if short_name in _UNTOUCHED or operator.is_view or torch.Tag.inplace_view in operator.tags:
                 continue
-            if composite and not has_kernel(
-                name, "CPU"
-            ):  # matmul, attention: built from other operators, as on the CPU
-                replace(name, "PrivateUse1", operator.decompose)
+            if composite and not has_kernel(name, "CPU") and short_name != "matmul":
+                replace(name, "PrivateUse1", operator.decompose)  # built from other operators, as on the CPU
                 replace(name, "AutogradPrivateUse1", operator.decompose)
             else:
-                replace(name, "PrivateUse1", Kernel(operator, launcher, settings))
-        replace("npu::npu_quant_matmul", "PrivateUse1", Kernel(_operator("npu::npu_quant_matmul"), launcher, settings))
+                emulate(name, operator)
+        emulate("npu::npu_quant_matmul", _operator("npu::npu_quant_matmul"))

@@ -2,7 +2,8 @@
 
 import functools
 import sys
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 
@@ -11,7 +12,9 @@ from ascendbench.errors import StackError
 _NAMES = (
     "torch._C._dispatch_has_kernel_for_dispatch_key",
     "torch._C._dispatch_get_registrations_for_dispatch_key",
+    "torch._C.DispatchKeySet",
     "torch.ops.aten.add.out._schema",
+    "torch.ops.aten.add.out._op_dk",
     "torch_npu._C._npu_getCurrentRawStream",
     "torch_npu._C._tensor_construct_from_storage",
 )
@@ -41,6 +44,42 @@ def has_kernel(operator_name: str, dispatch_key: str) -> bool:
 def operators_with_kernel(dispatch_key: str) -> list[str]:
     """Lists the operators that have a kernel for the key."""
     return list(torch._C._dispatch_get_registrations_for_dispatch_key(dispatch_key))
+
+
+def kernel_of(operator: Any, dispatch_key: str) -> Callable[..., Any] | None:
+    """Gives the operator's present kernel, which stays usable when it is replaced. Before torch 2.9 it gives None."""
+    if torch.__version__ < "2.9":
+        return None
+    keys = torch._C.DispatchKeySet(getattr(torch.DispatchKey, dispatch_key))
+    return functools.partial(torch.library.get_kernel(operator, dispatch_key).call_boxed, keys)
+
+
+def call_at(dispatch_key: str, operator: Any, *args: Any, **kwargs: Any) -> Any:
+    """Calls the operator's kernel for the key, whatever its arguments would dispatch to."""
+    return operator._op_dk(getattr(torch.DispatchKey, dispatch_key), *args, **kwargs)
+
+
+class Parameter(NamedTuple):
+    """One parameter in an operator's schema."""
+
+    name: str
+    default: Any
+    is_tensor: bool
+    is_written: bool
+
+
+@functools.cache
+def parameters_of(operator: Any) -> list[Parameter]:
+    """Lists an operator's parameters, in order."""
+    return [
+        Parameter(
+            item.name,
+            item.default_value,
+            str(item.type) == "Tensor",
+            bool(item.alias_info and item.alias_info.is_write),
+        )
+        for item in operator._schema.arguments
+    ]
 
 
 def out_arguments(operator: Any) -> set[str]:

@@ -49,7 +49,7 @@ Status call_begin(Counter *counter);
     X(peer_access) X(ddr) X(bfloat16_ok) X(float8_ok) X(inf_nan) X(cann_8_1) X(modelled) X(seed) \
     X(reduces) X(all_collectives) X(port_ranges) X(half) X(roce_joins_halves) X(powers_of_two) \
     X(dcmi_v2) X(dcmi_container) X(dcmi_none) \
-    X(h2d) X(d2h) X(pageable) X(link) X(memory) X(launch) X(task)
+    X(h2d) X(d2h) X(pageable) X(link) X(memory) X(ai_cpu) X(launch) X(task)
 #define AS_FIELD(name) double name;
 typedef struct {
     const char *soc, *cann, *driver;
@@ -235,6 +235,12 @@ Status kernel_launch(Function *function, uint32_t blocks, const void *arguments,
 /* operators.c */
 size_t byte_count(const Tensor *tensor);
 bool contiguous(const Tensor *tensor);
+
+/* operator_layer.c */
+void note_operand(const Tensor *tensor);
+void forget_operands(void);
+Status choose_compiled(const char *name);
+Status before_submit(Stream *stream);
 
 /* descriptors.c */
 size_t element_size(int64_t dtype);

@@ -73,7 +73,7 @@ API Status aclopCompileAndExecute(const char *name, int32_t input_count, const T
     CANN_CALL;
     (void)attributes, (void)engine, (void)compile_type, (void)path;
     REQUIRE(name);
-    if (!is_known(name)) return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "the operator %s is not emulated", name);
+    if (!is_known(name)) return choose_compiled(name);
     REQUIRE(input_count > 0 && input_count < MAX_OPERANDS && input_descs && inputs);
     REQUIRE(output_count == 1 && output_descs && outputs);
     TRY(stream_resolve(&stream));

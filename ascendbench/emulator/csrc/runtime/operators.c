@@ -51,6 +51,7 @@ API Tensor *aclCreateTensor(const int64_t *shape, uint64_t rank, int32_t dtype, 
         tensor->shape[i] = shape[i];
         tensor->strides[i] = strides[i];
     }
+    note_operand(tensor);
     return tensor;
 }
 
@@ -79,9 +80,13 @@ static Status check_dtype(int64_t dtype) {
                 float8 ? "float8" : "bfloat16", machine.soc);
 }
 
+/* No SoC's AI Core casts from or to float64, complex64 or complex128. */
+static bool is_cast_on_ai_cpu(int64_t dtype) { return dtype == 11 || dtype == 16 || dtype == 17; }
+
 /* The executor that aclnn hands from its first call to its second is the task itself. */
 API Status aclnnInplaceCopyGetWorkspaceSize(Tensor *to, const Tensor *from, uint64_t *workspace, Task **executor) {
     CANN_CALL;
+    forget_operands();
     REQUIRE(to && from && workspace && executor);
     TRY(check_dtype(to->dtype));
     TRY(check_dtype(from->dtype));
@@ -92,6 +97,8 @@ API Status aclnnInplaceCopyGetWorkspaceSize(Tensor *to, const Tensor *from, uint
     *task = plain ? (Task){.run = run_copy, .copy = {to->data, from->data, count, 0}}
                   : (Task){.kind = PYTHON_WORK, .run = run_conversion, .convert = {*to, *from}};
     task->cost = copy_cost(0, 0, (count + byte_count(from)) / 2, true);
+    if (to->dtype != from->dtype && (is_cast_on_ai_cpu(to->dtype) || is_cast_on_ai_cpu(from->dtype)))
+        task->cost = fmax(task->cost, (double)(count + byte_count(from)) / (machine.ai_cpu * 1e9));
     *workspace = 0;
     return ACL_SUCCESS;
 }

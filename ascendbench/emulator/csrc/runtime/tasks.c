@@ -169,6 +169,7 @@ Status enqueue(Stream *stream, Task task) {
 }
 
 Status submit(Stream *stream, Task task) {
+    TRY(before_submit(stream));
     host_clock += machine.launch * 1e-6;
     return enqueue(stream, task);
 }

@@ -1,0 +1,45 @@
+"""The aclnn functions that the installed torch_npu looks for. They are generated from the names in its library."""
+
+import importlib.util
+import mmap
+import re
+from pathlib import Path
+
+from ascendbench.emulator.exports import exported_names
+
+_NAME = re.compile(rb"(aclnn[A-Za-z0-9]+)GetWorkspaceSize\0")
+
+# torch_npu goes through the operator compiler when this one is missing, and layout_operators.py computes that.
+_LEFT_OUT = {"aclnnNpuFormatCast"}
+
+# None reads its arguments, so one signature serves for all. The caller has already set the workspace's size to 0.
+_HEAD = "int ascendbenchEmulatorChoose(const char *name);\n"
+_PAIR = 'int {0}GetWorkspaceSize(void) {{ return ascendbenchEmulatorChoose("{0}"); }}\nint {0}(void) {{ return 0; }}\n'
+
+
+def _wheel_library() -> Path | None:
+    spec = importlib.util.find_spec("torch_npu")
+    library = Path(spec.origin).parent / "lib/libtorch_npu.so" if spec and spec.origin else None
+    return library if library and library.is_file() else None
+
+
+def wheel_identity() -> str:
+    """Gives a text that changes when another torch_npu is installed. It is empty if there is none."""
+    library = _wheel_library()
+    return str(library.stat().st_size) if library else ""
+
+
+def _wanted_names() -> set[str]:
+    library = _wheel_library()
+    if library is None:
+        return set()
+    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return {name.decode() for name in _NAME.findall(content)}
+
+
+def write_source(folder: Path) -> Path:
+    """Writes a C file with each aclnn function that torch_npu names and the emulator's own C files lack."""
+    names = sorted(_wanted_names() - exported_names() - _LEFT_OUT)
+    source = folder / "aclnn.c"
+    source.write_text(_HEAD + "".join(map(_PAIR.format, names)))
+    return source
