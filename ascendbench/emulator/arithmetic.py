@@ -10,19 +10,8 @@ import torch
 _HALVES = (torch.float16, torch.bfloat16)
 
 # Operators for the cube units, with the position of the operand whose last axis is summed over.
-_PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "addmm": 1, "baddbmm": 1, "addmv": 1, "matmul": 0, "npu_quant_matmul": 0}
+_PRODUCTS = {"mm": 0, "bmm": 0, "mv": 0, "addmm": 1, "baddbmm": 1, "addmv": 1, "matmul": 0}
 _CONVOLUTIONS = ("convolution", "_convolution")
-
-
-def quantised_product(x1: torch.Tensor, x2: torch.Tensor, scale: torch.Tensor, **options: Any) -> torch.Tensor:
-    """Computes npu_quant_matmul on int8, with an int32 result (which ignores the scale) or a float16 one."""
-    result = options.pop("output_dtype", None)
-    result = {3: torch.int32, 5: torch.float16}.get(result, result)  # the schema carries a ScalarType's number
-    plain = x1.dtype == x2.dtype == torch.int8 and scale.dtype == torch.float32
-    if not plain or result not in (torch.int32, torch.float16) or any(value is not None for value in options.values()):
-        raise RuntimeError("the emulator's npu_quant_matmul takes int8 and a float32 scale, for int32 or float16")
-    product = x1.double() @ x2.double()
-    return (product if result == torch.int32 else product * scale).to(result)
 
 
 def _inexact_for_large_scalars(add: Callable[..., Any]) -> Callable[..., Any]:
@@ -68,8 +57,6 @@ def host_kernel(name: str, operator: Callable[..., Any], cube_has_float32: bool)
 
     torch's 16-bit products are very slow on most hosts, so they run in float32 and round once.
     """
-    if name == "npu_quant_matmul":
-        return quantised_product
     if name == "matmul_backward":
         return _product_gradients
     if name == "equal":

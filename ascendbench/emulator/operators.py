@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 
+from ascendbench.emulator.fused import experts, inference_attention, layers, products, training_attention
+from ascendbench.emulator.fused.kernel import FusedKernel
 from ascendbench.emulator.kernel import Kernel, waits_for_values
 from ascendbench.emulator.launcher import Launcher
 from ascendbench.emulator.machine import current_settings
@@ -19,9 +21,17 @@ _UNTOUCHED = {
     *("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "resize_", "resize_as_", "set_"),
     *("copy_", "_to_copy", "to", "clone", "contiguous", "_copy_from", "_copy_from_and_resize", "_local_scalar_dense"),
     *("record_stream", "is_pinned", "pin_memory", "_pin_memory", "is_set_to", "_unsafe_view", "_fused_sdp_choice"),
+    "scaled_dot_product_attention",  # torch_npu builds it from other operators, which are emulated
 }
 # torch_npu's code for these reads a kernel's result back, which holds garbage here. So that code does not run.
 _READS_BACK = {"constant_pad_nd"}
+_FORMULAS = (
+    *layers.FORMULAS,
+    *training_attention.FORMULAS,
+    *inference_attention.FORMULAS,
+    *products.FORMULAS,
+    *experts.FORMULAS,
+)
 _HOST_KEYS = ("CPU", "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
 _keep_alive: list[object] = []  # registrations end when their Library is collected
 
@@ -37,15 +47,14 @@ def install() -> None:
     require_private_names()
     settings = current_settings()
     launcher, layer = Launcher(settings), OperatorLayer()
-    library = torch.library.Library("aten", "IMPL")
-    custom = torch.library.Library("npu", "IMPL")
+    library: Any = torch.library.Library("aten", "IMPL")
+    custom: Any = torch.library.Library("npu", "IMPL")
     _keep_alive.extend((launcher, library, custom))
 
     overriding = {"allow_override": True} if torch.__version__ >= "2.8" else {}
 
     def replace(name: str, key: str, kernel: Any) -> None:
-        owner: Any = library if name.startswith("aten::") else custom
-        owner.impl(name, kernel, key, **overriding)
+        library.impl(name, kernel, key, **overriding)
 
     def emulate(name: str, operator: Any) -> None:
         short_name = operator.overloadpacket.__name__
@@ -69,4 +78,11 @@ def install() -> None:
                 replace(name, "AutogradPrivateUse1", operator.decompose)
             else:
                 emulate(name, operator)
-        emulate("npu::npu_quant_matmul", _operator("npu::npu_quant_matmul"))
+
+    # The key BackendSelect comes just before the device's own. So torch_npu's kernel stays, for FusedKernel to call.
+    formulas = {name: formula for formula in _FORMULAS for name in formula.operators}
+    for name in operators_with_kernel("PrivateUse1"):
+        formula = formulas.get(name.removeprefix("npu::").partition(".")[0])
+        if formula:
+            kernel = FusedKernel(_operator(name), formula, layer, launcher, settings)
+            custom.impl(name, kernel, "BackendSelect", with_keyset=True)

@@ -12,9 +12,8 @@ from ascendbench.errors import StackError
 _NAMES = (
     "torch._C._dispatch_has_kernel_for_dispatch_key",
     "torch._C._dispatch_get_registrations_for_dispatch_key",
-    "torch._C.DispatchKeySet",
+    "torch._C.DispatchKeySet.remove",
     "torch.ops.aten.add.out._schema",
-    "torch.ops.aten.add.out._op_dk",
     "torch_npu._C._npu_getCurrentRawStream",
     "torch_npu._C._tensor_construct_from_storage",
 )
@@ -54,9 +53,9 @@ def kernel_of(operator: Any, dispatch_key: str) -> Callable[..., Any] | None:
     return functools.partial(torch.library.get_kernel(operator, dispatch_key).call_boxed, keys)
 
 
-def call_at(dispatch_key: str, operator: Any, *args: Any, **kwargs: Any) -> Any:
-    """Calls the operator's kernel for the key, whatever its arguments would dispatch to."""
-    return operator._op_dk(getattr(torch.DispatchKey, dispatch_key), *args, **kwargs)
+def call_below_backend_select(operator: Any, keys: Any, *args: Any, **kwargs: Any) -> Any:
+    """Goes on with a call that has reached a kernel for the key BackendSelect. `keys` is what that kernel was given."""
+    return operator.redispatch(keys.remove(torch.DispatchKey.BackendSelect), *args, **kwargs)
 
 
 class Parameter(NamedTuple):
