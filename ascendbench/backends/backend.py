@@ -84,7 +84,10 @@ class Backend(Protocol):
         """Makes the device ready for use. Call it through `registry.open_device`."""
 
     def prepare_for_checks(self, index: int) -> None:
-        """Sets what true figures need, such as full float32 arithmetic. This changes the whole process."""
+        """Sets what true figures need, such as full float32 in products. This changes the whole process."""
+
+    def use_full_float32(self) -> None:
+        """Makes convolutions use full float32 too. It can take many seconds, so only the checks that need it ask."""
 
     def select(self, index: int) -> None:
         """Makes it the current device of this thread."""

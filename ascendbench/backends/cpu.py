@@ -72,6 +72,9 @@ class CpuBackend(Backend):
     def prepare_for_checks(self, index: int) -> None:
         pass
 
+    def use_full_float32(self) -> None:
+        pass
+
     def select(self, index: int) -> None:
         pass
 

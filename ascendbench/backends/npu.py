@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import torch
 
 _LINK_KINDS = ("HCCS", "PIX", "PIB", "PHB", "SYS", "SIO", "HCCS_SW")  # in the order of their bits
+_FRACTAL_NZ = 29
 _FLOAT16_SCALE = 2.0**-12  # exact, and keeps sums of int8 products well inside float16's range
 
 
@@ -91,11 +92,15 @@ class NpuBackend(Accelerator):
         self.api.set_compile_mode(jit_compile=False)
 
     def prepare_for_checks(self, index: int) -> None:
-        # HF32 has a shorter mantissa, and float32 is to mean float32. Convolutions use HF32 by default.
-        self.api.matmul.allow_hf32 = False
-        self.api.conv.allow_hf32 = False
+        # Before the A2, a convolution that may use CANN's own layouts is compiled for each new shape.
+        self.api.config.allow_internal_format = False
         self.synchronize(index)  # torch_npu makes the context on first use, and the latch needs it
         self._gates[index] = NpuGate(Latch(Cann()), self.api, index)  # resetting the device at exit frees the latch
+
+    def use_full_float32(self) -> None:
+        # HF32 has a shorter mantissa. Only convolutions use it by default. With torch_npu 2.7 and 2.8, this setting
+        # starts CANN's graph compiler at once.
+        self.api.conv.allow_hf32 = False
 
     def clock_name(self) -> str:
         return super().clock_name() + (" on the emulator's modelled clock" if Cann().modelled_clock else "")
@@ -111,6 +116,12 @@ class NpuBackend(Accelerator):
         result = getattr(torch, family_of(soc).int8_result)
         factor = 1.0 if result == torch.int32 else _FLOAT16_SCALE
         scale = torch.tensor([factor]).to(a.device)
+        if family_of(soc).name == "310P":  # CANN would otherwise transpose and reformat the weights in every call
+            self.api.config.allow_internal_format = True
+            try:
+                b = torch_npu.npu_format_cast(b.t().contiguous(), _FRACTAL_NZ).t()
+            finally:
+                self.api.config.allow_internal_format = False
         return lambda: torch_npu.npu_quant_matmul(a, b, scale, output_dtype=result), factor
 
 

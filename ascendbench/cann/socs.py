@@ -34,12 +34,13 @@ class Family(NamedTuple):
 
 
 class Soc(NamedTuple):
-    """The cores, cache and rated clock of one SoC."""
+    """The cores, cache and rated clock of one SoC, and the rate of its memory where a source gives it."""
 
     cube_cores: int
     vector_cores: int
     l2_mib: int
     mhz: int
+    memory_gb_s: int | None = None
 
 
 _FP8 = frozenset({"float8_e4m3fn", "float8_e5m2"})
@@ -96,18 +97,34 @@ _FAMILIES = (
 # A SoC that is newer than this list is asked for everything, so that a gap fails and is not skipped.
 _UNKNOWN = Family("unknown", "", frozenset(), _ALL)
 
+# Each value is from the SoC's own file in hicann/runtime, src/platform/platform_config/cann/NAME.ini: `cube_core_cnt`,
+# `vector_core_cnt`, `l2_size` and `cube_freq`. A card may differ: a 910B1 has reported 1800 MHz, and a 910B4 1650.
+# The memory's GB/s are from Ascend/msmodeling, tensor_cast/device.py, whose products were matched to these names by
+# their cores, clock and memory. The 310P3's is half of that in the data sheet of the Atlas 300I Duo, which has two.
 SOCS = {
     "Ascend310P1": Soc(10, 8, 16, 1060),
-    "Ascend310P3": Soc(8, 7, 16, 1060),
+    "Ascend310P3": Soc(8, 7, 16, 1060, 204),
     "Ascend910A": Soc(32, 0, 32, 1000),
+    "Ascend910B": Soc(30, 0, 32, 900),
+    "Ascend910ProA": Soc(32, 0, 32, 1100),
+    "Ascend910ProB": Soc(30, 0, 32, 1150),
+    "Ascend910PremiumA": Soc(32, 0, 32, 1220),
     "Ascend910B1": Soc(24, 48, 192, 1850),
-    "Ascend910B2": Soc(24, 48, 192, 1800),
-    "Ascend910B3": Soc(20, 40, 192, 1800),
-    "Ascend910B4": Soc(20, 40, 96, 1500),
-    "Ascend910_9372": Soc(20, 40, 192, 1800),
-    "Ascend910_9381": Soc(24, 48, 192, 1800),
+    "Ascend910B2": Soc(24, 48, 192, 1800, 1600),
+    "Ascend910B2C": Soc(24, 48, 192, 1800, 1600),
+    "Ascend910B3": Soc(20, 40, 192, 1800, 1600),
+    "Ascend910B4": Soc(20, 40, 96, 1500, 800),
+    "Ascend910B4-1": Soc(20, 40, 168, 1500, 1600),
+    "Ascend910_9362": Soc(20, 40, 168, 1500, 1600),
+    "Ascend910_9372": Soc(20, 40, 192, 1800, 1600),
+    "Ascend910_9381": Soc(24, 48, 192, 1800, 1600),
+    "Ascend910_9382": Soc(24, 48, 192, 1800, 1600),
     "Ascend910_9391": Soc(24, 48, 192, 1850),
+    "Ascend910_9392": Soc(24, 48, 192, 1850),
 }
+
+BEYOND_ANY_CACHE = 768 << 20
+"""Four times the largest L2 cache. Work that touches so many bytes in turn is bound by the device's memory."""
 
 
 def family_of(soc: str) -> Family:

@@ -12,6 +12,7 @@ from ascendbench.errors import StackError
 from ascendbench.health.dcmi_queries import NOT_OFFERED, RETRY_PAUSES, SKIPS, ChipReader, classify, with_retries
 from ascendbench.health.findings import CHECK_THE_DRIVER
 from ascendbench.health.npu_smi import Table, parse_npu_smi
+from ascendbench.health.pcie import read_pcie_links
 from ascendbench.health.readings import Reading, UnreadKind, has_failed, mark_unread
 from ascendbench.runtime.dcmi import Dcmi, steady_ids
 
@@ -23,16 +24,11 @@ class DriverError(StackError):
 
 
 def add_pcie_link(reading: Reading, root: Path = Path("/")) -> None:
-    """Fills in the PCIe link's present and best speed and width, from sysfs."""
-
-    def link(which: str) -> str:
-        folder = root / "sys/bus/pci/devices" / str(reading.bus_id)
-        speed, width = ((folder / f"{which}_link_{part}").read_text().split()[0] for part in ("speed", "width"))
-        return f"{float(speed):g} GT/s x{width}"
-
-    try:
-        reading.pcie, reading.best_pcie = link("current"), link("max")
-    except (OSError, IndexError, ValueError):
+    """Fills in the PCIe link as it is, and the best that the card and its slot can both do."""
+    links = read_pcie_links(reading.bus_id, root)
+    if links:
+        reading.pcie, reading.best_pcie = str(links.current), str(links.best)
+    else:
         mark_unread(reading, "pcie", *NOT_OFFERED)
 
 

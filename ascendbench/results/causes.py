@@ -60,7 +60,7 @@ def _failed_metrics(check: Check) -> list[Metric]:
 
 def _was_right(check: Check) -> bool:
     """A check that failed only for its speed has still given right results."""
-    return check.outcome == "passed" or (check.outcome == "failed" and symptom_of(check) == "slow")
+    return check.outcome == "passed" or (check.outcome == "failed" and symptom_of(check) in ("slow", "too_fast"))
 
 
 def _fails_like(check: Check, other: Check) -> bool:
@@ -74,7 +74,7 @@ def _software(check: Check) -> Attribution:
 
 def _is_clearly_better(other: Metric, slow: Metric) -> bool:
     """Two cards just either side of a bound are alike, and so are two that a judge found slow with less certainty."""
-    margin = max((judgement.tolerance for judgement in slow.judgements), default=0.0)
+    margin = max((judgement.tolerance for judgement in slow.judgements if judgement.verdict == "fail"), default=0.0)
     lead = other.value - slow.value if slow.better == "higher" else slow.value - other.value
     return other.verdict != "fail" and lead > margin * min(abs(other.value), abs(slow.value))
 
@@ -161,7 +161,7 @@ def _attribute(check: Check, others: Sequence[Check], working: set[int]) -> Attr
         return Attribution("stack") if any(_fails_like(check, run) for run in others) else _UNDECIDED
     if symptom == "slow":
         return _attribute_slow(check, others)
-    if check.kind == "setup":
+    if check.kind == "setup" or symptom == "too_fast":
         return _UNDECIDED
     if symptom == "alike_on_ranks" or not check.devices:
         return _software(check)

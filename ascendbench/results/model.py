@@ -19,6 +19,7 @@ Cause = Literal["card", "link", "host", "stack", "check", "unknown"]
 Symptom = Literal[
     "wrong",  # an assertion failed
     "slow",  # a judge failed one of its figures
+    "too_fast",  # one of its figures is above what the chip can do
     "hung",  # it gave no result within its deadline
     "crashed",  # its process died of a signal, or a kernel raised an exception on the device
     "device_fault",  # the driver or the device reported a fault of the hardware
@@ -73,7 +74,7 @@ class Metric(msgspec.Struct, kw_only=True):
     revision: int = 1
     """It grows when the check changes how it takes the figure. Figures of different revisions are never compared."""
     ceiling: str | None = None
-    """Which of the device's peaks bounds it, such as `host_link` or `matmul:float16`."""
+    """Which of the device's peaks bounds it, such as `host_to_device` or `matmul:float16`."""
     reaches_ceiling: bool = False
     """Whether a healthy device comes near that peak, so that the `peak` judge may hold the figure to it."""
     peak: float | None = None
@@ -101,7 +102,7 @@ class Metric(msgspec.Struct, kw_only=True):
 CastStatus = Literal["wrong", "waived", "unsupported", "substituted", "exact"]
 
 
-class Cast(msgspec.Struct, frozen=True):
+class Cast(msgspec.Struct, frozen=True, omit_defaults=True):
     """How one dtype was cast to another. `route` is None if all routes did the same."""
 
     source: str
@@ -110,6 +111,8 @@ class Cast(msgspec.Struct, frozen=True):
     status: CastStatus
     rules: tuple[str, ...]
     """What the stack does where more than one result would be right."""
+    irregular: str = ""
+    """A checksum of those results, if they follow none of the known rules."""
 
 
 class PortSetting(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -205,8 +208,8 @@ class Peak(msgspec.Struct, kw_only=True, frozen=True):
     value: float
     source: str
     """How it was worked out, for the reader."""
-    bounded: bool = True
-    """Whether it is known how near a healthy device comes to it. If not, a share is shown and never judged."""
+    least_size: int | None = None
+    """The size from which a healthy device comes near it. If that is unknown, a share is shown and never judged."""
 
 
 class Device(msgspec.Struct, kw_only=True):

@@ -26,7 +26,7 @@ def step_for(check: Check, cause: Cause) -> str:
     symptom = symptom_of(check)
     if symptom in _FOR_UNKNOWN and cause == "unknown":
         return _FOR_UNKNOWN[symptom]
-    has_own_fix = check.kind == "setup" or symptom in ("unusable_stack", "bad_request")
+    has_own_fix = check.kind == "setup" or symptom in ("unusable_stack", "bad_request", "too_fast")
     has_own_fix = has_own_fix or (symptom in LINK_SYMPTOMS and bool(check.blames or check.blames_ranks))
     if has_own_fix and check.next_step and cause != "card":
         return ""

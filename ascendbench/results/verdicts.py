@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ascendbench.results.causes import Attribution, attribute_failures, symptom_of
+from ascendbench.results.irregular_casts import judge_irregular_casts
 from ascendbench.results.model import EMULATED_NOTICE, FAILURES, Check, Device, Member, Report, counted, name_devices
 from ascendbench.results.next_steps import step_for
 
@@ -74,6 +75,9 @@ def _reasons_to_fail(report: Report) -> list[str]:
     chosen = {id for check in report.checks for id in check.devices}
     untested = [device.id for device in report.devices if device.verdict == "untested" and device.id in chosen]
     nothing_ran = report.complete and outcomes["skipped"] == len(report.checks)
+    warnings = sum(len(check.warnings) for check in report.checks) + sum(
+        len(each.conditions) for each in report.devices
+    )
     candidates = {
         "the run is incomplete": not report.complete,
         f"{counted(failures, 'check')} failed": failures,
@@ -81,13 +85,15 @@ def _reasons_to_fail(report: Report) -> list[str]:
         "no check ran": nothing_ran,
         f"nothing was tested on {name_devices(untested)}": untested and not nothing_ran,
         f"{counted(unjudged, 'metric')} could not be judged": unjudged and report.require_judged,
+        f"{counted(warnings, 'warning')}, and --strict allows none": warnings and report.strict,
     }
     return [reason for reason, applies in candidates.items() if applies]
 
 
 def judge(report: Report) -> Report:
     """Gives a copy of the report with every cause and verdict filled in. A device that is marked `fail` stays so."""
-    checks = list(map(_with_cause, report.checks, attribute_failures(report.checks)))
+    checks = judge_irregular_casts(report.checks, report.devices)
+    checks = list(map(_with_cause, checks, attribute_failures(checks)))
     ranks = {rank for check in checks if check.cause == "card" for rank in check.blames_ranks}
     report = replace(
         report,

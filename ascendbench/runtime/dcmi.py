@@ -98,6 +98,14 @@ class Dcmi:
         serial = self.get("elabel_info", chip, structs.dcmi_elabel_info).serial_number.decode(errors="replace").strip()
         return None if serial in ("", "NA") else str(serial)
 
+    def cube_cores(self, chip: Chip) -> int:
+        """Returns the number of the chip's AI cores, each of which has one cube unit."""
+        return int(self.get("chip_info", chip, structs.dcmi_chip_info).aicore_cnt)
+
+    def rated_mhz(self, chip: Chip) -> int:
+        """Returns the highest clock of the chip's AI cores."""
+        return int(self.get("frequency", chip, c_uint32, structs.DCMI_FREQ_AICORE_MAX))
+
     def processes(self, chip: Chip) -> list[int]:
         """Lists the processes that use the chip, by their ids on the host."""
         processes, count = (structs.dcmi_proc_mem_info * _PROCESS_SLOTS)(), c_int32()

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from ctypes import byref, c_int32, c_uint32
+from ctypes import byref, c_int32, c_int64, c_uint32
 from pathlib import Path
 
 import msgspec
@@ -30,6 +30,10 @@ class Card(msgspec.Struct, kw_only=True):
     bus_id: str | None = None
     serial: str | None = None
     processes: list[int] | None = None
+    cube_cores: int | None = None
+    rated_mhz: int | None = None
+    is_virtual: bool | None = None
+    """Whether it is a virtual NPU, which has only a part of a chip."""
 
 
 class Inventory(msgspec.Struct, kw_only=True):
@@ -107,6 +111,10 @@ def _list_cards(cann: Cann) -> list[Card]:
             physical = c_int32()
             cann.aclrtGetPhyDevIdByLogicDevId(card.index, byref(physical))  # takes the index, despite its name
             card.physical_id = physical.value
+        with _optional():
+            virtual = c_int64()
+            cann.aclrtGetDeviceInfo(card.index, structs.ACL_DEV_ATTR_IS_VIRTUAL, byref(virtual))
+            card.is_virtual = bool(virtual.value)
     return cards
 
 
@@ -140,7 +148,7 @@ def _nnal_version(atb_home: str) -> str | None:
 def _identify(dcmi: Dcmi, card: Card) -> None:
     chip = dcmi.chip_of(card.id)
     card.chip = chip.chip
-    for fact in ("physical_id", "bus_id", "serial", "processes"):
+    for fact in ("physical_id", "bus_id", "serial", "processes", "cube_cores", "rated_mhz"):
         with _optional():
             setattr(card, fact, getattr(dcmi, fact)(chip))
 

@@ -2,9 +2,11 @@
 
 import torch
 
-from ascendbench.testing import Device, Measure, assert_close, by_level, fits, random_tensor
+from ascendbench.testing import Device, Measure, assert_close, by_level, random_tensor, require_memory
 
-SIZES = [mib << 20 for mib in (1, 4, 16, 64, 128, 256, 1024)][: by_level(quick=5, standard=6, full=7)]
+# Three tensors of 256 MiB are four times the largest L2 cache.
+SIZES = [mib << 20 for mib in (1, 4, 16, 64, 128, 256, 1024)][: by_level(quick=6, full=7)]
+SIZES_ON_THE_HOST = SIZES[: by_level(quick=3, standard=4, full=5)]
 
 
 def time_add(device: Device, measure: Measure, size: int) -> None:
@@ -20,6 +22,7 @@ def time_add(device: Device, measure: Measure, size: int) -> None:
         size=size,
         variant=f"{size >> 20}MiB",
         headline="vector add",
+        ceiling="memory",
     )
 
     assert_close(result, a + b, tolerance=2.0**-23, dtype=torch.float32)
@@ -30,6 +33,7 @@ def test_add(device: Device, measure: Measure) -> None:
 
     A slow or wrong result points at device memory or at the vector units.
     """
-    for size in measure.ladder(SIZES, float):
-        if size == SIZES[0] or fits(device, 3 * size, host=3 * size):
-            time_add(device, measure, size)
+    sizes = SIZES if device.supports("real_sizes") else SIZES_ON_THE_HOST
+    require_memory(device, 3 * sizes[-1], host=3 * sizes[-1])
+    for size in sizes:
+        time_add(device, measure, size)

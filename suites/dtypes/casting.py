@@ -14,11 +14,11 @@ from ascendbench.dtypes import DType, dtype_of, reference_cast, to_array, to_ten
 from ascendbench.runtime import Runtime
 from ascendbench.testing import Device, by_level, configured
 
-from .rules import Expectation, Latitude, Mismatch, differs
+from .rules import USUAL_RULE, Expectation, Latitude, Mismatch, differs
 from .samples import Array
 
-# Each is a line of Python too, for the snippet that replays a failure. torch_npu converts a blocking copy on the host,
-# and any other on the device.
+# Each is a line of Python too, for the snippet that replays a failure. torch_npu converts a blocking copy on the host.
+# Its newest releases convert any other on the device, and the earlier ones on the host too.
 ROUTES = {
     "cast": "x.to(device){view}.to(target, copy=True)",
     "copy in": "torch.empty(x{view}.shape, dtype=target, device=device).copy_(x{view}, non_blocking=True)",
@@ -32,6 +32,13 @@ _BLOCKING_ROUTES = ("blocking copy in", "blocking copy out")
 _DEVICE_FAULT = re.compile(r"\b507\d{3}\b")
 _REFUSAL = re.compile(r"161002|EZ1001|not implemented for|[Nn]ot support|[Uu]nsupported")
 _INT32_RANGE = (-(2**31), 2**31 - 1)
+_THROUGH_INT32_ON_THE_310P = (
+    ("float32", "int64"),
+    ("float32", "uint8"),
+    ("int64", "float32"),
+    ("int64", "float16"),
+    ("int64", "bool"),
+)
 
 
 class View(NamedTuple):
@@ -79,8 +86,10 @@ def latitude_of(device: Device, source: DType, target: DType) -> Latitude:
     family, pair, between = family_of(device.name).name, (source.name, target.name), None
     if pair == ("int32", "int8") and family != "950":
         between = (-2048, 1920)
-    elif pair in [("float32", "int64"), ("float32", "uint8"), ("int64", "float32")] and family == "310P":
+    elif pair in _THROUGH_INT32_ON_THE_310P and family == "310P":
         between = _INT32_RANGE
+    elif target.name == "uint8" and (source.name == "float64" or source.kind == "complex"):
+        between = (-1, 2**63)
     return Latitude(target.name == "float16", is_in_saturation_mode(device), between)
 
 
@@ -139,6 +148,8 @@ class Finding(NamedTuple):
     problem: str = ""
     """Why it fails the check, if it does."""
     example: Array | None = None
+    irregular: str = ""
+    """A checksum of the results that the stack may choose, if they follow no one rule."""
 
 
 class Trial:
@@ -177,12 +188,21 @@ class Trial:
                 status, judgement = "substituted", substitute
         if judgement is None:
             return Finding("wrong", problem=f"the result is {got}", example=self._values[:1])
-        if mismatch := judgement.mismatch:
-            example = self._values[mismatch.position : mismatch.position + 1]
-            return Finding("wrong", problem=describe(mismatch, self._values), example=example)
         details = [
-            f"{topic} {rule}" if topic != "rounding" else f"rounds {rule}" for topic, rule in judgement.rules.items()
+            f"{topic} {rule}" if topic != "rounding" else f"rounds {rule}"
+            for topic, rule in judgement.rules.items()
+            if rule != USUAL_RULE
         ]
+        irregular = ""
+        if mismatch := judgement.mismatch:
+            # Our rules for Ascend come from its manuals. A card may well follow one that they do not tell of.
+            if not (mismatch.topic and self._device.supports("cann")):
+                example = self._values[mismatch.position : mismatch.position + 1]
+                return Finding("wrong", problem=describe(mismatch, self._values), example=example)
+            details.append(mismatch.topic)
+            irregular = f"{judgement.checksum:08x}"
         if between := latitude_of(self._device, self._source, target).exact_between:
             details.append(f"promised only between {between[0]} and {between[1]}")
-        return Finding(status, ("float32 stands in", *details) if status == "substituted" else tuple(details))
+        if status == "substituted":
+            details.insert(0, "float32 stands in")
+        return Finding(status, tuple(details), irregular=irregular)

@@ -1,6 +1,7 @@
 """Judging a cast's results. Most are defined, and must be the oracle's. For the rest a stack may choose among rules,
 and must keep to one. No device is used here."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -14,6 +15,9 @@ from .samples import Array, bits_of
 
 Rule = Callable[[Array], Array]
 """The results for some values; or rows of them, where any row's will do for each value."""
+
+USUAL_RULE = "counts"
+"""What torch does with an imaginary part in a cast to bool. It is not worth a word in the report."""
 
 
 class Latitude(NamedTuple):
@@ -53,6 +57,8 @@ class Judgement:
 
     rules: dict[str, str] = field(default_factory=dict)
     mismatch: Mismatch | None = None
+    checksum: int = 0
+    """Of the results of the topics that follow no one rule."""
 
 
 def _is_nan(values: Array) -> Array:
@@ -112,12 +118,15 @@ def _either(first: Rule, second: Rule) -> Rule:
     return lambda values: np.stack([first(values), second(values)])
 
 
-def _integer_topics(values: Array, source: DType, target: DType) -> Iterator[Topic]:
+def _integer_topics(values: Array, source: DType, target: DType, latitude: Latitude) -> Iterator[Topic]:
     rules = {"wraps": _through(target), "saturates": _through(target, saturate=True)}
     if source.kind == "float":
         limits = np.iinfo(target.numpy)
         results = {"gives 0": 0, "gives the top bit": 1 << limits.bits - 1, "gives the highest": limits.max}
-        yield Topic("NaN", _is_nan(values), {name: _constant(value, target) for name, value in results.items()})
+        of_nan = {name: _constant(value, target) for name, value in results.items()}
+        if latitude.saturation_mode:
+            of_nan["is read as a number"] = _as_a_number(source, target)
+        yield Topic("NaN", _is_nan(values), of_nan)
         for step in map(dtype_of, ("int32", "uint32", "int64", "uint64")):
             if step.itemsize >= target.itemsize:
                 then = "" if step is target else f" in {step}, then wraps"
@@ -133,6 +142,10 @@ def _integer_topics(values: Array, source: DType, target: DType) -> Iterator[Top
                 tail = _marked(dtype_of("int64"), target)
                 for name, rule in x86_rules.items():
                     rules[f"{name}, but at the end of a loop is as in int64"] = _either(rule, tail)
+        if source.name == "float16" and target.itemsize == 8:  # int32 holds all of its finite values
+            rules["saturates in int32, then widens"] = _through("int32", target, saturate=True)
+        if latitude.saturation_mode:
+            rules["saturates, with infinity read as a number"] = _with_infinity_as_a_number(source, target)
     yield Topic("out of range", _outside(values, target), rules)
 
 
@@ -145,6 +158,11 @@ def _as_a_number(source: DType, target: DType) -> Rule:
             return reference_cast(reference_cast(halved.view(source.numpy), "float64") * 2, target, saturate=True)
 
     return rule
+
+
+def _with_infinity_as_a_number(source: DType, target: DType) -> Rule:
+    as_a_number, saturating = _as_a_number(source, target), _through(target, saturate=True)
+    return lambda values: np.where(np.isfinite(values), saturating(values), as_a_number(values))
 
 
 def _float_topics(values: Array, source: DType, target: DType, expected: Array, latitude: Latitude) -> Iterator[Topic]:
@@ -211,10 +229,10 @@ class Expectation:
         if source.kind == "bool":
             return
         if source.kind == "complex":  # to bool. CANN hands this cast to TensorFlow's kernel, which reads one part.
-            rules = {"counts": _constant(1, target), "is ignored": _constant(0, target)}
+            rules = {USUAL_RULE: _constant(1, target), "is ignored": _constant(0, target)}
             yield Topic("the imaginary part", (values.real == 0) & (values.imag != 0), rules)
         if target.is_integer:
-            yield from _integer_topics(values, source, target)
+            yield from _integer_topics(values, source, target, latitude)
         elif target.kind == "float":
             yield from _float_topics(values, source, target, self._expected, latitude)
         elif latitude.saturation_mode and source.kind == "float":
@@ -242,6 +260,7 @@ class Expectation:
             else:
                 nearest = min(misses, key=lambda rule: np.count_nonzero(misses[rule]))
                 wrong, how = misses[nearest], f"{topic.name} follows no one rule; the nearest is: {nearest}"
+                judgement.checksum = zlib.crc32(got[topic.where].tobytes(), judgement.checksum)
                 judgement.mismatch = self._least(
                     topic.where[wrong], got, self._result_of(topic, nearest)[0, wrong], how
                 )

@@ -31,17 +31,17 @@ def test_casts(device: Device, notes: Notes, source: DType) -> None:
     """
     problems = []
     for target in DTYPES:
-        results: dict[str, tuple[str, tuple[str, ...]]] = {}
+        results: dict[str, tuple[str, tuple[str, ...], str]] = {}
         for route, finding in findings(device, source, target).items():
-            results[route] = (finding.status, finding.details)
+            results[route] = (finding.status, finding.details, finding.irregular)
             waivers = waivers_for(device, route, source, target)
-            if finding.problem and waivers:
-                results[route] = ("waived", (f"{finding.status}: {waivers[0].reason}",))
+            if (finding.problem or finding.irregular) and waivers:
+                results[route] = ("waived", (f"{finding.status}: {waivers[0].reason}",), "")
             elif finding.problem:
                 problems.append((route, target, finding))
         alike = len(set(results.values())) == 1
-        for route, (status, rules) in list(results.items())[: 1 if alike else None]:
-            notes.cast(str(source), str(target), None if alike else route, status, rules)
+        for route, (status, rules, irregular) in list(results.items())[: 1 if alike else None]:
+            notes.cast(str(source), str(target), None if alike else route, status, rules, irregular)
     if not device.supports(source.name):
         pytest.skip(f"{device.name} has no {source}")
 
@@ -68,12 +68,14 @@ def test_overflow_mode(device: Device, notes: Notes) -> None:
 
 
 def deviates(device: Device, waiver: Any) -> bool:
-    """Tells whether any cast that the waiver covers would fail without it."""
+    """Tells whether any cast that the waiver covers would fail or warn without it."""
     return any(
-        waiver in waivers_for(device, route, source, target) and findings(device, source, target)[route].problem
+        finding.problem or finding.irregular
         for source in DTYPES
         for target in DTYPES
         for route in ROUTES_IN_USE
+        if waiver in waivers_for(device, route, source, target)
+        for finding in [findings(device, source, target)[route]]
     )
 
 

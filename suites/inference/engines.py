@@ -79,6 +79,8 @@ def running(device: Device, engine: str, network: str, dtype: str) -> Iterator[E
         with AclInference(offline_model(network, dtype), device.process_index, binding=BINDINGS[engine]) as session:
             yield lambda array: session(array)[0]
         return
+    if dtype == "float32":
+        device.backend.use_full_float32()
     module = copy.deepcopy(module_of(network)).to(getattr(torch, dtype)).to(device)
 
     def eager(array: Array) -> Array:

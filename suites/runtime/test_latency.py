@@ -1,6 +1,5 @@
 """What the runtime's calls cost the host. These timings depend on host cores, so they run one at a time."""
 
-import itertools
 from typing import Any
 
 import pytest
@@ -32,17 +31,19 @@ def test_launch_and_synchronise(context: Context, measure: Measure) -> None:
 
     A slow result points at the host: its clock, other load or CPU power saving.
     """
-    stream, buffer, values = context.stream(), context.allocate(64), itertools.cycle(range(256))
+    stream, buffer, event = context.stream(), context.allocate(64), context.event()
 
     def launch(count: int) -> None:
         for _ in range(count):
-            buffer.fill(next(values), stream=stream)
+            event.record(stream)  # the least task that there is: CANN's fill would allocate and upload first
         stream.synchronize()
 
     with context.current():
         measure(stream.synchronize, name="synchronise when idle", **ON_THE_HOST)
-        measure(lambda: launch(1), name="launch and synchronise", **ON_THE_HOST)
-        measure(lambda: launch(BATCH), items=BATCH, name="launches", unit="tasks/s", **ON_THE_HOST)
+        measure(lambda: launch(1), name="launch and synchronise", revision=2, **ON_THE_HOST)
+        measure(lambda: launch(BATCH), items=BATCH, name="launches", unit="tasks/s", revision=2, **ON_THE_HOST)
 
-    last_value = (next(values) - 1) % 256
-    assert_same_bytes(buffer.read(), bytes([last_value]) * 64)
+    buffer.fill(0x5A, stream=stream)
+    launch(1)
+    assert event.done(), "the stream was synchronised, and its last event has not been reached"
+    assert_same_bytes(buffer.read(), b"\x5a" * 64)

@@ -35,7 +35,13 @@ def test_host_to_device(device: Device, measure: Measure, size: int) -> None:
     source = device.pinned(random_bytes(size))
     target = device.empty(size)
 
-    measure(lambda: target.copy_(source, non_blocking=True), nbytes=size, headline="host to device")
+    measure(
+        lambda: target.copy_(source, non_blocking=True),
+        nbytes=size,
+        headline="host to device",
+        ceiling="host_to_device",
+        reaches_ceiling=True,
+    )
 
     assert_same_bytes(target, source)
 
@@ -52,7 +58,13 @@ def test_device_to_host(device: Device, measure: Measure, size: int) -> None:
     source = data.to(device)
     target = device.pinned(~data)
 
-    measure(lambda: target.copy_(source, non_blocking=True), nbytes=size, headline="device to host")
+    measure(
+        lambda: target.copy_(source, non_blocking=True),
+        nbytes=size,
+        headline="device to host",
+        ceiling="device_to_host",
+        reaches_ceiling=True,
+    )
 
     assert_same_bytes(target, data)
 

@@ -18,7 +18,7 @@ def test_within_device(device: Device, measure: Measure, size: int) -> None:
     source, target = data.to(device, copy=True), device.empty(size)
 
     moved = 2 * size  # read plus written
-    measure(lambda: target.copy_(source), nbytes=moved, footprint=moved, headline="within a device")
+    measure(lambda: target.copy_(source), nbytes=moved, footprint=moved, headline="within a device", ceiling="memory")
 
     assert_same_bytes(target, data)
 
@@ -38,6 +38,12 @@ def test_between_devices(device_pair: tuple[Device, Device], measure: Measure, s
     data = random_bytes(size)
     source, target = data.to(sender), (~data).to(receiver)
 
-    measure(lambda: target.copy_(source, non_blocking=True), nbytes=size, headline="to its slowest peer")
+    measure(
+        lambda: target.copy_(source, non_blocking=True),
+        nbytes=size,
+        headline="to its slowest peer",
+        ceiling="device_link",
+        reaches_ceiling=True,
+    )
 
     assert_same_bytes(target, data)

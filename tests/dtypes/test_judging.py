@@ -30,7 +30,7 @@ def test_saturation_passes_only_where_the_device_may():
     assert abs(judge(FLOAT32, result).mismatch.got) == 65504
     assert judge(FLOAT32, result, may_saturate=True).mismatch is not None
     rules = {"overflow": "saturates", "NaN": "gives 0", "infinity": "saturates"}
-    assert vars(judge(FLOAT32, result, saturation_mode=True)) == {"rules": rules, "mismatch": None}
+    assert vars(judge(FLOAT32, result, saturation_mode=True)) == {"rules": rules, "mismatch": None, "checksum": 0}
 
 
 def test_rounding_twice_is_told_from_once_and_from_wrong():
@@ -84,3 +84,15 @@ def test_a_complex_number_is_true_by_either_part_or_by_its_real_part(source):
     assert judge(values, values != 0).rules == {"the imaginary part": "counts"}
     assert judge(values, values.real != 0).rules == {"the imaginary part": "is ignored"}
     assert judge(values, values.imag != 0).mismatch is not None
+
+
+def test_in_saturation_mode_infinity_and_nan_may_be_cast_as_numbers():
+    values = np.array([np.inf, -np.inf, np.nan, 1.5], np.float16)
+    as_numbers = np.array([65536, -65536, 98304, 1], np.int32)
+    assert not judge(values, as_numbers, saturation_mode=True).mismatch
+    assert judge(values, as_numbers).mismatch.topic
+
+
+def test_results_that_follow_no_rule_have_a_checksum():
+    values = np.array([1e10, 2e10, 1], np.float32)
+    assert len({judge(values, np.array([5, last, 1], np.int32)).checksum for last in (6, 7, 7)}) == 2

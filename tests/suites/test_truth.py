@@ -53,7 +53,8 @@ SOME = """device:1 and (4KiB or pageable or both_ways or small_copy or within an
 )
 def test_the_figures_of_a_quick_run_are_within_2_percent(tmp_path, selection):
     faults = ["--fault=slow-copy@1", "--fault=slow-link@1=2", "--fault=slow-compute@1=2.5"]
-    config = write(tmp_path / "figures-only.toml", "[[tolerance]]\npercent = 1000")  # so that none is measured again
+    # No judge may fail a figure, so that none is measured again.
+    config = write(tmp_path / "figures-only.toml", "[[tolerance]]\npercent = 1000\n[[peak]]\nenabled = false")
     words = ["transfer", "compute", "dtypes", CLOCK, *faults, f"--config={config}"]
     run = Run(tmp_path, *words, pytest_args=["-k", selection]).wait(0)
     units = set()

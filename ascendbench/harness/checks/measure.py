@@ -36,7 +36,7 @@ _RATES = {
 }
 _TIME = _Rate("latency", "us", 1, math.inf)
 _UNITS_OF_CEILINGS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("memory", "host_link", "device_link"), ("GB/s",)),
+    **dict.fromkeys(("memory", "host_to_device", "device_to_host", "device_link"), ("GB/s",)),
     **{f"matmul:{dtype}": ("TFLOPS", "TOPS") for dtype in PRODUCT_DTYPES},
 }
 
@@ -123,8 +123,8 @@ class Measure:
             record: False leaves the figure out of the report.
             peers: False says that the figure is the host's. It is not compared with other cards, and blames none.
             revision: Raise it when you change how the figure is taken. The figure then starts a new baseline.
-            ceiling: The peak that the report shows beside it: `memory`, `host_link`, `device_link`, or `matmul:` and
-                a dtype's name.
+            ceiling: The peak that the report shows beside it: `memory`, `host_to_device`, `device_to_host`,
+                `device_link`, or `matmul:` and a dtype's name.
             reaches_ceiling: True says that a healthy device comes near that peak, so a figure far below it fails.
         """
         given = {"nbytes": nbytes, "operations": operations, "items": items}
@@ -152,6 +152,7 @@ class Measure:
         metric.revision = revision
         if footprint and footprint <= self._device.cache_bytes:
             metric.method += "; cache-resident (the data fits in L2)"
+            metric.ceiling = None if ceiling == "memory" else ceiling  # the cache is faster than the memory
         if record:
             self._add(metric, timing.samples)
         return measurement_of(metric, timing.samples)

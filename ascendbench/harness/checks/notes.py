@@ -20,13 +20,16 @@ class Notes:
         """Stores something about the device or the stack. `compare` fails if a later run finds another value."""
         self._findings.facts[_text(name)] = _text(value)
 
-    def cast(self, source: str, target: str, route: str | None, status: str, rules: Sequence[str] = ()) -> None:
+    def cast(
+        self, source: str, target: str, route: str | None, status: str, rules: Sequence[str] = (), irregular: str = ""
+    ) -> None:
         """Stores how one dtype was cast to another, as a fact and for the page's matrix of casts.
 
         `route` is None if all routes did the same. `status` is exact, substituted, unsupported, waived or wrong.
+        `irregular` is a checksum of the results that follow no known rule. All cards of a SoC must have the same.
         """
         fields = {"source": source, "target": target, "route": route, "status": status, "rules": list(rules)}
-        self._findings.casts.append(msgspec.convert(fields, Cast))
+        self._findings.casts.append(msgspec.convert({**fields, "irregular": irregular}, Cast))
         self.fact(f"{source} to {target}" + (f" by {route}" if route else ""), "; ".join([status, *rules]))
 
     def port(self, device: int, address: str | None = None, tls: bool | None = None) -> None:

@@ -142,6 +142,7 @@ OPTIONS = (
     ),
     Option("allow-busy", None, "test a device even if another process is using it"),
     Option("require-judged", None, "fail if any metric is unjudged or inconclusive"),
+    Option("strict", None, "fail if there is any warning, such as a figure that is low against its peak"),
     *EMULATOR_OPTIONS,
     EMULATOR_START,
 )

@@ -54,6 +54,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     lock_wait: float = 600
     allow_busy: bool = False
     require_judged: bool = False
+    strict: bool = False
     emulator_devices: int | None = None
     emulator_soc: str | None = None
     emulator_cann: str | None = None

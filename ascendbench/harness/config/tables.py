@@ -9,9 +9,9 @@ import msgspec
 
 from ascendbench.errors import InputError
 from ascendbench.harness.config.suites import Suite, registered_suites
-from ascendbench.results.speed.rules import Limit, Tolerance
+from ascendbench.results.speed.rules import Limit, PeakRule, Tolerance
 
-_RULES = {"limit": Limit, "tolerance": Tolerance}
+_RULES = {"limit": Limit, "tolerance": Tolerance, "peak": PeakRule}
 # In the tables of built-in suites, the values of these keys may have any letter case.
 _ANY_CASE = ("core", "dtype", "source", "target", "route", "soc", "precision")
 
@@ -50,6 +50,7 @@ class Tables(msgspec.Struct, kw_only=True):
 
     limit: list[Limit] = []
     tolerance: list[Tolerance] = []
+    peak: list[PeakRule] = []
     of_suites: dict[str, list[Any]] = {}
     """The suites' tables, checked and then kept as plain data, so that they can be sent to a worker."""
 
@@ -94,4 +95,4 @@ def read_tables(found: dict[str, Any], folder: Path, source: str) -> Tables:
     except (msgspec.ValidationError, ValueError, OverflowError, OSError, RecursionError) as error:
         raise InputError(f"{source}: {str(error).replace('`$.', '`')}") from error
     of_suites = {name: msgspec.to_builtins(tables) for name, tables in read.items() if name not in _RULES}
-    return Tables(limit=read.get("limit", []), tolerance=read.get("tolerance", []), of_suites=of_suites)
+    return Tables(**{name: read.get(name, []) for name in _RULES}, of_suites=of_suites)

@@ -136,6 +136,8 @@ class Fixtures:
         for device in self._in_use:
             require(device, "cann" if item.get_closest_marker("cann") else "tensors")
         first.backend.select(first.process_index)
+        if item.stash[CHECK].kind == "user":  # only a built-in check is known to need no convolution
+            first.backend.use_full_float32()
         torch.manual_seed(CURRENT.seed_for(item.stash[CHECK].id))
         link_kind = None
         if takes_pair(item):

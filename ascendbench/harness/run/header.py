@@ -28,6 +28,7 @@ def first_header(settings: Settings, target: Target) -> Report:
         level=settings.level,
         suites={suite.name: suite.title for suite in registered_suites().values() if suite.is_built_in},
         require_judged=settings.require_judged,
+        strict=settings.strict,
         host=Host(name=platform.node(), system=f"{platform.system()} {platform.release()}", machine=platform.machine()),
         stack={
             **dict.fromkeys(("torch", "torch_npu", "cann", "driver", "firmware")),

@@ -18,10 +18,11 @@ from ascendbench.harness.config.settings import Settings
 from ascendbench.harness.config.suites import registered_suites
 from ascendbench.harness.machine.discovery import discover
 from ascendbench.harness.machine.leases import Leases
+from ascendbench.harness.machine.peaks import find_peaks
 from ascendbench.harness.machine.targets import Target, target_environment
 from ascendbench.harness.ranks.store import Cluster
 from ascendbench.harness.ranks.torchrun import Rendezvous, torchrun_node
-from ascendbench.harness.run.emulation import describe_emulation
+from ascendbench.harness.run.emulation import describe_emulation, modelled_rates
 from ascendbench.harness.run.header import first_header
 from ascendbench.harness.run.health_watch import record_missing, watching
 from ascendbench.harness.run.remeasure import judge_and_remeasure, require_rules_to_match
@@ -189,14 +190,20 @@ class Run:
         facts = ("id", "name", "serial", "index", "physical_id", "bus_id")
         emulator = self._environment.get(VARIABLE) if inventory.emulated else None
         is_host = self._target.backend.is_host
+        target = "emulator" if inventory.emulated else self._target.name
+        peaks = {card.id: find_peaks(card, target, modelled_rates(emulator)) for card in cards}
         self._recorder.update(
-            target="emulator" if inventory.emulated else self._target.name,
+            target=target,
+            no_peak=next((reason for _, reason in peaks.values() if reason), ""),
             emulated=inventory.emulated,
             emulator=emulator,
             emulation=describe_emulation(emulator) if emulator else None,
             stack={**self._recorder.header.stack, **inventory.versions},
             devices=[
-                Device(**{fact: getattr(card, fact) for fact in facts}, memory_is_hosts=is_host) for card in cards
+                Device(
+                    **{fact: getattr(card, fact) for fact in facts}, memory_is_hosts=is_host, peaks=peaks[card.id][0]
+                )
+                for card in cards
             ],
         )
         return cards, inventory

@@ -16,6 +16,7 @@ from ascendbench.results.speed.decision import MOST_REPEATS
 from ascendbench.results.speed.judge import Criteria, judge_metrics, to_measure_again, unmatched
 from ascendbench.results.speed.rules import matches
 from ascendbench.results.store.history import History, Past
+from ascendbench.results.wording import listed
 
 # The budget of each round after the first.
 _SHARE_OF_THE_RUN = 0.1
@@ -25,13 +26,13 @@ MeasureAgain = Callable[[Collection[str]], dict[str, Check]]
 
 
 def require_rules_to_match(settings: Settings, header: Report, ids: Sequence[str], suites: Collection[str]) -> None:
-    """Raises `InputError` for a limit or a tolerance that matches nothing. `ids` and `suites` are what was collected.
+    """Raises `InputError` for a rule of the judges that matches nothing. `ids` and `suites` are what was collected.
 
     A rule for a registered suite that is not in this run, or for another level or SoC, is left for another run.
     """
     socs = [device.name for device in header.devices]
     absent = {suite.name for suite in registered_suites().values()} - set(suites)
-    for rule in (*settings.tables.limit, *settings.tables.tolerance):
+    for rule in (*settings.tables.limit, *settings.tables.tolerance, *settings.tables.peak):
         choices = {"soc": [*SOCS, *socs], "target": TARGETS, "level": LEVELS}
         is_for_an_absent_suite = any(
             matches(f"{suite}/*", rule.check) or matches(suite, rule.check) for suite in absent
@@ -40,7 +41,7 @@ def require_rules_to_match(settings: Settings, header: Report, ids: Sequence[str
             choices["check"] = ids
         for key, names in choices.items():
             if not any(matches(getattr(rule, key), name) for name in names):
-                kind = type(rule).__name__.lower()
+                kind = type(rule).__name__.lower().replace("peakrule", "peak rule")
                 raise InputError(f"{settings.config}: a {kind}'s {key}, {getattr(rule, key)!r}, matches nothing")
 
 
@@ -71,7 +72,7 @@ def _criteria(settings: Settings, recorder: Recorder) -> Criteria:
         for problem in history.problems:
             recorder.note(f"History: passed over, since {problem}")
     once = {planned.check.id for planned in recorder.plan or [] if not planned.repeatable}
-    return Criteria(settings.tables.limit, settings.tables.tolerance, past, once)
+    return Criteria(settings.tables.limit, settings.tables.tolerance, past, once, settings.tables.peak)
 
 
 def _with_repeat(check: Check, again: Check | None, round: int) -> Check:
@@ -115,7 +116,12 @@ def judge_and_remeasure(
     All suspects share each round, since starting its processes takes long.
     """
     criteria, measured = _criteria(settings, recorder), dict(recorder.results)
-    for number, problem in enumerate(unmatched(replace(recorder.header, checks=list(measured.values())), criteria), 1):
+    mistakes, dropped = unmatched(replace(recorder.header, checks=list(measured.values())), criteria)
+    if dropped:
+        recorder.note(f"The config has rules for sizes that are not measured here: {listed(dropped)}.")
+    if any(rule.enabled is False for rule in criteria.peaks) and not recorder.header.no_peak:
+        recorder.update(no_peak="The config turns the peak judge off.")
+    for number, problem in enumerate(mistakes, 1):
         fix = f"Correct the pattern in {settings.config}."
         recorder.record_setup_error(f"rule_{number}", problem, fix, symptom="bad_request")
     budget = max(_LEAST_ROUND_SECONDS, _SHARE_OF_THE_RUN * recorder.header.duration)

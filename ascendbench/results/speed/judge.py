@@ -1,4 +1,4 @@
-"""Limits, peers and history together: one verdict for each metric, and which checks to measure again."""
+"""Peaks, limits, peers and history together: one verdict for each metric, and which checks to measure again."""
 
 import math
 from collections import defaultdict
@@ -7,20 +7,25 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ascendbench.results.model import FAILURES, Check, Judgement, Metric, Report
+from ascendbench.results.model import FAILURES, Check, Judgement, Metric, Report, Symptom
 from ascendbench.results.speed import noise
 from ascendbench.results.speed.decision import Figure, decide
 from ascendbench.results.speed.links import blame_for_links
+from ascendbench.results.speed.peaks import TOO_FAST, judge_peaks, with_peaks
 from ascendbench.results.speed.peers import judge_peers, peer_groups, without_doubtful_leaders
-from ascendbench.results.speed.rules import Limit, Tolerance, matches, tolerance_of
+from ascendbench.results.speed.rules import Limit, PeakRule, Rule, Tolerance, matches, tolerance_of
 from ascendbench.results.speed.trends import baseline_runs, judge_history
 from ascendbench.results.store.history import Past
-from ascendbench.results.wording import describe_judgement
+from ascendbench.results.wording import describe_judgement, is_timing_error
 
 _TREND_RUNS = 30
 _PEERS_BESIDE = 2
 _MOST_EMPTY_REPEATS = 2  # A figure that this many repeats did not give will hardly come from another.
+_TIMING_ERROR = "Trust no figure of this run. Run `ascendbench run runtime` to test the clock, and please report it."
+_NEW_METHOD = "The method of this figure has changed. If the limit is older than that, derive it again."
 _NEXT_STEPS = {
+    "peak": "If all cards are slow, look at what they share: a power cap, heat, CANN's log level (it should be ERROR), "
+    "a profiler, or a virtual machine. If one is, compare its clock, temperature and PCIe link with the others'.",
     "limit": "If the limit is right, compare the machine's set-up with that of the runs that it came from.",
     "peers": "Compare the temperatures, clocks, links and other users of the slow and the fast devices.",
     "history": "Undo what changed, or accept the step: `ascendbench history accept DIR --reason TEXT`.",
@@ -36,6 +41,7 @@ class Criteria(NamedTuple):
     past: Past | None = None
     once: Collection[str] = ()
     """The ids of the checks that are long loads, and never run twice."""
+    peaks: Sequence[PeakRule] = ()
 
 
 def _figures(report: Report, criteria: Criteria, final: Collection[str] = ()) -> list[Figure]:
@@ -79,24 +85,44 @@ def _judge_limits(
                 yield figure, _judge_bound(figure, limit.most, "lower")
 
 
-def unmatched(report: Report, criteria: Criteria) -> list[str]:
-    """Describes each rule whose pattern of metrics matches none of the figures of its checks."""
+def _is_for_a_dropped_size(rule: Rule, checks: Sequence[Check]) -> bool:
+    """An earlier release measured built-in sweeps at whatever sizes the machine's speed allowed."""
+    name, bracket, _ = rule.metric.partition("[")
+    sweeps = (metric for check in checks if check.kind != "user" for metric in check.metrics if metric.variant)
+    return bool(bracket) and "*" not in rule.metric and any(matches(name, metric.base_name) for metric in sweeps)
+
+
+def unmatched(report: Report, criteria: Criteria) -> tuple[list[str], list[str]]:
+    """Describes each rule whose pattern of metrics matches none of the figures of its checks.
+
+    The first list has the mistakes. The second has the rules for a size that a built-in check does not measure here.
+    """
     socs = [device.name for device in report.devices]
-    found = []
-    for rule in (*criteria.limits, *criteria.tolerances):
+    mistakes, dropped = [], []
+    for rule in (*criteria.limits, *criteria.tolerances, *criteria.peaks):
         checks = [check for check in report.checks if matches(rule.check, check.id)]
         names = sorted({metric.name for check in checks for metric in check.metrics})
         applies = rule.applies_to_run(report.target, report.level, socs)
         all_ran = {check.outcome for check in checks} - {"skipped"} == {"passed"}
-        if applies and all_ran and not any(matches(rule.metric, name) for name in names):
-            found.append(f"{rule.check} has no metric {rule.metric!r}; it has {', '.join(names[:20]) or 'none'}.")
-    return found
+        if not applies or not all_ran or any(matches(rule.metric, name) for name in names):
+            continue
+        if _is_for_a_dropped_size(rule, checks):
+            dropped.append(f"{rule.check} {rule.metric}")
+        elif not isinstance(rule, PeakRule) or rule.metric != "*":
+            mistakes.append(f"{rule.check} has no metric {rule.metric!r}; it has {', '.join(names[:20]) or 'none'}.")
+    return mistakes, dropped
+
+
+def _is_near_its_peak(judgement: Judgement) -> bool:
+    return judgement.judge == "peak" and judgement.verdict == "pass" and not judgement.warning
 
 
 def _judged_metric(figure: Figure, judgements: list[Judgement], past: Past | None) -> Metric:
-    """The worst verdict counts, and so does the judge that sees least."""
+    """The worst verdict counts, and so does the judge that sees least. But a figure near its peak is no open case."""
     verdicts = [judgement.verdict for judgement in judgements]
     verdict = next((each for each in ("fail", "inconclusive", "pass") if each in verdicts), "unjudged")
+    if verdict == "inconclusive" and any(map(_is_near_its_peak, judgements)):
+        verdict = "pass"
     if verdict == "fail":  # It is decided, and no other judge needs it measured again.
         judgements = [replace(judgement, suspect=False) for judgement in judgements]
     known = [judgement.detectable for judgement in judgements if judgement.detectable is not None]
@@ -109,20 +135,29 @@ def _judged_metric(figure: Figure, judgements: list[Judgement], past: Past | Non
 
 def _failed_if_slow(check: Check) -> Check:
     """A check that failed by itself keeps its own message: a wrong result matters more than a slow one."""
-    failed = [(metric, each) for metric in check.metrics for each in metric.judgements if each.verdict == "fail"]
+    judged = [(metric, each) for metric in check.metrics for each in metric.judgements]
+    warnings = [
+        describe_judgement(metric, each) for metric, each in judged if each.warning and metric.verdict != "fail"
+    ]
+    check = replace(check, warnings=[*check.warnings, *warnings]) if warnings else check
+    failed = [(metric, each) for metric, each in judged if each.verdict == "fail"]
     if not failed or check.outcome in FAILURES:
         return check
-    return replace(
-        check,
-        outcome="failed",
-        symptom="slow",
-        message="\n".join(describe_judgement(metric, judgement) for metric, judgement in failed),
-        next_step=_NEXT_STEPS[failed[0][1].judge],
-    )
+    symptom: Symptom = "slow"
+    metric, judgement = failed[0]
+    next_step = _NEXT_STEPS[judgement.judge]
+    if any(is_timing_error(each) for _, each in failed):
+        symptom, next_step = "too_fast", _TIMING_ERROR
+    elif judgement.judge == "limit" and metric.revision > 1:
+        next_step = f"{_NEW_METHOD} {next_step}"
+    message = "\n".join(describe_judgement(metric, judgement) for metric, judgement in failed)
+    return replace(check, outcome="failed", symptom=symptom, message=message, next_step=next_step)
 
 
 def _peers(report: Report, figures: Sequence[Figure]) -> list[list[Figure]]:
-    groups = peer_groups(figures, {device.id: device.name for device in report.devices})
+    """A figure that is above its peak was timed wrongly, so it is no standard for the others."""
+    possible = [each for each in figures if not each.metric.peak or each.metric.value <= TOO_FAST * each.metric.peak]
+    groups = peer_groups(possible, {device.id: device.name for device in report.devices})
     return without_doubtful_leaders(groups, report.checks)
 
 
@@ -131,11 +166,13 @@ def judge_metrics(report: Report, criteria: Criteria, final: Collection[str] = (
 
     The checks whose ids are in `final` will not be measured again, so none of their figures is left a suspect.
     """
+    report = with_peaks(report)
     figures = _figures(report, criteria, final)
     found: dict[int, list[Judgement]] = defaultdict(list)
     for figure, judgement in (
         *_judge_limits(figures, report, criteria.limits),
         *judge_peers(_peers(report, figures)),
+        *judge_peaks(figures, report, criteria.peaks),
         *(judge_history(figures, criteria.past, report.stack) if criteria.past else ()),
     ):
         found[id(figure)].append(judgement)

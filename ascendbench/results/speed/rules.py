@@ -1,4 +1,4 @@
-"""The config's limits and tolerances."""
+"""The config's rules for the judges: limits, tolerances, and the bounds of the `peak` judge."""
 
 import functools
 import math
@@ -8,7 +8,13 @@ from typing import Annotated
 
 import msgspec
 
+from ascendbench.results.model import Metric
+
 DEFAULT_TOLERANCE = 0.05
+# Percent of the peak. These bounds are ours. Others have measured healthy cards at 74 to 98% in products, and at 79 to
+# 94% in copies.
+_WARN_BELOW_IN_PRODUCTS, _WARN_BELOW_IN_COPIES, _FAIL_BELOW = 65.0, 75.0, 40.0
+_Percent = Annotated[float, msgspec.Meta(ge=1, le=100)]
 
 
 @functools.cache
@@ -22,7 +28,7 @@ def matches(pattern: str, text: str) -> bool:
 
 
 class Rule(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
-    """The patterns that say which figures a limit or a tolerance is for."""
+    """The patterns that say which figures a rule is for."""
 
     check: str = "*"
     metric: str = "*"
@@ -61,3 +67,31 @@ class Tolerance(Rule, kw_only=True):
 def tolerance_of(rules: Sequence[Tolerance], check: str, metric: str) -> float:
     """Gives a figure's tolerance as a fraction. The last rule that covers it wins."""
     return next((rule.percent / 100 for rule in reversed(rules) if rule.covers(check, metric)), DEFAULT_TOLERANCE)
+
+
+class PeakRule(Rule, kw_only=True):
+    """A `[[peak]]` of the config: the percentages of its peak under which a figure warns or fails."""
+
+    warn_below: _Percent | None = None
+    fail_below: _Percent | None = None
+    enabled: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.warn_below is None and self.fail_below is None and self.enabled is None:
+            raise ValueError("a peak rule needs warn_below, fail_below or enabled")
+        if self.warn_below and self.fail_below and self.fail_below > self.warn_below:
+            raise ValueError("a peak rule's fail_below cannot be above its warn_below")
+
+
+def peak_bounds(rules: Sequence[PeakRule], check: str, metric: Metric) -> tuple[float, float] | None:
+    """Gives the shares of its peak under which a figure warns and fails, or None if the judge is turned off for it.
+
+    For each setting, the last rule that covers the figure and has that setting wins.
+    """
+    is_product = (metric.ceiling or "").startswith("matmul:")
+    warn, fail, is_enabled = _WARN_BELOW_IN_PRODUCTS if is_product else _WARN_BELOW_IN_COPIES, _FAIL_BELOW, True
+    for rule in rules:
+        if rule.covers(check, metric.name):
+            warn, fail = rule.warn_below or warn, rule.fail_below or fail
+            is_enabled = is_enabled if rule.enabled is None else rule.enabled
+    return (max(warn, fail) / 100, fail / 100) if is_enabled else None
