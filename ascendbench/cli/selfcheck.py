@@ -77,9 +77,8 @@ def _run_control(out: Path, kinds: list[str]) -> _Result:
 
 
 def _print_row(name: str, device: object, success: str, problem: str | None, result: _Result) -> None:
-    from ascendbench.results.render.summary import failures
-
-    first = next((group.checks[0].id for group in failures(result.report)), f"{len(result.report.checks)} checks")
+    checks = result.report.checks
+    first = next((check.id for check in checks if check.cause), f"{len(checks)} checks")
     outcome, details = ("WRONG", f"{first}: {problem}") if problem else (success, first)
     print(_ROW.format(name, device, outcome, f"{result.seconds:.0f}", details), flush=True)
 

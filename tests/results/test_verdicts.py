@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from samples import check, metric, report
 
 from ascendbench.results import wording
-from ascendbench.results.render import summary
+from ascendbench.results.render.view.headlines import headlines
 
 OUTCOMES = ["passed", "failed", "error", "timeout", "skipped", "not_run"]
 
@@ -31,8 +31,8 @@ def test_headlines_compare_like_with_like_and_show_the_worst_link():
     links = [
         check(pair, metrics=[metric(value, headline="link", link=pair)]) for pair, value in [([0, 1], 50), ([0, 2], 5)]
     ]
-    lines = summary.headlines(report(*ladders, *links, devices=3))
-    assert [line.cells for line in lines] == [{0: "10.0", 1: "9.00"}, {0: "5.00"}]
+    lines = headlines(report(*ladders, *links, devices=3))
+    assert [[bar.metric.value for bar in line.bars] for line in lines] == [[10, 9], [5]]
 
 
 @pytest.mark.parametrize(

@@ -20,9 +20,7 @@ def test_a_fault_fails_its_device_with_a_counter_example(tmp_path):
     assert [facts(run, id)["float32 to float16"].split(";")[0] for id in (0, 1, 2)] == ["exact", "wrong", "wrong"]
     assert facts(run)["float32 to float64 by cast"] == "substituted; float32 stands in"
     assert facts(run)["float32 to int32"] == "exact; NaN gives 0; out of range saturates"
-    assert (run.out / "report.html").read_text().count(
-        '<table class="casts">'
-    ) == 2  # the two faults break the same pairs
+    assert (run.out / "report.html").read_text().count("Casts on device") == 2  # the two faults break the same pairs
 
 
 @pytest.mark.acceptance

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ascendbench.results.model import Cast, Report
+from ascendbench.results.model import Cast, Check
 
 # Worst first, each with the sign that stands for it.
 SIGNS = {"wrong": "✗", "waived": "W", "unsupported": "·", "substituted": "S", "exact": "✓"}
@@ -50,10 +50,10 @@ def _matrix(devices: list[int], casts: Sequence[Cast]) -> CastMatrix:
     return CastMatrix(devices, sources, targets, cells, dict(sorted(rules.items())))
 
 
-def cast_matrices(report: Report) -> list[CastMatrix]:
+def cast_matrices(checks: Sequence[Check]) -> list[CastMatrix]:
     """Gives one matrix for each set of devices whose casts were all the same."""
     by_device: dict[int, list[Cast]] = defaultdict(list)
-    for check in report.checks:
+    for check in checks:
         if check.casts and len(check.devices) == 1:
             by_device[check.devices[0]] += check.casts
     alike: dict[tuple[Cast, ...], list[int]] = defaultdict(list)

@@ -1,173 +1,128 @@
-"""Charts, as inline SVG."""
+"""The charts of a suite's figures: sweeps, the samples of latencies, and earlier runs."""
 
-import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
 
-import pygal
-from markupsafe import Markup
+from ascendbench.results import wording
+from ascendbench.results.model import Check, Metric
+from ascendbench.results.render.plot import Owner, Plot, Point, Tick, draw, thinned
+from ascendbench.results.render.view import standing
+from ascendbench.results.render.view.headlines import size_of
 
-from ascendbench.results.model import Check, Metric, Points, Report, name_devices
-from ascendbench.results.sizes import format_size
-from ascendbench.results.wording import figure, printable
-
-# Okabe and Ito's colours, which stay apart for colour-blind readers. Dashes tell lines apart without colour.
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
 _MOST_CHARTS = 12
-_DASHES = ("1, 0", "8, 4", "2, 3", "10, 3, 2, 3")
-_STYLE = pygal.style.Style(
-    background="transparent",
-    plot_background="transparent",
-    foreground="#333",
-    foreground_strong="#333",
-    foreground_subtle="#bbb",
-    guide_stroke_color="#ddd",
-    major_guide_stroke_color="#ddd",
-    opacity="1",
-    stroke_opacity="1",
-    font_family="system-ui, sans-serif",
-    label_font_size=14,
-    major_label_font_size=14,
-    legend_font_size=14,
-    title_font_size=14,
-    colors=_COLOURS,
-)
+_Figures = list[tuple[Check, Metric]]
 
 
-class _Line(NamedTuple):
-    name: str
-    colour: str
-    dashes: str
+def _owner(check: Check) -> Owner:
+    return tuple(sorted(check.devices))
 
 
-class Chart(NamedTuple):
-    """A drawn chart. The page draws its legend."""
-
-    title: str
-    svg: Markup
-    legend: list[_Line]
+def _noted(figures: _Figures) -> set[int]:
+    doubtful = (check for check, metric in figures if standing.of_metric(metric).state in ("fail", "warn"))
+    failed = {id for check, metric in figures if metric.verdict == "fail" for id in check.devices}
+    return failed or {id for check in doubtful for id in check.devices}
 
 
-def _new(kind: type[pygal.Line], top: float, bottom: float = 0, **options: Any) -> Any:
-    return kind(
-        width=480,
-        height=280,
-        style=_STYLE,
-        js=[],
-        range=(bottom, top if top > bottom else bottom + 1),
-        show_legend=False,  # pygal's own does not wrap
-        max_scale=6,
-        min_scale=3,
-        truncate_label=20,
-        dots_size=3,
-        value_formatter=lambda value: f"{value:,.6g}",
-        margin=8,
-        margin_right=56,
-        **options,
-    )
+def _sweep_title(check: Check, metric: Metric) -> str:
+    others = ", ".join(value for name, value in check.params.items() if name != "size")
+    subject = wording.base_title_of(check) + (f" ({others})" if others else "")
+    return f"{subject}: {metric.base_name}, {metric.unit}"
 
 
-def _finish(title: str, chart: Any, lines: Mapping[str, Sequence[Any]]) -> Chart:
-    legend = []
-    for position, (name, values) in enumerate(lines.items()):
-        dashes = _DASHES[(position + position // len(_COLOURS)) % len(_DASHES)]
-        chart.add(printable(name), values, stroke_style={"width": 2.5, "dasharray": dashes})
-        legend.append(_Line(name, _COLOURS[position % len(_COLOURS)], dashes))
-    root = chart.render_tree()
-    for parent in list(root.iter()):
-        for child in list(parent):
-            if child.tag in ("script", "title", "desc"):
-                parent.remove(child)
-    svg = Markup(pygal.etree.etree.tostring(root, encoding="unicode"))
-    return Chart(title, svg, legend if isinstance(chart, pygal.Line) else [])
+def _sweep(title: str, figures: _Figures) -> Plot:
+    labels = {metric.size or 0: size_of(check, metric) for check, metric in figures}
+    places = {size: place for place, size in enumerate(sorted(labels))}
+    curves: dict[Owner, list[Point]] = defaultdict(list)
+    for check, metric in sorted(figures, key=lambda pair: pair[1].size or 0):
+        curves[_owner(check)].append((places[metric.size or 0], metric.value))
+    return draw(
+        title,
+        curves,
+        (0, len(places) - 1),
+        thinned([Tick(place, labels[size]) for size, place in places.items()]),
+        noted=_noted(figures),
+        peak=max(metric.peak or 0 for _, metric in figures),
+        crosses=[(places[metric.size or 0], metric.value) for _, metric in figures if metric.verdict == "fail"],
+    )._replace(words=figures[0][0].base_id)
 
 
-def _owner(check: Check) -> str:
-    return name_devices(check.devices) if len(check.devices) == 1 else "all ranks"
-
-
-def sweep_charts(report: Report) -> Iterator[Chart]:
-    """Draws each metric that was taken at several sizes, with a line for each device."""
-    sweeps: dict[str, dict[str, dict[int, float]]] = defaultdict(lambda: defaultdict(dict))
-    labels: dict[str, dict[int, str]] = defaultdict(dict)
-    for check in report.checks:
-        others = ", ".join(value for name, value in check.params.items() if name != "size")
-        subject = f"{check.base_id} ({others})" if others else check.base_id
+def sweeps(checks: Sequence[Check]) -> Iterator[Plot]:
+    """Draws each figure that was taken at several sizes, with a curve for each device."""
+    found: dict[tuple[str, str], _Figures] = defaultdict(list)
+    for check in checks:
         # A collective's other figures follow from the same times as its bus bandwidth, and would repeat its chart.
         bus_bandwidths = [metric for metric in check.metrics if metric.base_name == "busbw"]
         for metric in bus_bandwidths or check.metrics:
             if metric.size is not None and not metric.link:
-                title = f"{subject}: {metric.base_name}, {metric.unit}"
-                sweeps[title][_owner(check)][metric.size] = metric.value
-                labels[title][metric.size] = printable(metric.variant or format_size(metric.size))
-    for title, lines in sweeps.items():
-        sizes = sorted(labels[title])
-        if len(sizes) > 1:
-            top = max(max(points.values()) for points in lines.values())
-            names = [labels[title][size] for size in sizes]
-            chart = _new(pygal.Line, 1.08 * top, x_labels=names, x_label_rotation=30 * (len("".join(names)) > 36))
-            yield _finish(title, chart, {name: list(map(points.get, sizes)) for name, points in lines.items()})
+                found[check.base_id, _sweep_title(check, metric)].append((check, metric))
+    for (_, title), figures in found.items():
+        if len({metric.size for _, metric in figures}) > 1:
+            yield _sweep(title, figures)
 
 
-def latency_charts(report: Report) -> Iterator[Chart]:
-    """Draws a box for each device's samples, of the headline times and of the times that failed."""
-    found: dict[str, dict[str, list[float]]] = defaultdict(dict)
-    for check in report.checks:
-        for metric in check.metrics:
-            if metric.unit == "us" and metric.samples and (metric.headline or metric.verdict == "fail"):
-                found[f"{check.id}: {metric.name}, us"][_owner(check)] = metric.samples
-    for title, boxes in list(found.items())[:_MOST_CHARTS]:
-        names = [name.replace("device ", "dev ") for name in boxes]
-        top = max(map(max, boxes.values()))
-        yield _finish(title, _new(pygal.Box, 1.08 * top, x_labels=names, box_mode="tukey"), boxes)
+def _by_figure(figures: _Figures) -> list[tuple[str, _Figures]]:
+    """Groups the devices' runs of each figure. Those that failed come first, since only some are drawn."""
+    found: dict[tuple[str, str], _Figures] = defaultdict(list)
+    for check, metric in sorted(figures, key=lambda pair: pair[1].verdict != "fail"):
+        found[check.id, metric.name].append((check, metric))
+    groups = list(found.values())[:_MOST_CHARTS]
+    return [(f"{wording.title_of(own[0][0])}: {own[0][1].name}, {own[0][1].unit}", own) for own in groups]
 
 
-def trend_charts(report: Report) -> Iterator[Chart]:
-    """Draws earlier runs and this one, with the band in which the worst device's figure would have passed."""
-    found: dict[str, dict[str, Metric]] = defaultdict(dict)
-    for check in sorted(report.checks, key=lambda check: check.outcome == "passed"):
-        for metric in (metric for metric in check.metrics if metric.trend):
-            title = f"{check.id}: {metric.name}, {metric.unit}"
-            found[title][name_devices(check.devices) if check.devices else "host"] = metric
-    for title, metrics in list(found.items())[:_MOST_CHARTS]:
-        length = 1 + max(len(metric.trend) for metric in metrics.values())
-        lines: dict[str, list[Any]] = {
-            name: [*[None] * (length - 1 - len(metric.trend)), *metric.trend, metric.value]
-            for name, metric in sorted(list(metrics.items())[: len(_COLOURS) - 2])
+def latencies(checks: Sequence[Check]) -> Iterator[Plot]:
+    """Draws each device's samples, of the headline times and of the times that failed, where they differ."""
+    times = [(check, metric) for check in checks for metric in check.metrics if metric.unit == "us" and metric.samples]
+    failed = {(check.id, metric.name) for check, metric in times if metric.verdict == "fail"}
+    chosen = [(check, metric) for check, metric in times if metric.headline or (check.id, metric.name) in failed]
+    for title, figures in _by_figure(chosen):
+        figures = sorted(figures, key=lambda pair: pair[0].devices)
+        if all(len(set(map(wording.figure, metric.samples))) == 1 for _, metric in figures):
+            continue
+        curves = {
+            _owner(check): [(place, sample) for sample in metric.samples]
+            for place, (check, metric) in enumerate(figures)
         }
-        name, metric = next(iter(metrics.items()))
-        for judgement in metric.judgements:
-            if judgement.judge != "history" or judgement.detectable is None:
-                continue
+        ticks = [Tick(place, str(owner[0]) if len(owner) == 1 else "") for place, owner in enumerate(curves)]
+        plot = draw(
+            f"{title}: each device's samples",
+            curves,
+            (-0.5, len(figures) - 0.5),
+            ticks,
+            noted=_noted(figures),
+            joined=False,
+        )
+        yield plot._replace(words=figures[0][0].id, legend=[])
+
+
+def _band(metric: Metric) -> Point | None:
+    for judgement in metric.judgements:
+        if judgement.judge == "history" and judgement.detectable is not None and judgement.reference > 0:
             width = 1 + max(judgement.tolerance, judgement.detectable)
-            for edge, value in {"top": judgement.reference * width, "bottom": judgement.reference / width}.items():
-                lines[f"band of {name}, {edge}"] = [{"value": value, "node": {"r": 0}}] * length
-        points = [each for line in lines.values() for each in line if each is not None]
-        values = [each["value"] if isinstance(each, dict) else each for each in points]
-        margin = 0.05 * max(map(abs, values))
-        labels = ["now" if back == 0 else f"-{back}" if back % 5 == 0 else "" for back in reversed(range(length))]
-        yield _finish(title, _new(pygal.Line, max(values) + margin, min(values) - margin, x_labels=labels), lines)
+            return judgement.reference / width, judgement.reference * width
+    return None
 
 
-def time_charts(report: Report) -> Iterator[Chart]:
-    """Draws what checks charted over time, and what the devices' sensors read."""
-    found: dict[str, dict[str, Points]] = defaultdict(dict)
-    for check in report.checks:
-        for name, points in check.series.items():
-            found[f"{check.id}: {name}"][_owner(check)] = points
-    for device in report.devices:
-        for name, points in device.telemetry.items():
-            found[name][f"device {device.id}"] = points
-    for title, lines in found.items():
-        if max(map(len, lines.values())) > 1:
-            top = max(value for points in lines.values() for _, value in points)
-            yield _finish(title, _new(pygal.XY, 1.08 * top, show_dots=False, x_title="seconds"), lines)
-
-
-def histogram(title: str, edges: Sequence[float], counts: Sequence[int]) -> Chart:
-    """Draws how many cards fall between each two edges."""
-    bars = [(count, *ends) for count, ends in zip(counts, itertools.pairwise(edges), strict=True) if count]
-    top = 1.08 * max(*counts, 4)  # a lower axis would be marked in fractions of a card
-    chart = _new(pygal.Histogram, top, xrange=(edges[0], edges[-1]), x_value_formatter=figure)
-    return _finish(title, chart, {"cards": bars})
+def trends(checks: Sequence[Check]) -> Iterator[Plot]:
+    """Draws earlier runs and this one, with the band in which the worst device's figure would have passed."""
+    largest: dict[str | None, int] = defaultdict(int)
+    with_trend = [(check, metric) for check in checks for metric in check.metrics if metric.trend]
+    for _, metric in with_trend:
+        largest[metric.headline] = max(largest[metric.headline], metric.size or 0)
+    chosen = [pair for pair in with_trend if not pair[1].headline or (pair[1].size or 0) == largest[pair[1].headline]]
+    chosen += [pair for pair in with_trend if pair[1].verdict == "fail" and not any(pair is each for each in chosen)]
+    for title, figures in _by_figure(chosen):
+        runs = max(len(metric.trend) for _, metric in figures)
+        curves = {
+            _owner(check): list(enumerate([*metric.trend, metric.value], -len(metric.trend)))
+            for check, metric in figures
+        }
+        yield draw(
+            f"{title}: earlier runs",
+            curves,
+            (-runs, 0),
+            [Tick(-runs, f"{runs} before"), Tick(0, "this run")],
+            noted=_noted(figures),
+            band=_band(figures[0][1]),
+            crosses=[(0, metric.value) for _, metric in figures if metric.verdict == "fail"],
+            from_zero=False,
+        )._replace(words=figures[0][0].id)

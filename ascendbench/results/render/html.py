@@ -1,56 +1,39 @@
-"""The pages. Each is one file that makes no request, and whose only script is the filter."""
+"""The pages. Each is one file that makes no request. It is complete without its script, which adds the filter."""
 
 import base64
+import functools
 import hashlib
-import math
-from collections import defaultdict
-from collections.abc import Iterator
+import re
+import shlex
 from pathlib import Path
-from typing import NamedTuple
 
 import jinja2
 from markupsafe import Markup
 
 from ascendbench.results import wording
-from ascendbench.results.model import Metric, Report, counted, name_devices
-from ascendbench.results.render import cast_matrix, charts, summary
+from ascendbench.results.model import Report, counted
+from ascendbench.results.render import cast_matrix
+from ascendbench.results.render.report_page import ReportPage
+from ascendbench.results.render.view import faults, standing
 from ascendbench.results.speed.comparison import comparison_headline
 from ascendbench.results.speed.fleet import fleet_headline
-from ascendbench.results.speed.links import ends_of
-from ascendbench.results.speed.noise import badness
-from ascendbench.results.speed.peers import name_on_any_link
-from ascendbench.results.store.migration import with_new_fields
-
-_MOST_ENDS = 64
 
 
-class _HeatMap(NamedTuple):
-    title: str
-    ends: list[int]
-    cells: dict[tuple[int, int], tuple[Metric, float]]
-    """Each with how far it falls short of the best, from 0 to 1."""
+def _prose(text: str) -> Markup:
+    """Sets what stands in backticks as code. All the rest stays text."""
+    parts = re.split(r"`([^`\n]+)`", wording.printable(text))
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if place % 2 else part for place, part in enumerate(parts)
+    )
 
 
-def _heat_maps(report: Report) -> Iterator[_HeatMap]:
-    found: dict[str, dict[tuple[int, int], Metric]] = defaultdict(dict)
-    for check in report.checks:
-        for metric in (metric for metric in check.metrics if len(metric.link) == 2):
-            name, ends = name_on_any_link(metric), ends_of(check, metric, report)
-            cells = found[f"{check.id}: {name}, {metric.unit}"]
-            cells[ends[0], ends[1]] = metric
-            if name != metric.name:  # taken both ways at once
-                cells[ends[1], ends[0]] = metric
-    for title, cells in found.items():
-        bad = {pair: badness(metric.better, metric.value) for pair, metric in cells.items()}
-        best = min(bad.values())
-        everyone = sorted({end for pair in cells for end in pair})[:_MOST_ENDS]
-        yield _HeatMap(title, everyone, {pair: (cells[pair], 1 - math.exp(best - bad[pair])) for pair in cells})
+def _width(share: float) -> str:
+    """Gives a share as a CSS length that stays within its box."""
+    return f"{100 * min(1.0, max(0.0, share)):.1f}%"
 
 
-def render_page(name: str, document: object) -> str:
-    """Gives the page of a document. `name` is "report", "comparison" or "fleet"."""
-    if isinstance(document, Report):
-        document = with_new_fields(document)
+@functools.cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -59,15 +42,24 @@ def render_page(name: str, document: object) -> str:
         lstrip_blocks=True,
         finalize=lambda value: wording.printable(value) if type(value) is str else value,
     )
-    environment.filters.update(figure=wording.figure, counted=counted, name_devices=name_devices)
-    environment.filters.update(percent=wording.percent, how_much=lambda x: wording.speed_change(1 / (1 + x)))
-    environment.globals.update(summary=summary, wording=wording, casts=cast_matrix, charts=charts, heat_maps=_heat_maps)
+    environment.filters.update(figure=wording.figure, percent=wording.percent, counted=counted, prose=_prose)
+    environment.filters.update(device_list=wording.device_list, title_of=wording.title_of, width=_width)
+    environment.filters.update(shell_words=shlex.join, numbered=lambda entries: list(enumerate(entries, 1)))
+    environment.globals.update(wording=wording, standing=standing, faults=faults, casts=cast_matrix)
     environment.globals.update(comparison_headline=comparison_headline, fleet_headline=fleet_headline)
-    script = Path(__file__).with_name("templates").joinpath("filter.js").read_text(encoding="ascii")
+    return environment
+
+
+def render_page(name: str, document: object) -> str:
+    """Gives the page of a document. `name` is "report", "comparison", "fleet" or "history"."""
+    script = Path(__file__).with_name("templates").joinpath("page.js").read_text(encoding="ascii")
     # The page's security policy lets only the script with this hash run.
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    template = environment.get_template(f"{name}.html")
-    return template.render({name: document, "document": document, "script": Markup(script), "script_hash": script_hash})
+    context = {name: document, "document": document, "script": Markup(script), "script_hash": script_hash}
+    if isinstance(document, Report):
+        page = ReportPage(document)
+        context.update(page=page, report=page.report, view=page.view)
+    return _environment().get_template(f"{name}.html").render(context)
 
 
 def render_html(report: Report) -> str:

@@ -1,13 +1,16 @@
 """A summary for a CI job's page."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ascendbench.results import wording
 from ascendbench.results.model import Report, counted
-from ascendbench.results.render import summary
+from ascendbench.results.render.view.answers import Answer
+from ascendbench.results.render.view.faults import Fault
+from ascendbench.results.render.view.grid import grid
+from ascendbench.results.render.view.overview import overview
 
-_MOST_FAILURES = 50
+_MOST_ENTRIES = 50
 
 
 def _text(text: str) -> str:
@@ -26,27 +29,40 @@ def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def _answer(answer: Answer) -> str:
+    short = [f"{answer.short}."] if answer.short else []
+    return f"**{answer.question}** {_text(' '.join([*short, *answer.sentences]))}"
+
+
+def _fault(fault: Fault) -> Iterator[str]:
+    yield f"**Fault: {_text(fault.title)}** ({counted(len(fault.checks), 'failed check')})"
+    yield from (_text(f"{reason.subject}: {reason.message} {reason.context}") for reason in fault.reasons)
+    yield from map(_text, fault.remarks)
+    yield f"**Cause:** {_text(f'{fault.cause} {fault.identity}')}"
+    if fault.next_step:
+        yield f"**Next:** {_text(fault.next_step)}"
+    if fault.repeat:
+        yield from ("**Repeat:**", _code(fault.repeat))
+
+
+def _grid(report: Report) -> str:
+    rows, suites, cells = grid(report)
+    texts = {key: cell.text for key, cell in cells.items()}
+    return _table(["", *suites], ([row, *(texts.get((row, suite), "-") for suite in suites)] for row in rows))
+
+
 def render_markdown(report: Report) -> str:
-    """Gives the verdict, the grid, the first 50 failures and the headline figures."""
-    suites, rows = summary.grid(report)
+    """Gives the first screen, with the first 50 faults and warnings, and then the grid of devices and suites."""
+    view = overview(report)
     parts = [f"> **{_text(report.notice)}**"] if report.notice else []
-    parts += [f"## {_text(wording.verdict_line(report))}", _text(summary.counts_line(report))]
-    parts += [_text(f"Host {report.host.name}, target {report.target}, level {report.level}, {report.started}.")]
-    parts += map(_text, [*summary.coverage(report), *report.notes])
-    parts += [
-        f"**At fault:** {_text(summary.describe_device(each))}" for each in report.devices if each.verdict == "fail"
-    ]
-    parts.append(_table(["", *suites], ([row, *(cell.text for cell in cells)] for row, cells in rows.items())))
-    for group in summary.failures(report)[:_MOST_FAILURES]:
-        parts.append(f"**{_text(group.subject)}**: {_text(group.message)}")
-        parts.append(f"**Cause:** {_text(group.cause)} **Next:** {_text(group.next_step)}")
-        if group.repeat:
-            parts += ["**Repeat:**", _code(group.repeat)]
-    for group in summary.not_run(report):
-        parts.append(f"**{counted(len(group.checks), 'check')} not run**: {_text(group.message)}")
-    lines = summary.headlines(report)
-    if lines:
-        ids = [device.id for device in report.devices]
-        columns = ["emulated figures" if report.emulated else "figures", "", *(f"device {id}" for id in ids)]
-        parts.append(_table(columns, ([x.title, x.unit, *(x.cells.get(id, "-") for id in ids)] for x in lines)))
-    return "\n\n".join(parts) + "\n"
+    parts += [f"## {_text(view.verdict)}", _text(f"{view.run} Started {report.started}.")]
+    parts += [*map(_answer, view.answers), *map(_text, view.notes)]
+    for fault in view.faults[:_MOST_ENTRIES]:
+        parts += _fault(fault)
+    for remark in view.warnings[:_MOST_ENTRIES]:
+        parts.append(f"**Warning{remark.where}:** {_text(' '.join(remark.messages[:_MOST_ENTRIES]))}")
+    if view.headlines:
+        head = ["Emulated figures" if report.emulated else "Figures", "Size", "Over the cards", "Of peak", "Slowest"]
+        rows = ([x.title, x.size, x.span, x.share, x.slowest, x.standing.word] for x in view.headlines)
+        parts.append(_table([*head, "Verdict"], rows))
+    return "\n\n".join([*parts, _grid(view.report)]) + "\n"

@@ -64,7 +64,8 @@ def pages(whole):
 def test_users_text_stays_text_in_html(nasty):
     for name, document in pages(nasty).items():
         page = Page(render_page(name, document))
-        assert ("svg" in page.tags, page.tags.count("script"), page.links) == (name != "comparison", 1, ["data:,"])
+        assert (page.tags.count("script"), "img" in page.tags) == (1, False)
+        assert [link for link in page.links if not link.startswith("#")] == ["data:,"]
         assert "<script>alert('x')</script><img src=x> & \"中文\"" in page.text
 
 
@@ -99,7 +100,7 @@ def test_what_a_run_left_out_comes_before_the_grid(name):
     whole = report(check([0], id="zebra/a::b"), denied, selection="-k copy")
     assert "Device memory was not tested." in shown(whole, name)
     whole.devices[0].memory_tested = 0.02
-    top = shown(whole, name).partition("zebra")[0]
+    top = shown(whole, name).partition("Devices by suite" if name == "html" else "zebra")[0]
     parts = ["-k copy", "no check ran on device 1", "2% of each device, and none on device 1", "ecc cannot be read"]
     assert [part for part in parts if part not in top] == []
 
@@ -171,11 +172,11 @@ def test_the_pages_in_a_browser(tmp_path):
         for name, document in reversed(pages(SAMPLE).items()):
             tab.goto(write(tmp_path / f"{name}.html", render_page(name, document)).as_uri())
             assert tab.inner_text("body").startswith("EMULATED")
-        charts = tab.locator("figure:visible > svg")
+        charts = tab.locator("figure.chart:visible")
         assert charts.count() >= 10
         tab.fill("#filter", "HOST_TO_device")
         assert 0 < charts.count() <= 5
-        rows = tab.locator("tbody.item:visible").all_inner_texts()
+        rows = tab.locator(".check:visible").all_inner_texts()
         assert (len(rows), all("host_to_device" in row for row in rows)) == (4 * len(SAMPLE.devices), True)
         assert tab.pdf().startswith(b"%PDF")
     assert trouble == []

@@ -1,0 +1,98 @@
+"""What the page of a run holds beyond its first screen: a section for each suite, and the places that links lead to."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ascendbench.results import wording
+from ascendbench.results.model import Check, Report
+from ascendbench.results.render import charts
+from ascendbench.results.render.heat_maps import HeatMap, heat_maps
+from ascendbench.results.render.plot import Plot
+from ascendbench.results.render.timeline import timeline
+from ascendbench.results.render.view.grid import Cell, grid
+from ascendbench.results.render.view.headlines import Headline
+from ascendbench.results.render.view.overview import overview
+
+
+class Section(NamedTuple):
+    """One suite. Nothing here knows which suite it is, so a user's suite gets the same as a built-in one."""
+
+    name: str
+    title: str
+    anchor: str
+    whole: Cell
+    rows: dict[str, Cell]
+    """Its checks, by the rows of the grid."""
+    headlines: list[Headline]
+    plots: list[Plot]
+    heat_maps: list[HeatMap]
+    facts: dict[str, dict[str, str]]
+    """For each fact, its values, each with the devices that have it."""
+
+
+def _facts(checks: Sequence[Check]) -> dict[str, dict[str, str]]:
+    """Facts that a matrix shows already are left out."""
+    found: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for check in checks:
+        for name, value in check.facts.items() if not check.casts else ():
+            found[name, wording.title_of(check)][value] += check.devices
+    titles: dict[str, int] = defaultdict(int)
+    for name, _ in found:
+        titles[name] += 1
+    return {
+        (name if titles[name] == 1 else f"{title}: {name}"): {
+            value: wording.device_list(ids) if ids else "host" for value, ids in values.items()
+        }
+        for (name, title), values in found.items()
+    }
+
+
+def _peaks(report: Report) -> dict[str, dict[str, str]]:
+    """For each peak, how it was worked out, with the devices that share that."""
+    found: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for device in report.devices:
+        for name, peak in device.peaks.items():
+            found[name.replace("_", " ")][f"{wording.figure(peak.value)}: {peak.source}"].append(device.id)
+    return {name: {words: wording.device_list(ids) for words, ids in own.items()} for name, own in found.items()}
+
+
+class ReportPage:
+    """Everything that `report.html` draws."""
+
+    def __init__(self, report: Report) -> None:
+        self.view = overview(report)
+        self.report = self.view.report
+        self.grid = grid(self.report)
+        self.timeline = timeline(self.report, self.view.faults)
+        self.peaks = _peaks(self.report)
+        self._numbers = {id(check): number for number, check in enumerate(self.report.checks)}
+        self.sections = {name: self._section(number, name) for number, name in enumerate(self.grid.suites)}
+
+    def _section(self, number: int, name: str) -> Section:
+        checks = [check for check in self.report.checks if check.suite == name]
+        is_plain = re.fullmatch(r"[a-z][a-z_]*", name)
+        return Section(
+            name=name,
+            title=self.report.suites.get(name) or name,
+            anchor=f"suite-{name if is_plain else number}",
+            whole=Cell(checks),
+            rows={row: self.grid.cells[row, name] for row in self.grid.rows if (row, name) in self.grid.cells},
+            headlines=[headline for headline in self.view.headlines if headline.suite == name],
+            plots=[*charts.sweeps(checks), *charts.trends(checks), *charts.latencies(checks)],
+            heat_maps=list(heat_maps(checks, self.report)),
+            facts=_facts(checks),
+        )
+
+    def anchor_of(self, check: Check) -> str:
+        """Gives the id of a check's entry."""
+        return f"check-{self._numbers[id(check)]}"
+
+    def anchor_of_cell(self, row: str, suite: str) -> str:
+        """Gives the id of the checks behind a cell of the grid."""
+        return f"{self.sections[suite].anchor}-{row.replace(' ', '-')}"
+
+    def anchor_of_headline(self, headline: Headline) -> str:
+        """Gives the id of a headline's bars."""
+        return f"figure-{next(place for place, each in enumerate(self.view.headlines) if each is headline)}"

@@ -1,0 +1,139 @@
+// The filter, links into folded parts, cells that speak on a touch, and buttons that copy a command.
+//
+// The filter finds each element of the class `item` by its text and its `data-words`. Its `.name` counts most, and
+// `data-devices` says which devices it is about. The query is kept in the address, so that Back and reloading work.
+const [box, content, results, count, found, more] =
+  ["filter", "content", "results", "count", "found", "more"].map((id) => document.getElementById(id));
+const QUERY = "#q=";
+const AT_ONCE = 40;
+const DEVICE = /\b(?:device|dev|card|npu)[ :]*(\d+)(?![\p{L}\p{N}.])/giu;
+let index = null;
+let waiting = [];
+
+// Each word gets a blank on both sides. Chinese has no blanks, so each of its characters counts as a word.
+function normal(text) {
+  const words = text.toLowerCase().match(/\p{sc=Han}|(?:(?!\p{sc=Han})[\p{L}\p{N}])+/gu) ?? [];
+  return ` ${words.join(" ")} `;
+}
+
+function textOf(node) {
+  const walker = document.createTreeWalker(node, NodeFilter.SHOW_TEXT);
+  const parts = [];
+  while (walker.nextNode()) parts.push(walker.currentNode.data);
+  return parts.join(" ");
+}
+
+function entryOf(node) {
+  const words = node.dataset.words ?? "";
+  return {
+    node,
+    name: normal(`${textOf(node.querySelector(".name") ?? node)} ${words}`),
+    text: normal(`${textOf(node)} ${words}`),
+    devices: (node.dataset.devices ?? "").split(" "),
+    weight: node.matches(".device") ? 3 : node.matches(".entry") ? 2 : node.querySelector(".tag.fail") ? 1 : 0,
+  };
+}
+
+// "device 3" means that device. A term such as host-to-device must be found whole, and its end may be unfinished.
+function parse(query) {
+  const devices = [...query.matchAll(DEVICE)].map((match) => String(Number(match[1])));
+  const rest = query.replace(DEVICE, " ");
+  const terms = rest.split(/\s+/).map(normal).filter((term) => term.trim());
+  const words = normal(rest).trim().split(" ");
+  return {
+    devices,
+    terms: terms.map((term) => (/ \d+ $/.test(term) ? term : term.trimEnd())),
+    pairs: words.slice(1).map((word, place) => ` ${words[place]} ${word}`),
+  };
+}
+
+function search(query) {
+  index ??= [...content.querySelectorAll(".item")].map(entryOf);
+  const { devices, terms, pairs } = parse(query);
+  if (!devices.length && !terms.length) return [];
+  const fits = (entry) =>
+    devices.every((id) => entry.devices.includes(id)) && terms.every((term) => entry.text.includes(term));
+  const hits = (parts, text) => parts.filter((part) => text.includes(part)).length;
+  const score = (entry) =>
+    1000 * hits(pairs, entry.name) + 100 * hits(terms, entry.name) + 10 * hits(pairs, entry.text) +
+    2 * entry.weight - (entry.devices.length > 1);
+  const scored = index.filter(fits).map((entry) => [score(entry), entry.node]);
+  return scored.sort((a, b) => b[0] - a[0]).map(([, node]) => node);
+}
+
+function showSome() {
+  for (const node of waiting.splice(0, AT_ONCE)) {
+    const place = document.createElement("a");
+    place.className = "place";
+    place.href = `#${node.closest("[id]").id}`;
+    place.textContent = `In ${node.closest("section").querySelector(":scope > h2")?.firstChild.textContent ?? "Summary"}`;
+    const copy = node.cloneNode(true);
+    for (const each of [copy, ...copy.querySelectorAll("[id]")]) each.removeAttribute("id");
+    const result = document.createElement("div");
+    result.className = "result";
+    result.append(place, copy);
+    found.append(result);
+  }
+  more.hidden = !waiting.length;
+}
+
+function filter(query) {
+  results.hidden = !query.trim();
+  content.hidden = !results.hidden;
+  found.replaceChildren();
+  if (results.hidden) return;
+  waiting = search(query);
+  const total = waiting.length;
+  count.textContent = `${total || "No"} ${total === 1 ? "match" : "matches"} for "${query.trim()}"`;
+  showSome();
+  scrollTo(0, 0);
+}
+
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text; // somebody has typed a lone % into the address
+  }
+}
+
+function followAddress() {
+  const wasFiltered = content.hidden;
+  box.value = location.hash.startsWith(QUERY) ? decoded(location.hash.slice(QUERY.length)) : "";
+  filter(box.value);
+  const target = document.getElementById(decoded(location.hash.slice(1)));
+  const wasFolded = target && target.closest("details:not([open])");
+  for (let node = target; node; node = node.parentElement) if (node.matches("details")) node.open = true;
+  if (target && (wasFolded || wasFiltered)) target.scrollIntoView();
+}
+
+box.hidden = false;
+box.addEventListener("input", () => {
+  const address = QUERY + encodeURIComponent(box.value);
+  history[location.hash.startsWith(QUERY) ? "replaceState" : "pushState"](null, "", address);
+  filter(box.value);
+});
+more.addEventListener("click", showSome);
+addEventListener("hashchange", followAddress);
+addEventListener("pageshow", followAddress);
+
+for (const block of navigator.clipboard ? document.querySelectorAll(".command") : []) {
+  block.append(Object.assign(document.createElement("button"), { type: "button", textContent: "Copy" }));
+}
+
+document.addEventListener("click", ({ target }) => {
+  const cell = target.closest("figure td[title]");
+  const output = cell?.closest("figure").querySelector("output");
+  if (output) {
+    document.querySelector(".chosen")?.classList.remove("chosen");
+    cell.classList.add("chosen");
+    output.textContent = cell.title;
+  }
+  if (target.matches(".command button")) {
+    const done = () => (target.textContent = "Copied");
+    const select = () => getSelection().selectAllChildren(target.previousElementSibling);
+    navigator.clipboard.writeText(target.previousElementSibling.textContent).then(done, select);
+  }
+  // A link to the place that the address names already changes nothing, though that place may be folded again.
+  if (target.closest("a")?.hash === location.hash) followAddress();
+});

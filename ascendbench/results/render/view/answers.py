@@ -1,0 +1,119 @@
+"""The four questions of the first screen: is it right, is it fast, what is at fault, and what was not tested."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ascendbench.results import wording
+from ascendbench.results.causes import symptom_of
+from ascendbench.results.model import FAILURES, Check, Report, counted
+from ascendbench.results.render.view import remarks, standing
+from ascendbench.results.render.view.faults import Fault
+from ascendbench.results.render.view.standing import Standing, State
+
+_JUDGES = {
+    "peak": "the chip's peak",
+    "limit": "your limits",
+    "history": "earlier runs",
+    "drift": "the pinned runs",
+    "peers": "the other cards",
+}
+
+
+class Answer(NamedTuple):
+    """A question, its answer in a word or two, and the sentences that back it."""
+
+    question: str
+    state: State
+    short: str
+    sentences: list[str]
+
+
+def _where(checks: Iterable[Check]) -> str:
+    ids = {id for check in checks for id in check.blames or check.devices}
+    return f" on {wording.device_list(ids)}" if ids else ""
+
+
+def is_it_right(report: Report) -> Answer:
+    """Answers whether the results were right. A check that failed only for its speed gave right results."""
+    question = "Is it right?"
+    ran = [check for check in report.checks if check.outcome not in ("skipped", "not_run")]
+    broken = [check for check in ran if check.outcome in FAILURES and symptom_of(check) != "slow"]
+    if broken:
+        count = f"{len(broken)} of {counted(len(ran), 'check')}"
+        return Answer(question, "fail", "No", [f"{count} found a fault or broke down{_where(broken)}."])
+    if not ran:
+        return Answer(question, "warn", "Not known", ["No check ran."])
+    subject = f"All {len(ran):,} checks that ran" if ran[1:] else "The one check that ran"
+    sentence = f"{subject} gave right results."
+    if not report.complete or any(check.outcome == "not_run" for check in report.checks):
+        return Answer(question, "warn", "Not known", [sentence, "Others were due, and did not run."])
+    return Answer(question, "pass", "Yes", [sentence])
+
+
+def _basis(report: Report, judges: Counter[str], standings: Counter[Standing]) -> list[str]:
+    """Says what the figures were held against, and what that cannot show."""
+    sentences = []
+    if judges:
+        named = [f"{name} ({counted(judges[judge], 'figure')})" for judge, name in _JUDGES.items() if judges[judge]]
+        sentences.append(f"Judged against {wording.listed(named, len(named))}.")
+        undecided = standings[standing.NOT_JUDGED] + standings[standing.TOO_NOISY]
+        sentences += [f"{undecided:,} of {standings.total():,} have no verdict."] if undecided else []
+    else:
+        cards = "no other card to compare with" if len(report.devices) < 2 else "no figure that cards share"
+        sentences.append(f"Speed was not judged: there is no history, no limit and {cards}.")
+    if set(judges) == {"peers"} and not standings[standing.TOO_SLOW]:
+        sentences.append("Cards that are all equally slow would pass.")
+    if report.no_peak and not judges["peak"]:
+        sentences.append(report.no_peak)
+    return sentences
+
+
+def is_it_fast(report: Report) -> Answer:
+    """Answers whether the figures are normal, and says what they were judged against."""
+    question = "Is it fast?"
+    figures = [(check, metric, standing.of_metric(metric)) for check in report.checks for metric in check.metrics]
+    if not figures:
+        return Answer(question, "none", "Not measured", ["No check of this run measures speed."])
+    standings = Counter(each for _, _, each in figures)
+    judges = Counter[str](judge for _, metric, _ in figures for judge in {each.judge for each in metric.judgements})
+
+    def sentence(of: Standing, one: str, many: str) -> list[str]:
+        checks = [check for check, _, each in figures if each == of]
+        words = many if checks[1:] else one
+        return [f"{counted(len(checks), 'figure')}{_where(checks)} {words}."] if checks else []
+
+    slow = sentence(standing.TOO_SLOW, "is too slow", "are too slow")
+    mistimed = sentence(standing.BAD_TIMING, "is above what the chip can do", "are above what the chip can do")
+    low = sentence(standing.LOW, "is low for the chip", "are low for the chip")
+    doubtful = sentence(standing.LOOKS_SLOW, "looks slow, which may be noise", "look slow, which may be noise")
+    sentences = [*slow, *mistimed, *low, *doubtful, *_basis(report, judges, standings)]
+    if slow or mistimed:
+        return Answer(question, "fail", "No" if slow else "Not known", sentences)
+    if low:
+        return Answer(question, "warn", "Slower than it should be", sentences)
+    normal = [metric for _, metric, each in figures if each == standing.NORMAL]
+    if any(each.judge != "peers" and each.verdict == "pass" for metric in normal for each in metric.judgements):
+        return Answer(question, "warn" if doubtful else "pass", "Mostly" if doubtful else "Yes", sentences)
+    if doubtful or not normal:
+        return Answer(question, "warn" if doubtful else "none", "Not known", sentences)
+    return Answer(question, "none", "The cards are alike", sentences)
+
+
+def what_is_at_fault(report: Report, faults: Sequence[Fault]) -> Answer:
+    """Answers with the title of each fault."""
+    question = "What is at fault?"
+    if not faults:
+        reasons = [f"The run failed because {wording.listed(report.reasons)}."] if report.reasons else []
+        return Answer(question, "none" if reasons else "pass", "Nothing was found", reasons)
+    cards = [fault.device.id for fault in faults if fault.device]
+    short = wording.device_list(cards).capitalize() if len(cards) == len(faults) else counted(len(faults), "fault")
+    return Answer(question, "fail", short, [f"{fault.title}." for fault in faults])
+
+
+def what_was_not_tested(report: Report) -> Answer:
+    """Answers with what the run left out. That is a warning only where something was due, or was filtered out."""
+    is_cut = not report.complete or any(check.outcome == "not_run" for check in report.checks)
+    is_partial = is_cut or report.selection or any(device.verdict == "untested" for device in report.devices)
+    sentences = remarks.not_tested(report)
+    return Answer("What was not tested?", "warn" if is_partial else "none", "" if sentences else "Nothing", sentences)

@@ -1,0 +1,247 @@
+"""The faults of a run. One fault is one entry, however many checks it fails."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from ascendbench.results import wording
+from ascendbench.results.causes import symptom_of
+from ascendbench.results.model import FAILURES, Check, Device, Member, Metric, Report, Symptom
+from ascendbench.results.render.view import standing
+from ascendbench.results.render.view.grouping import joined
+from ascendbench.results.speed.links import ends_of
+
+_WHAT_A_CARD_DOES: dict[Symptom, str] = {
+    "wrong": "gives wrong results",
+    "slow": "is slow",
+    "hung": "hangs",
+    "crashed": "crashes",
+    "device_fault": "reports a fault",
+    "not_opened": "cannot be opened",
+    "bad_clock": "has a wrong clock",
+    "call_failed": "refuses calls",
+}
+_WHAT_HAPPENED: dict[Symptom, str] = {
+    "wrong": "Failed",
+    "slow": "Too slow",
+    "hung": "Hung",
+    "crashed": "Crashed",
+    "device_fault": "A fault was reported",
+    "link_fault": "Failed",
+    "alike_on_ranks": "Failed",
+    "not_opened": "Not opened",
+    "bad_clock": "A wrong clock",
+    "call_failed": "A call was refused",
+    "out_of_device_memory": "Out of memory",
+    "unusable_stack": "The software stack cannot be used",
+    "host_fault": "Stopped by the host",
+    "raised": "An error",
+    "bad_request": "The options or the config do not fit",
+    "internal": "An error in ascendbench",
+}
+
+
+class Reason(NamedTuple):
+    """One kind of thing that was seen of a fault, told by the check that shows it best."""
+
+    check: Check
+    message: str
+    context: str = ""
+    """When it happened, and what the card's sensors read then."""
+
+    @property
+    def subject(self) -> str:
+        """The title of the check."""
+        return wording.title_of(self.check)
+
+
+class Fault(NamedTuple):
+    """A card, a link or a piece of software that is at fault, with all the checks that it fails."""
+
+    title: str
+    cause: str
+    reasons: list[Reason]
+    next_step: str
+    repeat: str
+    checks: list[Check]
+    device: Device | None = None
+    identity: str = ""
+    """What finds the card in the rack."""
+    remarks: Sequence[str] = ()
+    """What else was noted about the card."""
+    doubtful: Sequence[Check] = ()
+    """The card's checks of the same kind that look slow too, though their noise kept them from failing."""
+
+
+def command_to_repeat(check: Check, report: Report) -> str:
+    """Gives the command that repeats a failure. One that has none of its own takes that of the whole run."""
+    if check.repeat:
+        return check.repeat
+    suites = [check.suite] if check.suite in report.suites else []
+    return shlex.join(report.command or ["ascendbench", "run", *suites, "--level", report.level])
+
+
+def identity_of(card: Device | Member) -> str:
+    """Gives a card's name, serial and bus id, as far as they are known."""
+    serial = card.serial and f"serial {card.serial}"
+    bus = isinstance(card, Device) and card.bus_id and f"bus {card.bus_id}"
+    return ", ".join(part for part in (card.name, serial, bus) if part)
+
+
+def _readings_at(device: Device, seconds: float) -> Iterator[str]:
+    for title, points in device.telemetry.items():
+        if points:
+            _, value = min(points, key=lambda point: abs(point[0] - seconds))
+            name, _, unit = title.partition(", ")
+            yield f"{name} {value:,.0f} {unit}".strip()
+
+
+def moment_of(check: Check, report: Report) -> str:
+    """Says when a check failed, and what its card's sensors read then. It is empty if the time is not known."""
+    if check.at is None or check.kind == "setup":
+        return ""
+    cards = check.blames or check.devices
+    readings = [text for each in report.devices if [each.id] == cards for text in _readings_at(each, check.at)]
+    return f"{wording.time_span(check.at)} into the run" + (f", with {', '.join(readings)}." if readings else ".")
+
+
+def _failed_figures(checks: Sequence[Check]) -> list[tuple[Check, Metric]]:
+    return [(check, metric) for check in checks for metric in check.metrics if metric.verdict == "fail"]
+
+
+def _slow_reason(checks: Sequence[Check]) -> Reason:
+    """A headline at its largest size says most to a reader. The words come from the fields, as for any release."""
+    figures = _failed_figures(checks)
+    if figures:
+        check, metric = max(figures, key=lambda pair: (bool(pair[1].headline), pair[1].size or 0))
+        judgement = standing.telling_judgement(metric)
+        if judgement:
+            return Reason(check, wording.describe_judgement(metric, judgement))
+    return Reason(checks[0], checks[0].message)
+
+
+def _reasons(checks: Sequence[Check], report: Report) -> list[Reason]:
+    """One for each symptom. Slowness comes last, since a wrong result matters more."""
+    by_symptom: dict[Symptom, list[Check]] = defaultdict(list)
+    for check in checks:
+        by_symptom[symptom_of(check)].append(check)
+    slow = by_symptom.pop("slow", [])
+    reasons = [Reason(first, first.message, moment_of(first, report)) for first, *_ in by_symptom.values()]
+    return reasons + ([_slow_reason(slow)] if slow else [])
+
+
+def _fault(title: str, checks: list[Check], report: Report) -> Fault:
+    reasons = _reasons(checks, report)
+    lead = reasons[0].check
+    return Fault(title, wording.describe_cause(lead), reasons, lead.next_step, command_to_repeat(lead, report), checks)
+
+
+def _subject(checks: Sequence[Check]) -> str:
+    """The title of the one check, or else the parts of the machine that the checks are about."""
+    if len({check.id for check in checks}) == 1:
+        return wording.title_of(checks[0])
+    if len({check.base_id for check in checks}) == 1:
+        return wording.base_title_of(checks[0])
+    return wording.areas_of([check.id for check in checks])
+
+
+def _is_bad_timing(checks: Sequence[Check]) -> bool:
+    return {standing.of_metric(metric) for _, metric in _failed_figures(checks)} == {standing.BAD_TIMING}
+
+
+def _card_title(name: str, checks: Sequence[Check]) -> str:
+    slow = [check for check in checks if symptom_of(check) == "slow"]
+    deeds = [_WHAT_A_CARD_DOES.get(symptom_of(check), "fails") for check in checks if symptom_of(check) != "slow"]
+    if slow:
+        deed = "is timed wrongly" if _is_bad_timing(slow) else _WHAT_A_CARD_DOES["slow"]
+        deeds.append(f"{deed} in {wording.areas_of([check.id for check in slow])}")
+    return f"{name} {wording.listed(list(dict.fromkeys(deeds))) or 'is at fault'}"
+
+
+def _cards_of(check: Check) -> list[int]:
+    """A report of an earlier release lists no `blames` where the check's own device is at fault."""
+    return check.blames if check.blames or check.blames_ranks else check.devices
+
+
+def _doubtful(device: Device, failed: Sequence[Check], report: Report) -> list[Check]:
+    suites = {check.suite for check in failed if symptom_of(check) == "slow"}
+    own = (check for check in report.checks if check.devices == [device.id] and check.suite in suites)
+    return [check for check in own if standing.of_check(check) in (standing.LOOKS_SLOW, standing.LOW)]
+
+
+def _device_fault(device: Device, checks: list[Check], report: Report) -> Fault:
+    title = _card_title(f"Device {device.id}", checks)
+    cause = f"The card is at fault: device {device.id}."
+    fault = _fault(title, checks, report) if checks else Fault(title, cause, [], "", "", [])
+    return fault._replace(
+        cause=cause,
+        device=device,
+        identity=identity_of(device),
+        remarks=[text for text in (device.note, *device.conditions) if text],
+        doubtful=_doubtful(device, checks, report),
+    )
+
+
+def _card_faults(of_cards: Sequence[Check], report: Report) -> Iterator[Fault]:
+    for device in report.devices:
+        if device.verdict == "fail":
+            yield _device_fault(device, [check for check in of_cards if device.id in _cards_of(check)], report)
+    for member in report.ranks:
+        checks = [check for check in of_cards if member.rank in check.blames_ranks]
+        if checks and member.node:  # the first host's cards are among the devices
+            title = _card_title(f"Rank {member.rank} ({member.host}, device {member.device})", checks)
+            yield _fault(title, checks, report)._replace(identity=identity_of(member))
+
+
+def _slow_ends(check: Check, report: Report) -> list[int]:
+    return [end for _, metric in _failed_figures([check]) if metric.link for end in ends_of(check, metric, report)]
+
+
+def _link_ends(check: Check, report: Report) -> list[int]:
+    return check.blames or _slow_ends(check, report) or check.devices
+
+
+def _keys(check: Check, report: Report) -> list[Hashable]:
+    """Failures that share a key are one fault."""
+    symptom = symptom_of(check)
+    if check.cause == "link":
+        return [("link", end) for end in _link_ends(check, report)]
+    if symptom == "slow":
+        return [(check.cause, symptom)]
+    same_words = [(check.cause, "message", check.message)] if check.message else []
+    # A user's parameters may fail for unrelated reasons, so only the very same check or words join them.
+    return [(check.cause, symptom, check.id if check.kind == "user" else check.base_id), *same_words]
+
+
+def _link_title(checks: Sequence[Check], report: Report) -> str:
+    ends = min((set(_link_ends(check, report)) for check in checks), key=len)
+    known = {end for check in checks for end in _link_ends(check, report) if len(set(_link_ends(check, report))) <= 2}
+    ends = known or ends
+    names = wording.device_list(ends)
+    if report.ranks and any(_slow_ends(check, report) for check in checks):
+        names = names.replace("device", "rank")
+    is_slow = all(symptom_of(check) == "slow" for check in checks)
+    if len(ends) > 2:
+        return f"Links among {names} {'are slow' if is_slow else 'fail'}"
+    subject = f"The link between {names.replace(', ', ' and ')}" if len(ends) == 2 else f"A link of {names}"
+    return f"{subject} {'is slow' if is_slow else 'fails'}"
+
+
+def _other_title(checks: Sequence[Check], report: Report) -> str:
+    ids = {id for check in checks for id in check.devices}
+    if checks[0].cause == "link" and ids:
+        return _link_title(checks, report)
+    what = "Timed wrongly" if _is_bad_timing(checks) else _WHAT_HAPPENED[symptom_of(checks[0])]
+    where = f" on {wording.device_list(ids)}" if ids else ""
+    return f"{what}{where}" + ("" if checks[0].kind == "setup" else f": {_subject(checks)}")
+
+
+def faults(report: Report) -> list[Fault]:
+    """Gives an entry for each card at fault, and then one for each other cause. Every failed check is in an entry."""
+    failed = [check for check in report.checks if check.outcome in FAILURES]
+    found = list(_card_faults([check for check in failed if check.cause == "card"], report))
+    explained = {id(check) for fault in found for check in fault.checks}
+    others = [check for check in failed if id(check) not in explained]
+    groups = joined(others, lambda check: _keys(check, report))
+    return found + [_fault(_other_title(checks, report), checks, report) for checks in groups]
