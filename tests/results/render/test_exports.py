@@ -38,7 +38,8 @@ class Page(HTMLParser):
         self.links += [value for name, value in attributes if name in ("src", "href", "xlink:href")]
 
     def handle_data(self, data):
-        self.text += data
+        if self.lasttag not in ("style", "script"):
+            self.text += data
 
 
 @pytest.fixture
