@@ -58,17 +58,17 @@ def difference(value: float, reference: float) -> str:
     60 against 100 is "40% below", and 300 against 100 is "3.00 times as high as". A percentage is always one of the
     reference, so that the reader can work it out from the two figures.
     """
-    if value == reference:
+    if math.isclose(value, reference, rel_tol=5e-4):  # It would read "0.0% below".
         return "the same as"
     side = "below" if value < reference else "above"
     if value <= 0 or reference <= 0 or not 1 / _LARGEST_RATIO < value / reference < _LARGEST_RATIO:
         return f"far {side}"
-    ratio = value / reference
-    if ratio >= 2:
-        return f"{figure(ratio)} times as high as"
-    if ratio <= 1 / _MANY_TIMES:
-        return f"{figure(1 / ratio)} times lower than"
-    return f"{percent(abs(ratio - 1))} {side}"
+    share = value / reference
+    if share >= 2:
+        return f"{figure(share)} times as high as"
+    if share <= 1 / _MANY_TIMES:
+        return f"{figure(1 / share)} times lower than"
+    return f"{percent(abs(share - 1))} {side}"
 
 
 def speed_change(speed: float) -> str:
@@ -82,6 +82,22 @@ def speed_change(speed: float) -> str:
     return f"{percent(abs(speed - 1))} {'less' if speed < 1 else 'more'} speed"
 
 
+def ratio(speed: float) -> str:
+    """Writes a ratio of speeds with two decimals. One that comes from a figure of 0 has no number."""
+    if not 1 / _LARGEST_RATIO < speed < _LARGEST_RATIO:
+        return speed_change(speed)
+    return f"{speed:.2f}" if 0.1 <= speed < 10 else figure(speed)
+
+
+def interval(ends: tuple[float, float] | None) -> str:
+    """Writes the interval of a ratio. One whose ends are 100 times apart tells a reader nothing."""
+    if ends is None:
+        return "noise unknown"
+    if not 1 / _LARGEST_RATIO < ends[0] <= ends[1] < _LARGEST_RATIO:
+        return ""
+    return "too noisy" if ends[1] > _MANY_TIMES * ends[0] else span(ends, ratio)
+
+
 def against(metric: Metric, judgement: Judgement) -> str:
     """Says how the figure stands against one judge's reference, such as "23% below the other cards (4.00)"."""
     reference = judgement.reference
@@ -89,6 +105,15 @@ def against(metric: Metric, judgement: Judgement) -> str:
         return f"{percent(metric.value / reference)} of the peak ({figure(reference)})"
     name = "the other links" if judgement.judge == "peers" and metric.link else _REFERENCES[judgement.judge]
     return f"{difference(metric.value, reference)} {name} ({figure(reference)})"
+
+
+def describe_noise(detectable: float | None) -> str:
+    """Says how large a loss of speed the noise could hide. `detectable` is as in a `Metric`."""
+    if detectable is None:
+        return "Its noise is not known."
+    if detectable >= 1:
+        return "Noise could hide half of its speed."
+    return f"Noise could hide a loss of {percent(1 - 1 / (1 + detectable))} of its speed."
 
 
 def span(values: Iterable[float], write: Callable[[float], str] = figure) -> str:
@@ -175,10 +200,19 @@ def areas_of(check_ids: Sequence[str]) -> str:
     return listed(named if len(named) <= 2 else list(files))
 
 
+def blamed(check: Check) -> str:
+    """Names the ranks or the devices that a failure points at."""
+    return (
+        device_list(check.blames_ranks).replace("device", "rank") if check.blames_ranks else device_list(check.blames)
+    )
+
+
 def describe_cause(check: Check) -> str:
     """Gives the cause of a failure as a short sentence. It is empty for a check that has no cause."""
     if check.cause is None:
         return ""
+    if check.cause == "link" and (check.blames or check.blames_ranks):
+        return f"A link or a port of {blamed(check)} is at fault, and the card itself may be sound."
     if check.cause != "card":
         return _CAUSES_BY_SYMPTOM.get(check.symptom or "", _CAUSES[check.cause])
     if check.blames_ranks:

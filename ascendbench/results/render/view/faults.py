@@ -23,13 +23,10 @@ _WHAT_A_CARD_DOES: dict[Symptom, str] = {
     "call_failed": "refuses calls",
 }
 _WHAT_HAPPENED: dict[Symptom, str] = {
-    "wrong": "Failed",
     "slow": "Too slow",
     "hung": "Hung",
     "crashed": "Crashed",
     "device_fault": "A fault was reported",
-    "link_fault": "Failed",
-    "alike_on_ranks": "Failed",
     "not_opened": "Not opened",
     "bad_clock": "A wrong clock",
     "call_failed": "A call was refused",
@@ -39,6 +36,10 @@ _WHAT_HAPPENED: dict[Symptom, str] = {
     "raised": "An error",
     "bad_request": "The options or the config do not fit",
     "internal": "An error in ascendbench",
+}
+_OF_A_PORT: dict[Symptom, str] = {
+    "port_fault": "The network port of {} reports a fault",
+    "link_setting": "A network setting of {} does not fit the others",
 }
 
 
@@ -206,7 +207,10 @@ def _keys(check: Check, report: Report) -> list[Hashable]:
     """Failures that share a key are one fault."""
     symptom = symptom_of(check)
     if check.cause == "link":
-        return [("link", end) for end in _link_ends(check, report)]
+        # A fault of a port has nothing to do with the links inside the host, unless the run spans hosts.
+        part = "link" if check.blames_ranks or symptom not in _OF_A_PORT else symptom
+        ends = [("rank", rank) for rank in check.blames_ranks] or _link_ends(check, report)
+        return [(part, end) for end in ends] or [(part, check.id)]
     if symptom == "slow":
         return [(check.cause, symptom)]
     same_words = [(check.cause, "message", check.message)] if check.message else []
@@ -215,6 +219,11 @@ def _keys(check: Check, report: Report) -> list[Hashable]:
 
 
 def _link_title(checks: Sequence[Check], report: Report) -> str:
+    for check in checks:
+        if check.symptom in _OF_A_PORT and (check.blames or check.blames_ranks):
+            return _OF_A_PORT[check.symptom].format(wording.blamed(check))
+    if any(check.blames_ranks for check in checks):
+        return f"A link of {wording.blamed(next(check for check in checks if check.blames_ranks))} fails"
     ends = min((set(_link_ends(check, report)) for check in checks), key=len)
     known = {end for check in checks for end in _link_ends(check, report) if len(set(_link_ends(check, report))) <= 2}
     ends = known or ends
@@ -232,7 +241,7 @@ def _other_title(checks: Sequence[Check], report: Report) -> str:
     ids = {id for check in checks for id in check.devices}
     if checks[0].cause == "link" and ids:
         return _link_title(checks, report)
-    what = "Timed wrongly" if _is_bad_timing(checks) else _WHAT_HAPPENED[symptom_of(checks[0])]
+    what = "Timed wrongly" if _is_bad_timing(checks) else _WHAT_HAPPENED.get(symptom_of(checks[0]), "Failed")
     where = f" on {wording.device_list(ids)}" if ids else ""
     return f"{what}{where}" + ("" if checks[0].kind == "setup" else f": {_subject(checks)}")
 

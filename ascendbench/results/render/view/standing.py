@@ -95,13 +95,7 @@ def explanation(metric: Metric) -> str:
     if not metric.judgements and not metric.peers:
         sentences.append("It depends on the host, so it is not held against other cards.")
     if of_metric(metric) in (TOO_NOISY, LOOKS_SLOW):
-        sentences.append(_noise_in_words(metric))
+        sentences.append(wording.describe_noise(metric.detectable))
     if is_unsteady(metric) and metric.spread is not None:
         sentences.append(f"Unsteady: its samples spread by {wording.percent(metric.spread)}.")
     return " ".join(filter(None, sentences))
-
-
-def _noise_in_words(metric: Metric) -> str:
-    if metric.detectable is None or metric.detectable >= 1:
-        return "Noise could hide half of its speed."
-    return f"Noise could hide a loss of {wording.percent(1 - 1 / (1 + metric.detectable))} of its speed."
