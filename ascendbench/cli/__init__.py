@@ -15,6 +15,7 @@ from ascendbench.errors import InputError, StackError
 _COMMANDS = (
     "run",
     "doctor",
+    "probe",
     "selfcheck",
     "report",
     "compare",

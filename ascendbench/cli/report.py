@@ -17,6 +17,7 @@ FORMATS = (
     "github-bigger",
     "github-smaller",
     "bencher",
+    "prometheus",
 )
 
 

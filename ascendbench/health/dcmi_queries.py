@@ -76,8 +76,9 @@ def with_retries(query: Callable[[], _Answer], name: str = "", pauses: tuple[flo
 class ChipReader:
     """Reads one chip, as often as it is asked to."""
 
-    def __init__(self, dcmi: Dcmi, chip: Chip, id: int) -> None:
+    def __init__(self, dcmi: Dcmi, chip: Chip, id: int, retry_pauses: tuple[float, ...] = RETRY_PAUSES) -> None:
         self._dcmi, self._chip, self._id = dcmi, chip, id
+        self._retry_pauses = retry_pauses
         self._has_ddr = False
         self._failed_before: set[str] = set()
 
@@ -112,7 +113,7 @@ class ChipReader:
         # A card that is known not to answer gets no retries, so that it does not hold up the reading of the others.
         is_known = name in self._failed_before or has_failed(reading, "health")
         try:
-            with_retries(lambda: query(reading), name, () if is_known else RETRY_PAUSES)
+            with_retries(lambda: query(reading), name, () if is_known else self._retry_pauses)
         except (CannError, StackError) as error:
             mark_unread(reading, name, *classify(error, name))
 

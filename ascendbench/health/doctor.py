@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from ascendbench.cann.install import is_before_8_2
 from ascendbench.health import probes
 from ascendbench.health.environment import examine_environment, problem, version_of
-from ascendbench.health.findings import Finding, judge_reading, skipped_readings
+from ascendbench.health.findings import Finding, judge_count, judge_reading, skipped_readings
 from ascendbench.health.npu_smi import parse_npu_smi
 from ascendbench.health.readings import Reading
 from ascendbench.processes.child import Child, read_log
@@ -39,10 +39,7 @@ class Diagnosis(msgspec.Struct):
 
 
 def _about_cards(readings: list[Reading], expected: int | None) -> Iterator[Finding]:
-    present = [reading for reading in readings if reading.health != "Missing"]
-    if expected not in (None, len(present)):
-        fix = "Compare with `lspci -d 19e5:`, and with the container's list of devices."
-        yield problem("device count", f"Expected {expected} devices, and found {len(present)}.", fix)
+    yield from judge_count(sum(reading.health != "Missing" for reading in readings), expected)
     for reading in readings:
         yield from judge_reading(reading)
         if reading.processes:

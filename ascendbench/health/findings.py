@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from ascendbench.health.fault_codes import FaultCode, read_fault_code
 from ascendbench.health.readings import Reading
 
 HOT, TOO_HOT = 90, 100
@@ -22,6 +23,8 @@ class Finding(msgspec.Struct):
     message: str
     fix: str
     device: int | None = None
+    needs_action: bool = True
+    """False if the vendor says that the card's codes need none."""
 
     def __str__(self) -> str:
         return f"{self.message} {self.fix}"
@@ -39,13 +42,42 @@ def _about_the_card(reading: Reading, name: str, what: str, fix: str, *, is_erro
 
 
 def _look_up(reading: Reading) -> str:
-    return f"`npu-smi info -t health -i {reading.card or 0} -c {reading.chip or 0}`"
+    if reading.card is None or reading.chip is None:  # the 950 has no chips within a card, and its npu-smi no -c
+        return f"`npu-smi info -t health -i {reading.id if reading.card is None else reading.card}`"
+    return f"`npu-smi info -t health -i {reading.card} -c {reading.chip}`"
+
+
+def _is_accounted_for(health: str | None, codes: list[FaultCode]) -> bool:
+    """Tells whether mild codes alone explain the health. The driver grades some of them as Alarm, or even Critical."""
+    are_mild = all(code.action in ("none", "watch") or code.cause == "program" for code in codes)
+    return are_mild and (health == "Alarm" or (health == "Critical" and any(code.makes_critical for code in codes)))
+
+
+def _judge_codes(reading: Reading, codes: list[FaultCode]) -> Finding:
+    codes = sorted(codes, key=lambda code: -code.urgency)
+    is_unwell = reading.health not in (None, "OK", "Warning") and not _is_accounted_for(reading.health, codes)
+    is_error = is_unwell or codes[0].stops_the_card
+    what = f"is {reading.health}" if reading.health not in (None, "OK") else "has a fault code"
+    what += f": {'; '.join(f'{code.name}, {code.meaning}' for code in codes)}"
+    fix = codes[0].advice
+    if is_error and codes[0].action in ("none", "watch"):
+        fix = "Its codes are too mild to explain that."
+    if codes[0].action is None:
+        fix += f" The driver says: {'; '.join(reading.errors)}."
+    if is_error:
+        fix += f" See {_look_up(reading)}."
+    finding = _about_the_card(reading, "health", what, fix, is_error=is_error)
+    finding.needs_action = is_error or codes[0].action != "none"
+    return finding
 
 
 def _judge_health(reading: Reading) -> Iterator[Finding]:
+    codes = [code for code in map(read_fault_code, reading.errors) if code]
     if reading.health == "Missing":
         fix = f"Power-cycle the host. If it stays away: {_ISOLATE}"
         yield _about_the_card(reading, "health", "is listed by the driver, and is not there", fix, is_error=True)
+    elif codes:
+        yield _judge_codes(reading, codes)
     elif reading.health not in (None, "OK") or reading.errors:
         what = f"reports the health {reading.health}" if reading.health else "reports error codes"
         if reading.errors:
@@ -85,6 +117,13 @@ def _judge_failed_queries(reading: Reading) -> Iterator[Finding]:
 def judge_reading(reading: Reading) -> list[Finding]:
     """Lists what is wrong in a reading. A failed query is an error; one that is denied or not offered is not."""
     return [*_judge_health(reading), *_judge_sensors(reading), *_judge_failed_queries(reading)]
+
+
+def judge_count(count: int, expected: int | None) -> Iterator[Finding]:
+    """Finds fault with the number of devices that are there, if another number is expected."""
+    if expected not in (None, count):
+        fix = "Compare with `lspci -d 19e5:`, and with the container's list of devices."
+        yield Finding("device count", "error", "environment", f"Expected {expected} devices, and found {count}.", fix)
 
 
 def skipped_readings(readings: list[Reading]) -> list[Finding]:

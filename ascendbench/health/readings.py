@@ -28,6 +28,7 @@ class Reading(msgspec.Struct, kw_only=True):
     health: str | None = None
     """OK, Warning, Alarm, Critical, UNKNOWN or Missing."""
     errors: list[str] = []
+    """Each is a fault code in 8 hexadecimal digits, and then the driver's words for it, if it has any."""
     temperature: float | None = None
     power: float | None = None
     mhz: int | None = None

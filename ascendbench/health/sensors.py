@@ -33,14 +33,16 @@ def add_pcie_link(reading: Reading, root: Path = Path("/")) -> None:
 
 
 class _DcmiSource:
-    def __init__(self) -> None:
+    def __init__(self, retry_pauses: tuple[float, ...]) -> None:
         try:
             install = find_install()
         except StackError:
             install = Install(driver_folder())  # DCMI comes with the driver
         dcmi = Dcmi(Cann(install))
         chips = dcmi.chips()
-        self._readers = {id: ChipReader(dcmi, chip, id) for chip, id in zip(chips, steady_ids(chips), strict=True)}
+        by_id = dict(zip(steady_ids(chips), chips, strict=True))
+        self.presence = {id: chip.logic_id is not None for id, chip in by_id.items()}
+        self._readers = {id: ChipReader(dcmi, chip, id, retry_pauses) for id, chip in by_id.items()}
 
     def read(self, ids: Collection[int] | None) -> list[Reading]:
         readings = [reader.read() for id, reader in self._readers.items() if ids is None or id in ids]
@@ -53,7 +55,7 @@ class _DcmiSource:
             if _failures(reading) - everywhere:
                 # The whole driver may have been silent for a moment. A card is at fault only if it still does not
                 # answer now that another has.
-                readings[place] = reading = _with_new_answers(reading, self._readers[reading.id].read())
+                readings[place] = reading = with_new_answers(reading, self._readers[reading.id].read())
             for name in _failures(reading) & everywhere:
                 reading.unread_kinds[name] = "failed_everywhere"
         return readings
@@ -63,7 +65,7 @@ def _failures(reading: Reading) -> set[str]:
     return {name for name in reading.unread if has_failed(reading, name)}
 
 
-def _with_new_answers(old: Reading, new: Reading) -> Reading:
+def with_new_answers(old: Reading, new: Reading) -> Reading:
     """Returns the new reading, but does not lose an alarm that the old one caught."""
     if old.health not in (None, "OK"):
         new.health, new.errors = old.health, old.errors
@@ -120,12 +122,13 @@ class Sensors:
     """Reads the state of the cards without opening them: `Sensors().read()` gives a `Reading` for each chip.
 
     It uses the driver's DCMI library, or else the program `npu-smi`. It raises `StackError` if neither can be used.
+    A query that fails is made again after each of `retry_pauses`, in seconds.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, retry_pauses: tuple[float, ...] = RETRY_PAUSES) -> None:
         self._source: _DcmiSource | _NpuSmiSource
         try:
-            self._source = with_retries(_DcmiSource)
+            self._source = with_retries(lambda: _DcmiSource(retry_pauses))
         except (CannError, StackError) as error:
             kind, reason = classify(error)
             if shutil.which("npu-smi"):
@@ -139,6 +142,11 @@ class Sensors:
     def is_slow(self) -> bool:
         """Tells whether each reading starts `npu-smi`, which can take seconds."""
         return isinstance(self._source, _NpuSmiSource)
+
+    @property
+    def presence(self) -> dict[int, bool] | None:
+        """Tells for each listed id whether its chip is there, without reading it. Gives None with `npu-smi`."""
+        return self._source.presence if isinstance(self._source, _DcmiSource) else None
 
     def read(self, only: int | Collection[int] | None = None) -> list[Reading]:
         """Reads every chip, or `only` those with the given ids. Raises `StackError` if `npu-smi` lists no card."""

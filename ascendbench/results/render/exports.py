@@ -8,6 +8,7 @@ from ascendbench.results.model import Report
 from ascendbench.results.render.html import render_html
 from ascendbench.results.render.junit import render_junit
 from ascendbench.results.render.markdown import render_markdown
+from ascendbench.results.render.prometheus import render_prometheus
 from ascendbench.results.render.pytest_benchmark import render_benchmarks
 from ascendbench.results.render.tabular import render_bencher, render_csv, render_github
 from ascendbench.results.store.files import REPORT, render_json, write_whole
@@ -30,6 +31,7 @@ EXPORTS = {
     "github-bigger": Export("github-bigger.json", lambda report: render_github(report, "higher")),
     "github-smaller": Export("github-smaller.json", lambda report: render_github(report, "lower")),
     "bencher": Export("bencher.json", render_bencher),
+    "prometheus": Export("ascendbench.prom", render_prometheus),
 }
 OF_EVERY_RUN = [EXPORTS[name] for name in ("json", "junit", "benchmarks", "html")]
 

@@ -1,0 +1,163 @@
+"""`probe`, and the examples that give it to schedulers."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from product import ASCENDBENCH, ROOT, command, wait_until, write
+from prometheus_client.parser import text_string_to_metric_families
+
+from ascendbench.cann.prototypes import prototypes
+from ascendbench.health import Reading
+from ascendbench.health.probe.collection import Collected, collect
+from ascendbench.health.probe.verdict import judge, render_metrics, render_text
+
+EXAMPLES = ROOT / "examples/cluster"
+PROGRAM = str(Path(sys.executable).with_name("ascendbench"))
+
+
+@pytest.fixture(scope="module")
+def driver(tmp_path_factory):
+    """The variables under which the driver is scripted_driver.c."""
+    home, source = tmp_path_factory.mktemp("driver"), Path(__file__).with_name("scripted_driver.c")
+    others = [name for name in prototypes() if name.startswith("dcmi_") and f"{name}(" not in source.read_text()]
+    aliases = [f"-Wl,--defsym={name}=not_offered" for name in others]
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", home / "libdcmi.so", source, *aliases], check=True)
+    return {"LD_LIBRARY_PATH": str(home)}
+
+
+def probe(*options, **environment):
+    return command(*ASCENDBENCH, "probe", "--deadline=60", *options, **environment)
+
+
+def judged(driver, deadline=60, wanted=None, strict=False, **script):
+    return judge(collect(wanted, {**driver, **script}, deadline, 0), wanted, None, strict, False)
+
+
+def errors(verdict):
+    return [(each.device, each.cause) for each in verdict.findings if each.severity == "error"]
+
+
+def test_it_names_the_card_and_imports_neither_torch_nor_pytest(tmp_path):
+    for name in ("torch", "pytest", "_pytest"):
+        write(tmp_path / f"{name}.py", f"open({str(tmp_path / 'imported')!r}, 'w')")
+    done = probe("--emulator-devices=8", "--fault=ecc@5", "--fault=mute-driver@6", PYTHONPATH=str(tmp_path))
+    first = done.stdout.splitlines()[0]
+    assert (done.returncode, len(first.encode()) <= 80, (tmp_path / "imported").exists()) == (1, True, False)
+    assert first.startswith("EMULATED FAIL (devices 5,6): device 5 has counted")
+
+
+def test_a_config_chooses_the_cards_and_a_missing_one_still_counts(tmp_path):
+    config = write(tmp_path / "node.toml", "devices = [0, 1]\nexpect-devices = 4\nemulator-devices = 4")
+    done = probe("--config", config, "--fault=ecc@2", "--fault=missing@3", "--format=json")
+    answer = json.loads(done.stdout)
+    assert [each["id"] for each in answer["devices"]] == [0, 1]
+    assert (done.returncode, [each["message"] for each in answer["findings"]]) == (
+        1,
+        ["Expected 4 devices, and found 3."],
+    )
+
+
+def test_a_warning_fails_only_under_strict(driver, tmp_path):
+    script = {**driver, "HEALTH_2": "1", "CODE_2": "80E20207"}
+    mild = probe("--target=npu", **script)
+    assert (mild.returncode, mild.stdout.splitlines()[0]) == (0, "WARN: device 2 is Warning: 80E20207, the chip is hot")
+    strict = probe("--target=npu", "--strict", "--format=prometheus", "--out", tmp_path / "it.prom", **script)
+    assert (strict.returncode, strict.stdout[:14], os.listdir(tmp_path)) == (1, "FAIL: device 2", ["it.prom"])
+    assert 'ascendbench_probe_passed{emulated="false"} 0.0' in (tmp_path / "it.prom").read_text()
+
+
+def test_a_code_that_needs_no_action_drains_no_node(driver):
+    verdict = judged(driver, strict=True, HEALTH_1="2", CODE_1="80E01809")
+    assert (verdict.verdict, verdict.summary) == ("pass", "OK: 4 devices")
+    assert "Note (hardware): Device 1 is Alarm: 80E01809" in render_text(verdict)
+
+
+def test_one_busy_answer_drains_no_node(driver):
+    assert judged(driver, BUSY_1="4").findings == []
+
+
+@pytest.mark.parametrize("script", [{"DENY": "1"}, {"ABORT": "1"}, {"LD_LIBRARY_PATH": ""}], ids=str)
+def test_a_probe_that_reads_nothing_never_passes(driver, script):
+    assert errors(judged(driver, **script)) == [(None, "environment")]
+
+
+def test_a_card_that_is_not_listed(driver):
+    assert judged(driver, wanted=[1, 9]).summary == "FAIL: the driver does not list device 9"
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [({"HANG": "1"}, [(None, "environment")]), ({"HANG_1": "1", "HANG_2": "1"}, [(None, "environment")])],
+    ids=["at its start", "for several cards"],
+)
+def test_a_driver_that_hangs_blames_no_card_and_leaves_no_process(driver, script, expected):
+    before = set(psutil.Process().children())
+    assert errors(judged(driver, deadline=1, **script)) == expected
+    wait_until(lambda: set(psutil.Process().children()) <= before, 10)
+
+
+@pytest.mark.acceptance
+def test_a_card_that_hangs_the_driver_is_named_and_hides_no_other(driver):
+    verdict = judged(driver, deadline=10, HANG_0="1", HEALTH_3="3")
+    assert errors(verdict) == [(3, "hardware"), (0, "hardware")]
+
+
+def test_the_first_line_fits_whatever_the_findings():
+    readings = {id: Reading(id=id, health="Critical", errors=["坏\n" * 99]) for id in range(64)}
+    verdict = judge(Collected(dict.fromkeys(readings, True), readings), None, None, False, True)
+    assert (len(verdict.summary.encode()) <= 80, "(64 devices): device 0" in verdict.summary) == (True, True), (
+        verdict.summary
+    )
+    samples = [sample for each in text_string_to_metric_families(render_metrics(verdict)) for sample in each.samples]
+    assert [each.value for each in samples if each.name == "ascendbench_probe_device_passed"] == [0] * 64
+
+
+def as_a_scheduler(*words, **environment):
+    """Schedulers give their scripts no PATH."""
+    variables = {"ASCENDBENCH": PROGRAM, "DEVICES": "4", **environment}
+    return subprocess.run(list(map(str, words)), env=variables, capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize(("script", "status"), [({}, 0), ({"HEALTH_2": "3"}, 1), ({"DEVICES": "eight"}, 0)], ids=str)
+def test_the_slurm_prolog(driver, tmp_path, script, status):
+    write(tmp_path / "scontrol", f"#!/bin/sh\nprintf '%s\\n' \"$@\" > {tmp_path}/asked").chmod(0o755)
+    slurm = {"SCONTROL": str(tmp_path / "scontrol"), "SLURMD_NODENAME": "node-7"}
+    assert as_a_scheduler(EXAMPLES / "slurm-prolog.sh", **driver, **slurm, **script).returncode == status
+    asked = [file.read_text().splitlines() for file in tmp_path.glob("asked")]
+    drain = ["update", "NodeName=node-7", "State=DRAIN", "Reason=FAIL: device 2 reports the health Critical"]
+    assert asked == [drain] * status
+
+
+@pytest.mark.acceptance
+def test_the_config_of_node_problem_detector(driver):
+    config = json.loads((EXAMPLES / "node-problem-detector.json").read_text())
+    (rule,) = config["rules"]
+    assert rule["condition"] in [each["type"] for each in config["conditions"]]
+    plugin = [EXAMPLES / Path(rule["path"]).name, *rule["args"]]
+    assert as_a_scheduler(*plugin, **driver).returncode == 0
+    done = as_a_scheduler(*plugin, **driver, HEALTH_3="2", CODE_3="80E18402")
+    shown = done.stdout[: config["pluginConfig"]["max_output_length"]]
+    assert (done.returncode, bool(re.match("FAIL: device 3 .*80E18402.*\n", shown))) == (1, True), shown
+
+
+@pytest.mark.acceptance
+def test_the_command_of_the_kubernetes_job(tmp_path):
+    yaml = pytest.importorskip("yaml")
+    pod = yaml.safe_load((EXAMPLES / "job.yaml").read_text())["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    variables = {each["name"]: each["value"] for each in container["env"]}
+    assert int(variables["DEVICES"]) == container["resources"]["limits"]["huawei.com/Ascend910"]
+    assert {each["name"] for each in container["volumeMounts"]} == {each["name"] for each in pod["volumes"]}
+    set_env = write(tmp_path / "set_env.sh", f"export PATH={Path(PROGRAM).parent}:$PATH")
+    variables.update(DEVICES="2", REPORTS=str(tmp_path / "out"), SET_ENV=str(set_env))
+    words = [*container["command"], *container["args"], "health", f"--lock-dir={tmp_path / 'locks'}"]
+    done = command(*ASCENDBENCH, "emulate", "--fault=ecc@1", "--", *words, **variables)
+    report = json.loads((tmp_path / "out/report.json").read_text())
+    assert (done.returncode, [each["verdict"] for each in report["devices"]]) == (1, ["pass", "fail"])
