@@ -54,6 +54,8 @@ class Launcher:
         library.ascendbenchEmulatorSetKernels(*self._callbacks)
         self._launch = library.ascendbenchEmulatorLaunch
         self._launch.argtypes = (ctypes.c_void_p, ctypes.c_uint64, ctypes.c_double)
+        self._keeps_tasks = library.ascendbenchEmulatorKeepsTasks
+        self._keeps_tasks.argtypes = (ctypes.c_void_p,)
 
     def _run_operator(self, token: int, saturates: bool, device: int) -> int:
         work = self._captured.get(token) or self._queued.pop(token)
@@ -69,7 +71,7 @@ class Launcher:
         with npu.device(device):
             stream = drained_stream(device.index)  # so that this work comes after all earlier work
             token = next(self._tokens)
-            table = self._captured if npu.is_current_stream_capturing() else self._queued
+            table = self._captured if self._keeps_tasks(stream) else self._queued
             table[token] = work
             status = self._launch(stream, token, modelled_seconds)
             if status:

@@ -70,7 +70,8 @@ void *checked(void *allocated);
 /* handles.c: live objects, so that a stale or foreign handle is an error and not a crash */
 typedef enum {
     CONTEXTS, STREAMS, EVENTS, GRAPHS, DEVICE_MEMORY, HOST_MEMORY, IPC_HANDLES, BINARY_FILES, BINARIES, FUNCTIONS,
-    KERNEL_ARGUMENTS, DATA_BUFFERS, TENSOR_DESCS, MODELS, MODEL_DESCS, DATASETS, COMMUNICATORS, HANDLE_KINDS
+    KERNEL_ARGUMENTS, ADDRESS_RANGES, PHYSICAL_MEMORY, DATA_BUFFERS, TENSOR_DESCS, MODELS, MODEL_DESCS, DATASETS,
+    COMMUNICATORS, HANDLE_KINDS
 } HandleKind;
 void *handle_new(HandleKind kind, size_t size);
 bool handle_is_live(HandleKind kind, const void *handle);
@@ -80,13 +81,6 @@ void handle_retire(void *handle);
 void handle_free(HandleKind kind, void *handle);
 void *handle_find(HandleKind kind, bool (*matches)(const void *handle, const void *key), const void *key);
 void handle_each(HandleKind kind, void (*visit)(void *handle, void *argument), void *argument);
-
-/* A point in a stream's work: what an event stands for between one record and the next. */
-typedef struct {
-    bool reached;
-    Status error;
-    double seconds;
-} Mark;
 
 typedef struct {
     void *data;
@@ -122,11 +116,8 @@ typedef struct Context {
     Status failure; /* what stopped it */
 } Context;
 
-typedef struct Graph {
-    Context *context;
-    uint32_t id;
-    TaskList tasks;
-} Graph;
+typedef struct Graph Graph;
+typedef struct TaskGroup TaskGroup;
 
 struct Stream {
     Stream *next;
@@ -134,6 +125,9 @@ struct Stream {
     struct Device *device;
     TaskList tasks;
     Graph *capture;
+    TaskList *group_tasks;    /* collects what is launched, while a task group is made or updated */
+    TaskGroup *updated_group;
+    uint64_t subscriber;      /* the thread that runs its callbacks, or 0 */
     pthread_cond_t has_work;
     bool started, destroyed, saturates;
     double clock;
@@ -170,6 +164,7 @@ int usage_list(int id, dcmi_proc_mem_info *processes, int capacity);
 size_t usage_total(const Device *device);
 
 /* blocks.c */
+#define GARBAGE 0x7f /* NaN or a huge number, in every float type */
 typedef struct {
     char *start, *mapping;
     size_t size, mapped;
@@ -178,19 +173,33 @@ typedef struct {
     int file;        /* that backs it once it is shared, or -1 */
     int exports, pins;
     uint8_t *stuck;  /* the byte that has a stuck bit, if it holds that */
+    struct Physical *physical; /* if it is a piece of a reserved range */
     bool freed, imported, p2p;
 } Block;
 Block *block_of(const void *address);
 Block *block_new(Block shape);
 char *map_uncleared(size_t size);
 void block_release(Block *block);
+void block_remove(Block *block);
 void block_pin(Block *block);
 void block_unpin(Block *block);
 Status check_span(const void *address, size_t count);
 Status check_on_device(const void *address, size_t count);
 
+/* memory.c, virtual_memory.c */
+size_t round_up(size_t size, size_t unit);
+Status check_room(const Device *device, size_t size);
+void return_device_bytes(Device *device, size_t size);
+bool is_reserved(const void *address);
+void collect_physical_memory(void);
+
+/* graphs.c */
+bool keeps_tasks(const Stream *stream);
+Status keep_task(Stream *stream, Task task);
+
 /* What belongs to a device, or a context, goes with it. */
 void free_device_memory(Device *device);
+void free_physical_memory(Device *device);
 void close_device_ipc(Device *device);
 void destroy_device_events(Device *device);
 void destroy_context_graphs(Context *context);
@@ -211,7 +220,9 @@ extern double host_clock;
 double real_seconds(void);
 Status submit(Stream *stream, Task task);
 Status enqueue(Stream *stream, Task task);
+Status enqueue_without_waiting(Stream *stream, Task task);
 Status run_now(Task task);
+void task_append(TaskList *list, Task task);
 void task_free(Task *task);
 bool await_progress(bool (*done)(const void *), const void *subject, int64_t timeout_ms);
 void announce_progress(void);

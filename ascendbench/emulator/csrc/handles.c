@@ -9,8 +9,8 @@
 
 static const char *const names[HANDLE_KINDS] = {
     "context", "stream", "event", "graph", "device allocation", "host allocation", "IPC handle", "binary file",
-    "binary", "function", "kernel argument list", "data buffer", "tensor descriptor", "model", "model description",
-    "dataset", "communicator",
+    "binary", "function", "kernel argument list", "address range", "physical allocation", "data buffer",
+    "tensor descriptor", "model", "model description", "dataset", "communicator",
 };
 static void *live[HANDLE_KINDS];
 static uint64_t counts[HANDLE_KINDS];

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #define QUARANTINE 1024          /* so many freed blocks keep their addresses, so that using one is an error */
-#define GARBAGE 0x7f             /* NaN or a huge number, in every float type */
 #define FILLED_BELOW (512 << 20) /* more would take too long, so it is mapped from a file of garbage */
 #define GARBAGE_FILE_BYTES (8 << 20)
 
@@ -27,8 +26,20 @@ Block *block_of(const void *address) {
     return found ? *found : NULL;
 }
 
+/* A span may run on through pieces that are mapped side by side. */
+static Status check_pieces(const char *address, size_t count) {
+    for (size_t done = 0; done < count;) {
+        const Block *piece = block_of(address + done);
+        if (!piece || !piece->physical)
+            return fail(ACL_ERROR_RT_PARAM_INVALID, "no memory is mapped at %p", (const void *)(address + done));
+        done = piece->start + piece->size - address;
+    }
+    return ACL_SUCCESS;
+}
+
 Status check_span(const void *address, size_t count) {
     const Block *block = block_of(address);
+    if (block ? block->physical != NULL : is_reserved(address)) return check_pieces(address, count);
     if (!block) return ACL_SUCCESS;
     if (block->freed) return fail(ACL_ERROR_RT_PARAM_INVALID, "the memory at %p has been freed", address);
     size_t offset = (uintptr_t)address - (uintptr_t)block->start;
@@ -102,6 +113,12 @@ void block_release(Block *block) {
     handle_forget(kind_of(block), block);
     block->freed = true;
     if (!block->pins) quarantine(block);
+}
+
+/* Forgets it at once, and leaves its addresses to the caller. */
+void block_remove(Block *block) {
+    tdelete(block, &blocks, by_range);
+    handle_free(kind_of(block), block);
 }
 
 /* A block that is freed in the middle of a copy stays mapped until the copy ends. */

@@ -1,9 +1,22 @@
 /* Events. Waiting means "for the latest record", except for one kind: an event from aclrtCreateEventWithFlag with
- * ACL_EVENT_SYNC is a latch, which a stream can wait on before it is recorded and which stays set until it is reset.
+ * ACL_EVENT_SYNC or ACL_EVENT_EXTERNAL is a latch, which a stream can wait on before it is recorded and which stays set
+ * until it is reset.
  */
-#include "../emulator.h"
+#include "event_counters.h"
+#include "graphs.h"
 
 #include <math.h>
+
+enum { ACL_EVENT_EXTERNAL = 0x20 }; /* a latch that a graph shares with streams outside it */
+
+/* A point in a stream's work: what an event stands for between one record and the next. */
+typedef struct {
+    bool reached;
+    Status error;
+    double seconds;
+    EventCounters *counters; /* of an IPC event, with the number of this record */
+    uint64_t number;
+} Mark;
 
 typedef struct {
     Device *device;
@@ -12,16 +25,36 @@ typedef struct {
     Mark *latest, *latch;
     bool holding;                    /* a stream waits on the latch, and only the host can let it go */
     double held_real, held_modelled; /* when that began, on each clock */
+    EventCounters *counters;         /* of an IPC event */
+    bool opened;                     /* from a handle */
+    CapturePoint captured;           /* of its latest record, if that was in a capture */
 } Event;
 
 static uint32_t wait_seconds; /* 0 for no limit */
 
-static Mark *mark_new(void) { return shared_new(sizeof(Mark), NULL); }
+static void finish_mark(void *mark) { shared_drop(((Mark *)mark)->counters); }
+
+static Mark *mark_new(void) { return shared_new(sizeof(Mark), finish_mark); }
+
+static Mark *mark_of_record(Event *event, uint64_t number) {
+    Mark *mark = mark_new();
+    *mark = (Mark){.counters = shared_hold(event->counters), .number = number};
+    return mark;
+}
+
+/* Another process may have recorded an IPC event since this one last looked. */
+static Mark *latest_of(Event *event) {
+    uint64_t recorded = event->counters ? event->counters->counts->recorded : 0;
+    if (recorded > (event->latest ? event->latest->number : 0)) {
+        shared_drop(event->latest);
+        event->latest = mark_of_record(event, recorded);
+    }
+    return event->latest;
+}
 
 static Status create(Event **out, uint32_t flags, bool latched, bool counted) {
     Device *device;
     REQUIRE(out);
-    if (flags & ACL_EVENT_IPC) return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "IPC events are not emulated");
     TRY(device_current(&device));
     if (counted && device->events >= machine.max_events)
         return fail(ACL_ERROR_RT_NO_EVENT_RESOURCE, "a device has at most %.0f events", machine.max_events);
@@ -38,12 +71,53 @@ API Status aclrtCreateEvent(Event **out) {
 
 API Status aclrtCreateEventWithFlag(Event **out, uint32_t flags) {
     CANN_CALL;
-    return create(out, flags, flags & ACL_EVENT_SYNC, true);
+    REQUIRE(!(flags & ACL_EVENT_IPC));
+    return create(out, flags, flags & (ACL_EVENT_SYNC | ACL_EVENT_EXTERNAL), true);
+}
+
+/* The SoCs that have IPC events are those that have infinities: the A2 and later. */
+static Status check_has_ipc_events(void) {
+    if (machine.inf_nan && !machine.cann_8_1) return ACL_SUCCESS;
+    return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "this SoC or CANN has no IPC events");
+}
+
+/* It takes over the reference to `counters`. */
+static Status create_for_ipc(Event **out, EventCounters *counters, bool opened) {
+    Status status = create(out, ACL_EVENT_IPC, false, false);
+    if (status) {
+        shared_drop(counters);
+        return status;
+    }
+    (*out)->counters = counters;
+    (*out)->opened = opened;
+    return ACL_SUCCESS;
 }
 
 API Status aclrtCreateEventExWithFlag(Event **out, uint32_t flags) {
     CANN_CALL;
-    return create(out, flags, false, false);
+    EventCounters *counters;
+    if (!(flags & ACL_EVENT_IPC)) return create(out, flags, false, false);
+    TRY(check_has_ipc_events());
+    REQUIRE(flags == ACL_EVENT_IPC);
+    TRY(counters_new(&counters));
+    return create_for_ipc(out, counters, false);
+}
+
+API Status aclrtIpcGetEventHandle(Event *event, EventHandle *handle) {
+    CANN_CALL;
+    REQUIRE(handle);
+    TRY(handle_check(EVENTS, event));
+    if (!event->counters) return fail(ACL_ERROR_RT_PARAM_INVALID, "the event lacks ACL_EVENT_IPC");
+    *handle = event->counters->handle;
+    return ACL_SUCCESS;
+}
+
+API Status aclrtIpcOpenEventHandle(EventHandle handle, Event **out) {
+    CANN_CALL;
+    EventCounters *counters;
+    TRY(check_has_ipc_events());
+    TRY(counters_open(handle, &counters));
+    return create_for_ipc(out, counters, true);
 }
 
 static void destroy_if_on(void *handle, void *device) {
@@ -52,6 +126,8 @@ static void destroy_if_on(void *handle, void *device) {
     event->device->events -= event->counted;
     shared_drop(event->latest);
     shared_drop(event->latch);
+    if (event->counters && !event->opened) event->counters->counts->destroyed = true;
+    shared_drop(event->counters);
     handle_free(EVENTS, event);
 }
 
@@ -64,18 +140,40 @@ API Status aclrtDestroyEvent(Event *event) {
     return ACL_SUCCESS;
 }
 
-static bool reached(const void *mark) { return !mark || ((const Mark *)mark)->reached; }
+static bool reached(const void *subject) {
+    const Mark *mark = subject;
+    return !mark || mark->reached || (mark->counters && mark->counters->counts->reached >= mark->number);
+}
+
+/* False on time-out. Another process cannot wake this one, so an IPC event is looked at every millisecond. */
+static bool await_mark(const Mark *mark, int64_t timeout_ms) {
+    if (!mark || !mark->counters) return await_progress(reached, mark, timeout_ms);
+    double limit = timeout_ms < 0 ? INFINITY : real_seconds() + (double)timeout_ms * 1e-3;
+    while (!await_progress(reached, mark, 1))
+        if (real_seconds() > limit) return false;
+    return true;
+}
+
+static void raise_to(atomic_ullong *count, unsigned long long value) {
+    unsigned long long seen = *count;
+    while (seen < value && !atomic_compare_exchange_weak(count, &seen, value)) continue;
+}
 
 static Status run_record(Stream *stream, const Task *task) {
-    Mark now = {true, stream->error, machine.modelled ? stream->clock : real_seconds()};
-    for (int i = 0; i < 2; i++)
-        if (task->shared[i]) *(Mark *)task->shared[i] = now;
+    for (int i = 0; i < 2; i++) {
+        Mark *mark = task->shared[i];
+        if (!mark) continue;
+        mark->reached = true;
+        mark->error = stream->error;
+        mark->seconds = machine.modelled ? stream->clock : real_seconds();
+        if (mark->counters) raise_to(&mark->counters->counts->reached, mark->number);
+    }
     return ACL_SUCCESS;
 }
 
 static Status run_wait(Stream *stream, const Task *task) {
     const Mark *mark = task->shared[0];
-    if (!await_progress(reached, mark, wait_seconds ? wait_seconds * 1000LL : -1))
+    if (!await_mark(mark, wait_seconds ? wait_seconds * 1000LL : -1))
         return fail(ACL_ERROR_RT_WAIT_TIMEOUT, "a stream waited more than %u s for an event", wait_seconds);
     if (machine.modelled) stream->clock = fmax(stream->clock, mark->seconds);
     return ACL_SUCCESS;
@@ -90,8 +188,10 @@ static Status run_reset(Stream *stream, const Task *task) {
 static Status check_pair(const Event *event, Stream **stream) {
     TRY(handle_check(EVENTS, event));
     TRY(stream_resolve(stream));
-    if ((*stream)->capture) return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "events inside a graph are not emulated");
-    return ACL_SUCCESS;
+    bool capturable = event->latch ? event->flags == ACL_EVENT_EXTERNAL : !event->counters && !event->counted;
+    if (capturable || !(*stream)->capture) return ACL_SUCCESS;
+    return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "a graph takes only external events, and those of "
+                                                  "aclrtCreateEventExWithFlag that are not for IPC");
 }
 
 /* The modelled clock leaves out what the host does between calls. But a program that holds a stream for a second expects
@@ -113,8 +213,15 @@ API Status aclrtRecordEvent(Event *event, Stream *stream) {
     CANN_CALL;
     TRY(check_pair(event, &stream));
     if (event->device != stream->device) return fail(ACL_ERROR_RT_STREAM_CONTEXT, "the event is another device's");
+    if (stream->capture && event->latch)
+        return enqueue(stream, (Task){.kind = EVENT_CHANGE, .run = run_record, .shared = {event->latch}});
+    if (stream->capture) {
+        event->captured = capture_point(stream);
+        return ACL_SUCCESS;
+    }
+    event->captured.graph_id = 0;
     end_hold(event);
-    Mark *mark = mark_new();
+    Mark *mark = mark_of_record(event, event->counters ? ++event->counters->counts->recorded : 0);
     Status status = enqueue(stream, (Task){.kind = EVENT_CHANGE, .run = run_record, .shared = {mark, event->latch}});
     shared_drop(status ? mark : event->latest);
     if (!status) event->latest = mark;
@@ -124,9 +231,13 @@ API Status aclrtRecordEvent(Event *event, Stream *stream) {
 API Status aclrtStreamWaitEvent(Stream *stream, Event *event) {
     CANN_CALL;
     TRY(check_pair(event, &stream));
-    if (!(event->flags & ACL_EVENT_SYNC)) return fail(ACL_ERROR_RT_PARAM_INVALID, "the event lacks ACL_EVENT_SYNC");
-    begin_hold(event);
-    Mark *mark = shared_hold(event->latch ? event->latch : event->latest);
+    if (!(event->flags & (ACL_EVENT_SYNC | ACL_EVENT_EXTERNAL | ACL_EVENT_IPC)))
+        return fail(ACL_ERROR_RT_PARAM_INVALID, "the event lacks ACL_EVENT_SYNC");
+    if (is_being_captured(&event->captured)) return capture_wait(stream, &event->captured);
+    if (stream->capture && !event->latch && event->latest)
+        return fail(ACL_ERROR_RT_CAPTURE_DEPENDENCY, "a graph cannot wait for an event that was recorded outside it");
+    if (!stream->capture) begin_hold(event);
+    Mark *mark = shared_hold(event->latch ? event->latch : latest_of(event));
     Status status = mark ? enqueue(stream, (Task){.kind = EVENT_WAIT, .run = run_wait, .shared = {mark}}) : ACL_SUCCESS;
     shared_drop(mark);
     return status;
@@ -139,21 +250,27 @@ API Status aclrtResetEvent(Event *event, Stream *stream) {
     return enqueue(stream, (Task){.kind = EVENT_CHANGE, .run = run_reset, .shared = {event->latch}});
 }
 
+static Status check_outside_capture(const Event *event) {
+    TRY(handle_check(EVENTS, event));
+    if (!is_being_captured(&event->captured)) return ACL_SUCCESS;
+    return fail(ACL_ERROR_RT_EVENT_CAPTURED, "the event is part of a capture, so nothing will reach it now");
+}
+
 API Status aclrtQueryEventStatus(Event *event, int32_t *complete) {
     CANN_CALL;
     REQUIRE(complete);
-    TRY(handle_check(EVENTS, event));
-    *complete = reached(event->latest);
+    TRY(check_outside_capture(event));
+    *complete = reached(latest_of(event));
     return check_alive(event->device);
 }
 
 API Status aclrtSynchronizeEventWithTimeout(Event *event, int32_t timeout_ms) {
     CANN_CALL;
     REQUIRE_RT(timeout_ms == -1 || timeout_ms > 0);
-    TRY(handle_check(EVENTS, event));
+    TRY(check_outside_capture(event));
     Device *device = event->device;
-    Mark *mark = shared_hold(event->latest);
-    bool finished = await_progress(reached, mark, timeout_ms);
+    Mark *mark = shared_hold(latest_of(event));
+    bool finished = await_mark(mark, timeout_ms);
     Status error = mark ? mark->error : ACL_SUCCESS;
     if (finished && mark && machine.modelled) host_clock = fmax(host_clock, mark->seconds);
     shared_drop(mark);
@@ -177,6 +294,16 @@ API Status aclrtEventElapsedTime(float *milliseconds, Event *start, Event *end) 
         return fail(ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID, "an event has no timestamp");
     double seconds = end->latest->seconds - start->latest->seconds;
     *milliseconds = (float)(seconds * 1e3 / slowdown("bad-clock", end->device->id));
+    return ACL_SUCCESS;
+}
+
+API Status aclrtEventGetTimestamp(Event *event, uint64_t *microseconds) {
+    CANN_CALL;
+    REQUIRE(microseconds);
+    TRY(handle_check(EVENTS, event));
+    if (!(event->flags & ACL_EVENT_TIME_LINE) || !event->latest || !event->latest->reached)
+        return fail(ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID, "the event has no timestamp");
+    *microseconds = (uint64_t)(event->latest->seconds * 1e6 / slowdown("bad-clock", event->device->id));
     return ACL_SUCCESS;
 }
 

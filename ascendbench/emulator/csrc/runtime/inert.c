@@ -17,10 +17,7 @@ ACCEPTED(aclSetTensorPlaceMent) ACCEPTED(aclSetTensorShape) ACCEPTED(aclopSetAtt
 ACCEPTED(aclopSetAttrFloat) ACCEPTED(aclopSetAttrInt) ACCEPTED(aclopSetAttrListBool) ACCEPTED(aclopSetAttrListFloat)
 ACCEPTED(aclopSetAttrListInt) ACCEPTED(aclopSetAttrListListInt) ACCEPTED(aclopSetAttrString)
 
-/* Several devices' communicators in one process; dumps, callbacks and virtual memory */
+/* Several devices' communicators in one process, and dumps */
 REFUSED(HcclCommInitAll)
-REFUSED(aclmdlFinalizeDump) REFUSED(aclmdlInitDump) REFUSED(aclmdlSetDump) REFUSED(aclrtProcessReport)
+REFUSED(aclmdlFinalizeDump) REFUSED(aclmdlInitDump) REFUSED(aclmdlSetDump)
 REFUSED(aclrtGetFunctionAddr)
-REFUSED(aclrtFreePhysical) REFUSED(aclrtMallocPhysical) REFUSED(aclrtMapMem) REFUSED(aclrtUnmapMem)
-REFUSED(aclrtReleaseMemAddress) REFUSED(aclrtReserveMemAddress) REFUSED(aclrtMemExportToShareableHandle)
-REFUSED(aclrtMemImportFromShareableHandle) REFUSED(aclrtMemSetPidToShareableHandle)

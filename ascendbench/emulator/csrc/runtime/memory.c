@@ -4,7 +4,7 @@
 #define HUGE_PAGE (2 << 20)
 #define LEAST_ALIGNMENT 64
 
-static size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
+size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
 /* Unless it is made of huge pages, a block is aligned no better than the manual promises. */
 static Status allocate(void **out, Block shape, bool huge) {
@@ -23,6 +23,18 @@ static size_t free_bytes(const Device *device) {
     return used < total ? total - used : 0;
 }
 
+Status check_room(const Device *device, size_t size) {
+    if (size > free_bytes(device)) collect_physical_memory();
+    size_t left = free_bytes(device);
+    return size <= left ? ACL_SUCCESS : fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "%zu bytes asked for, %zu free", size, left);
+}
+
+void return_device_bytes(Device *device, size_t size) {
+    if (!device->contexts) return; /* closing it gave everything back */
+    if (!leaks(device)) device->used -= size < device->used ? size : device->used;
+    usage_publish(device);
+}
+
 static Status allocate_on_device(void **out, size_t size, size_t padding, int32_t policy) {
     Device *device;
     policy &= ~(ACL_MEM_TYPE_LOW_BAND_WIDTH | ACL_MEM_TYPE_HIGH_BAND_WIDTH);
@@ -30,8 +42,7 @@ static Status allocate_on_device(void **out, size_t size, size_t padding, int32_
     REQUIRE(policy >= 0 && policy <= ACL_MEM_MALLOC_HUGE1G_ONLY_P2P);
     TRY(device_current(&device));
     size = round_up(size, 32) + padding;
-    size_t left = free_bytes(device);
-    if (size > left) return fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "%zu bytes asked for, %zu free", size, left);
+    TRY(check_room(device, size));
     bool huge = size > HUGE_PAGE / 2 || policy == ACL_MEM_MALLOC_HUGE_ONLY || policy == ACL_MEM_MALLOC_HUGE_ONLY_P2P ||
                 policy >= ACL_MEM_MALLOC_HUGE1G_ONLY;
     bool p2p = policy >= ACL_MEM_MALLOC_HUGE_FIRST_P2P && policy != ACL_MEM_MALLOC_HUGE1G_ONLY;
@@ -64,7 +75,7 @@ static Status find_allocation(void *address, bool on_device, Block **out) {
     REQUIRE(address);
     Block *block = *out = block_of(address);
     if (block && block->freed) return fail(ACL_ERROR_RT_PARAM_INVALID, "%p has been freed already", address);
-    if (!block || block->start != address || block->imported || (block->device != NULL) != on_device)
+    if (!block || block->start != address || block->imported || block->physical || (block->device != NULL) != on_device)
         return fail(ACL_ERROR_RT_PARAM_INVALID, "%p is not a %s allocation", address, on_device ? "device" : "host");
     return ACL_SUCCESS;
 }
@@ -74,8 +85,7 @@ API Status aclrtFree(void *address) {
     Block *block;
     TRY(find_allocation(address, true, &block));
     if (block->exports) return fail(ACL_ERROR_RT_IPC_ERROR, "%p is exported; close its keys first", address);
-    if (!leaks(block->device)) block->device->used -= block->size;
-    usage_publish(block->device);
+    return_device_bytes(block->device, block->size);
     block_release(block);
     return ACL_SUCCESS;
 }
@@ -94,6 +104,7 @@ API Status aclrtGetMemInfo(int32_t kind, size_t *free_out, size_t *total_out) {
     Device *device;
     REQUIRE(free_out && total_out && kind >= 0 && kind <= ACL_MEM_P2P_HUGE1G);
     TRY(device_current(&device));
+    collect_physical_memory();
     bool ddr = kind == ACL_DDR_MEM || kind == ACL_DDR_MEM_HUGE || kind == ACL_DDR_MEM_NORMAL ||
                kind == ACL_DDR_MEM_P2P_HUGE || kind == ACL_DDR_MEM_P2P_NORMAL;
     bool absent = ddr && !machine.ddr;
@@ -106,4 +117,7 @@ static void release_if_on(void *block, void *device) {
     if (((Block *)block)->device == device) block_release(block);
 }
 
-void free_device_memory(Device *device) { handle_each(DEVICE_MEMORY, release_if_on, device); }
+void free_device_memory(Device *device) {
+    free_physical_memory(device);
+    handle_each(DEVICE_MEMORY, release_if_on, device);
+}

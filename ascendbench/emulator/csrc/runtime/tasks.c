@@ -4,7 +4,7 @@
  * when it has been launched and its stream is free, and synchronising moves the host up to the stream. While the host
  * holds a stream on a latch, its time passes as real time does (events.c).
  */
-#include "../emulator.h"
+#include "graphs.h"
 
 #include <math.h>
 #include <signal.h>
@@ -136,7 +136,7 @@ static Status start_thread(Stream *stream) {
     return ACL_SUCCESS;
 }
 
-static void append(TaskList *list, Task task) {
+void task_append(TaskList *list, Task task) {
     Task *copy = checked(malloc(sizeof *copy));
     *copy = task;
     copy->next = NULL;
@@ -154,15 +154,16 @@ static bool has_room(const void *subject) {
 
 /* The queue takes references of its own to what the task shares. */
 Status enqueue(Stream *stream, Task task) {
-    if (stream->capture) {
-        append(&stream->capture->tasks, task);
-        return ACL_SUCCESS;
-    }
+    if (keeps_tasks(stream)) return keep_task(stream, task);
+    await_progress(has_room, stream, -1);
+    return enqueue_without_waiting(stream, task);
+}
+
+Status enqueue_without_waiting(Stream *stream, Task task) {
     if (stream->context->failure) return fail(stream->context->failure, "the context stopped at an earlier failure");
     if (!stream->started) TRY(start_thread(stream));
-    await_progress(has_room, stream, -1);
     task.submitted = host_clock;
-    append(&stream->tasks, task);
+    task_append(&stream->tasks, task);
     if (task.kind == PYTHON_WORK && !python_tasks++) announce_progress();
     pthread_cond_signal(&stream->has_work);
     return ACL_SUCCESS;
@@ -178,6 +179,7 @@ Status submit(Stream *stream, Task task) {
 Status run_now(Task task) {
     Context *context;
     TRY(context_current(&context));
+    TRY(check_capture_allows_waiting());
     host_clock += machine.launch * 1e-6 + task.cost;
     return do_work(context->default_stream, &task);
 }
