@@ -26,9 +26,11 @@ def emulator_environment(machine: Machine, state: Path) -> dict[str, str]:
     """
     home = build(machine.cann)
 
-    def prepend(variable: str, folder: Path) -> str:
-        return os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))
+    def prepend(variable: str, *folders: Path) -> str:
+        return os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(variable)]))
 
+    # A machine without DCMI has no npu-smi of ours, so a user can try one of their own on it.
+    tools = [home / "bin"] if machine.dcmi == "none" else [home / "bin", home / "sbin"]
     return {
         VARIABLE: machine.encode(),
         f"{VARIABLE}_STATE": str(state),
@@ -36,7 +38,7 @@ def emulator_environment(machine: Machine, state: Path) -> dict[str, str]:
         f"{VARIABLE}_PYTHON": sys.executable,
         f"{VARIABLE}_ONNX_RUNTIME": _onnx_runtime(),
         "ORT_DISABLE_TELEMETRY": "1",
-        "PATH": prepend("PATH", home / "bin"),
+        "PATH": prepend("PATH", *tools),
         "THP_MEM_ALLOC_ENABLE": "1",  # huge pages for torch's temporaries, which the emulated arithmetic churns
         **install_variables(home),
         "LD_LIBRARY_PATH": prepend("LD_LIBRARY_PATH", home / "lib64"),

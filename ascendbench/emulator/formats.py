@@ -60,7 +60,7 @@ class Tiling(NamedTuple):
 
 
 def _tiling(shape: Sequence[int], axes: str, stored: str, blocks: dict[str, int]) -> Tiling:
-    """Builds a tiling from letters. In `stored`, a capital is the number of a block, and a small letter the place in it."""
+    """Builds a tiling from letters. In `stored`, a capital is a block's number, and a small letter the place in it."""
     split = [letter for axis in axes for letter in (axis, axis.lower())]
     # The place in a block of length 1 is always 0, so it does not matter where it is stored.
     order = [*stored, *(letter for letter in split if letter not in stored)]

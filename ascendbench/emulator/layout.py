@@ -29,9 +29,8 @@ _NEWER_THAN_8_1 = ("aclrtGetPrimaryCtxState", "aclrtGetFunctionAddr", "aclrtSetS
 _SIMULATOR_ONLY = "_ZN9tm_engine7tm_timeEv"
 
 _ATC = '#!/bin/sh\nexec "$ASCENDBENCH_EMULATOR_PYTHON" -m ascendbench.emulator.atc "$@"\n'
-_HCCN_TOOL = """int ascendbenchEmulatorRunsHccnTool(int count, char **words);
-int main(int count, char **words) { return ascendbenchEmulatorRunsHccnTool(count, words); }
-"""
+_TOOL = "int {0}(int count, char **words);\nint main(int count, char **words) {{ return {0}(count, words); }}\n"
+_TOOLS = {"bin/hccn_tool": "ascendbenchEmulatorRunsHccnTool", "sbin/npu-smi": "ascendbenchEmulatorRunsNpuSmi"}
 _PYACL = "from ascendbench.emulator.pyacl import make_functions\n\nglobals().update(make_functions())\n"
 
 
@@ -39,12 +38,13 @@ def lay_out(home: Path, cann: str, scratch: Path) -> None:
     """Builds the install of version `cann` in the new folder `home`. Object files go to `scratch`."""
     is_9 = not cann.startswith("8.")
     version = "share/info/runtime/version.info" if is_9 else f"{platform.machine()}-linux/ascend_toolkit_install.info"
-    for folder in ("bin", "lib64", "runtime", "compiler", "opp", "python/site-packages", Path(version).parent):
+    for folder in ("bin", "sbin", "lib64", "runtime", "compiler", "opp", "python/site-packages", Path(version).parent):
         (home / folder).mkdir(parents=True)
     (home / version).write_text(f"version={cann}\n")
     shutil.copyfile(_HERE / "startup.py", home / "python/site-packages/sitecustomize.py")
     (home / "python/site-packages/acl.py").write_text(_PYACL)
 
+    shutil.copyfile(_HERE / "sample/set_env.sh", home / "set_env.sh")
     (home / "bin/atc").write_text(_ATC)
     (home / "bin/atc").chmod(0o755)
 
@@ -57,8 +57,9 @@ def lay_out(home: Path, cann: str, scratch: Path) -> None:
     _link_filters(core, [*_FILTERS, *(["libacl_mdl.so", "libhcomm.so"] if is_9 else [])], names, scratch)
     _add_simulators(home, cann, [name for name in names if name.startswith("rt")], scratch)
     _add_sample(home)
-    (scratch / "tool.c").write_text(_HCCN_TOOL)
-    run_compiler("-o", home / "bin/hccn_tool", scratch / "tool.c", core, "-Wl,-rpath,$ORIGIN/../lib64")
+    for tool, function in _TOOLS.items():
+        (scratch / "tool.c").write_text(_TOOL.format(function))
+        run_compiler("-o", home / tool, scratch / "tool.c", core, "-Wl,-rpath,$ORIGIN/../lib64")
 
 
 def _function_names(cann: str) -> list[str]:

@@ -15,6 +15,8 @@ from ascendbench.emulator.kernel import Kernel, waits_for_values
 from ascendbench.emulator.launcher import Launcher
 from ascendbench.emulator.machine import current_settings
 from ascendbench.emulator.operator_layer import OperatorLayer
+from ascendbench.emulator.quantizing import QUANTIZING_KERNELS
+from ascendbench.emulator.random_operators import random_kernels
 from ascendbench.emulator.torch_private import has_kernel, kernel_of, operators_with_kernel, require_private_names
 
 _UNTOUCHED = {
@@ -22,6 +24,7 @@ _UNTOUCHED = {
     *("copy_", "_to_copy", "to", "clone", "contiguous", "_copy_from", "_copy_from_and_resize", "_local_scalar_dense"),
     *("record_stream", "is_pinned", "pin_memory", "_pin_memory", "is_set_to", "_unsafe_view", "_fused_sdp_choice"),
     "scaled_dot_product_attention",  # torch_npu builds it from other operators, which are emulated
+    *("uniform_", "quantize_per_tensor", "quantize_per_channel"),  # these reach random.c and quantizing.py
 }
 # torch_npu's code for these reads a kernel's result back, which holds garbage here. So that code does not run.
 _READS_BACK = {"constant_pad_nd"}
@@ -62,6 +65,7 @@ def install() -> None:
         vendor_kernel = None if needs_values else kernel_of(operator, "PrivateUse1")
         replace(name, "PrivateUse1", Kernel(operator, vendor_kernel, layer, launcher, settings))
 
+    random = random_kernels(launcher, settings)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch warns that a kernel is being overridden
         for name in operators_with_kernel("PrivateUse1"):
@@ -73,11 +77,15 @@ def install() -> None:
             short_name = operator.overloadpacket.__name__
             if short_name in _UNTOUCHED or operator.is_view or torch.Tag.inplace_view in operator.tags:
                 continue
-            if composite and not has_kernel(name, "CPU") and short_name != "matmul":
+            if name in random:
+                replace(name, "PrivateUse1", random[name])
+            elif composite and not has_kernel(name, "CPU") and short_name != "matmul":
                 replace(name, "PrivateUse1", operator.decompose)  # built from other operators, as on the CPU
                 replace(name, "AutogradPrivateUse1", operator.decompose)
             else:
                 emulate(name, operator)
+        for name, kernel in QUANTIZING_KERNELS.items():
+            replace(name, "PrivateUse1", kernel)
 
     # The key BackendSelect comes just before the device's own. So torch_npu's kernel stays, for FusedKernel to call.
     formulas = {name: formula for formula in _FORMULAS for name in formula.operators}

@@ -78,8 +78,14 @@ def _top(library: _Library) -> dict[str, Any]:
     def destroy_tensor_desc(desc: int) -> None:
         library.function("aclDestroyTensorDesc")(_int(desc))
 
+    def app_log(level: int, message: str) -> None:
+        """Checks its arguments. The emulator keeps no log of the application."""
+        _int(level)
+        str.encode(message)
+
+    written_out = (init, get_recent_err_msg, create_tensor_desc, destroy_tensor_desc, app_log)
     return {
-        **{each.__name__: each for each in (init, get_recent_err_msg, create_tensor_desc, destroy_tensor_desc)},
+        **{each.__name__: each for each in written_out},
         "finalize": library.plain("aclFinalize"),
         "get_soc_name": library.plain("aclrtGetSocName"),
         "data_type_size": library.plain("aclDataTypeSize"),
@@ -87,6 +93,7 @@ def _top(library: _Library) -> dict[str, Any]:
         "destroy_data_buffer": library.plain("aclDestroyDataBuffer"),
         "update_data_buffer": library.plain("aclUpdateDataBuffer"),
         "get_data_buffer_addr": library.plain("aclGetDataBufferAddr"),
+        "get_data_buffer_size": library.plain("aclGetDataBufferSizeV2"),
         "get_data_buffer_size_v2": library.plain("aclGetDataBufferSizeV2"),
         "get_tensor_desc_size": library.plain("aclGetTensorDescSize"),
         "get_tensor_desc_num_dims": library.plain("aclGetTensorDescNumDims"),

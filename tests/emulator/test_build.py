@@ -1,12 +1,16 @@
 import importlib.util
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from product import ASCENDBENCH, clean_environment, command, emulated, write
 
 from ascendbench.emulator.build import build
+
+CROSS_COMPILER = "aarch64-linux-gnu-gcc"
 
 
 def symbols(library, *flags):
@@ -42,3 +46,15 @@ def test_emulate_passes_on_the_status_and_leaves_standard_output_alone():
     done = command(*ASCENDBENCH, "emulate", "--", sys.executable, "-c", "raise SystemExit(7)")
     assert (done.returncode, done.stdout) == (7, "")
     assert done.stderr.startswith("EMULATED")
+
+
+@pytest.mark.acceptance
+@pytest.mark.skipif(not shutil.which(CROSS_COMPILER), reason="needs the package gcc-aarch64-linux-gnu")
+def test_it_builds_for_aarch64_without_a_warning(tmp_path):
+    compiler = f"{CROSS_COMPILER} -Wall -Wextra -Werror"
+    done = command(*ASCENDBENCH, "emulate", "--", "true", XDG_CACHE_HOME=str(tmp_path), CC=compiler)
+    assert done.returncode == 0, done.stderr
+    headers = {file.name: file.read_bytes()[:20] for file in tmp_path.rglob("*") if file.is_file()}
+    machines = {name: header[18] for name, header in headers.items() if header.startswith(b"\x7fELF")}
+    assert {"libascendcl.so", "libopapi.so", "npu-smi"} < set(machines)
+    assert set(machines.values()) == {183}  # EM_AARCH64

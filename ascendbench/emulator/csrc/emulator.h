@@ -246,6 +246,7 @@ Status kernel_launch(Function *function, uint32_t blocks, const void *arguments,
 /* operators.c */
 size_t byte_count(const Tensor *tensor);
 bool contiguous(const Tensor *tensor);
+Status check_dtype(int64_t dtype);
 
 /* operator_layer.c */
 void note_operand(const Tensor *tensor);

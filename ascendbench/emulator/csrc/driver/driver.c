@@ -55,6 +55,18 @@ API Status dcmi_get_card_list(int *count, int *cards, int capacity) {
     return DCMI_OK;
 }
 
+API Status dcmi_get_card_num_list(int *count, int *cards, int capacity) {
+    CANN_CALL;
+    return dcmi_get_card_list(count, cards, capacity);
+}
+
+API Status dcmi_get_device_num_in_card(int card, int *chips) {
+    CANN_CALL;
+    TRY(check_card(card, 0));
+    *chips = 1;
+    return DCMI_OK;
+}
+
 API Status dcmiv2_get_device_list(int *logic_ids, int *count, int capacity) {
     const int logic_id = 0;
     BY_LOGIC_ID(1);

@@ -164,7 +164,8 @@ API Status aclmdlGetDynamicHW(const ModelDesc *desc, size_t index, aclmdlHW *out
     CANN_CALL;
     int64_t values[ACL_MAX_DIM_CNT] = {0};
     TRY(check_desc(desc));
-    REQUIRE(out && index == SIZE_MAX);
+    (void)index; /* the manual asks for -1, and CANN's source ignores it */
+    REQUIRE(out);
     out->hwCount = gears_of(desc, IMAGE_GEARS);
     for (size_t gear = 0; gear < out->hwCount; gear++) {
         gear_values(desc->interface, gear, values);

@@ -99,7 +99,9 @@ static void quarantine(Block *block) {
     static Block *kept[QUARANTINE];
     static size_t next;
     if (block->file >= 0) close(block->file);
-    mmap(block->mapping, block->mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
+    /* A kernel that is still queued on a closed import finds other data there, and does not end the process. */
+    int access = block->imported ? PROT_READ | PROT_WRITE : PROT_NONE;
+    mmap(block->mapping, block->mapped, access, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
     Block *oldest = kept[next];
     kept[next] = block;
     next = (next + 1) % QUARANTINE;

@@ -46,6 +46,11 @@ API size_t aclGetDataBufferSizeV2(const DataBuffer *buffer) {
     return handle_check(DATA_BUFFERS, buffer) ? 0 : buffer->size;
 }
 
+API uint32_t aclGetDataBufferSize(const DataBuffer *buffer) {
+    CANN_CALL_OR(0);
+    return (uint32_t)aclGetDataBufferSizeV2(buffer);
+}
+
 TensorDesc *tensor_desc_new(int32_t dtype, int32_t rank, const int64_t *dims, int32_t format) {
     if (rank < 0 || rank > MAX_RANK || (rank && !dims)) return NULL;
     TensorDesc *desc = handle_new(TENSOR_DESCS, sizeof *desc);

@@ -73,7 +73,7 @@ bool contiguous(const Tensor *tensor) {
     return true;
 }
 
-static Status check_dtype(int64_t dtype) {
+Status check_dtype(int64_t dtype) {
     bool float8 = dtype == ACL_FLOAT8_E5M2 || dtype == ACL_FLOAT8_E4M3FN;
     if ((dtype != ACL_BF16 || machine.bfloat16_ok) && (!float8 || machine.float8_ok)) return ACL_SUCCESS;
     return fail(ACLNN_ERR_PARAM_INVALID, "EZ1001: %s is not in the dtype support list of %s",
