@@ -85,7 +85,7 @@ def install() -> None:
             else:
                 emulate(name, operator)
         for name, kernel in QUANTIZING_KERNELS.items():
-            replace(name, "PrivateUse1", kernel)
+            custom.impl(name, kernel, "PrivateUse1", **overriding)
 
     # The key BackendSelect comes just before the device's own. So torch_npu's kernel stays, for FusedKernel to call.
     formulas = {name: formula for formula in _FORMULAS for name in formula.operators}
