@@ -80,10 +80,6 @@ def waits_for_values(operator: Any) -> bool:
     return not _WAITING_TAGS.isdisjoint(operator.tags) and operator.overloadpacket.__name__ != "index"
 
 
-def _is_mask(index: torch.Tensor) -> bool:
-    return index.dtype in (torch.bool, torch.uint8)
-
-
 def _choose_layout(host: _Layout, vendor: _Layout | None) -> _Layout:
     """Gives torch_npu's layout for the main result, if the host's values fit it.
 
@@ -123,12 +119,12 @@ class Kernel:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Allocates the results, queues the work that fills them, and gives them."""
         names, values = tuple(kwargs), (*args, *kwargs.values())
-        if self._vendor_kernel and self._layer.is_in_trial:
+        if self._vendor_kernel and self._layer.is_in_trial and not self._has_mask(values):
             return self._call_vendor(self._vendor_kernel, names, values)
         tensors = tensors_in(values)
         device = self._device_of(values, tensors)
         self._check_dtypes([*(tensor.dtype for tensor in tensors), kwargs.get("dtype")])
-        if self._waits or (self._name == "index" and any(map(_is_mask, tensors[1:]))):
+        if self._waits or (self._name == "index" and self._has_mask(values)):
             choices = self._try_out(device, names, values).choices if self._name == "equal" else []
             return self._run_now(device, names, values, choices)
         plan = self._plan(device, names, values)
@@ -156,7 +152,7 @@ class Kernel:
                     saturate(result)
                 if self._flaky_compute and result is not None and result.numel():
                     self._flaky_compute.maybe_disturb(result, core.device)
-                if target is not None and result is not None and result.numel():
+                if target is not None and result is not None and result.numel() and 0 not in target.shape:
                     target.view().copy_(result.reshape(target.shape))
 
         self._launcher.launch(device, work, plan.seconds)
@@ -165,6 +161,11 @@ class Kernel:
     def _call(self, names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
         split = len(values) - len(names)
         return self._compute(*values[:split], **dict(zip(names, values[split:], strict=True)))
+
+    def _has_mask(self, values: tuple[Any, ...]) -> bool:
+        """Tells whether this is indexing by a mask, for which torch_npu's code needs a kernel's result."""
+        indices = tensors_in(values[1]) if self._name in _TAKES_HOST_INDICES else []
+        return any(index.dtype in (torch.bool, torch.uint8) for index in indices)
 
     def _check_dtypes(self, dtypes: list[torch.dtype | None]) -> None:
         lacking = self._lacks.intersection(dtypes)
@@ -212,7 +213,7 @@ class Kernel:
     def _try_out(self, device: torch.device, names: tuple[str, ...], values: tuple[Any, ...]) -> _Trial:
         """Runs torch_npu's own code, which raises what it would raise on hardware."""
         kernel = self._vendor_kernel
-        if kernel is None or self._layer.is_in_trial:
+        if kernel is None or self._layer.is_in_trial or self._has_mask(values):
             return _Trial(None, [])
         keep = self._overwritten_inputs(names, values)
         results, choices = self._layer.try_out(device, lambda: self._call_vendor(kernel, names, values), keep)

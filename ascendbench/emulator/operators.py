@@ -26,8 +26,8 @@ _UNTOUCHED = {
     "scaled_dot_product_attention",  # torch_npu builds it from other operators, which are emulated
     *("uniform_", "quantize_per_tensor", "quantize_per_channel"),  # these reach random.c and quantizing.py
 }
-# torch_npu's code for these reads a kernel's result back, which holds garbage here. So that code does not run.
-_READS_BACK = {"constant_pad_nd"}
+# torch_npu's code does not run for these. It reads a kernel's result back, or calls the partial kernel of padding.c.
+_WITHOUT_TRIAL = {"histc", "_amp_foreach_non_finite_check_and_unscale_", "constant_pad_nd"}
 _FORMULAS = (
     *layers.FORMULAS,
     *training_attention.FORMULAS,
@@ -61,7 +61,7 @@ def install() -> None:
 
     def emulate(name: str, operator: Any) -> None:
         short_name = operator.overloadpacket.__name__
-        needs_values = short_name in _READS_BACK or (waits_for_values(operator) and short_name != "equal")
+        needs_values = short_name in _WITHOUT_TRIAL or (waits_for_values(operator) and short_name != "equal")
         vendor_kernel = None if needs_values else kernel_of(operator, "PrivateUse1")
         replace(name, "PrivateUse1", Kernel(operator, vendor_kernel, layer, launcher, settings))
 

@@ -252,7 +252,9 @@ Status check_dtype(int64_t dtype);
 void note_operand(const Tensor *tensor);
 void forget_operands(void);
 Status choose_compiled(const char *name);
+API Status ascendbenchEmulatorChoose(const char *name);
 Status before_submit(Stream *stream);
+Status before_run_now(void);
 
 /* descriptors.c */
 size_t element_size(int64_t dtype);

@@ -46,18 +46,22 @@ Status choose_compiled(const char *name) {
     return ACL_SUCCESS;
 }
 
+static bool is_trial_thread(void) { return pthread_equal(trial.thread, pthread_self()); }
+
 /* With TASK_QUEUE_ENABLE=2, the thread of torch_npu's queue asks for the kernel, and not the caller's thread. */
 static bool may_be_the_trial(void) {
     const char *level = getenv("TASK_QUEUE_ENABLE");
-    return pthread_equal(trial.thread, pthread_self()) || (level && !strcmp(level, "2"));
+    return is_trial_thread() || (level && !strcmp(level, "2"));
 }
 
-/* Each generated aclnn...GetWorkspaceSize calls this (aclnn.py). */
+/* Each generated aclnn...GetWorkspaceSize calls this (aclnn.py).
+ * It must not fail with "feature not supported": torch_npu only warns of that code, and returns the empty output.
+ */
 API Status ascendbenchEmulatorChoose(const char *name) {
     LOCKED;
     Status status = trial.is_open && may_be_the_trial()
                         ? choose_compiled(name)
-                        : fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "the operator %s is not emulated", name);
+                        : fail(ACLNN_ERR_PARAM_INVALID, "the operator %s is not emulated", name);
     forget_operands();
     return status;
 }
@@ -111,6 +115,13 @@ Status before_submit(Stream *stream) {
     if (!trial.is_open || trial.is_saved || stream != trial.stream) return ACL_SUCCESS;
     trial.is_saved = true;
     return enqueue_for_each_operand(save);
+}
+
+/* A copy from the host that the trial's thread makes itself, and not through a stream. */
+Status before_run_now(void) {
+    if (!trial.is_open || trial.is_saved || !trial.operand_count || !is_trial_thread()) return ACL_SUCCESS;
+    TRY(before_submit(trial.stream));
+    return stream_synchronize(trial.stream, -1);
 }
 
 /* `choices` has room for MAX_CHOICES. */

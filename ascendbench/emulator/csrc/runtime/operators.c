@@ -123,3 +123,19 @@ API Status aclnnCast(void *workspace, uint64_t size, Task *executor, Stream *str
     CANN_CALL;
     return aclnnInplaceCopy(workspace, size, executor, stream);
 }
+
+/* torch_npu's copy of a conjugated tensor ends with this call. The real parts are then in place already. */
+API Status aclnnComplexGetWorkspaceSize(const Tensor *real, const Tensor *imaginary, const Tensor *to, uint64_t *workspace,
+                                        Task **executor) {
+    CANN_CALL;
+    REQUIRE(real && to);
+    if (real->data != to->data) return ascendbenchEmulatorChoose("aclnnComplex");
+    Tensor part = *real;
+    part.data = (char *)part.data + element_size(part.dtype);
+    return aclnnInplaceCopyGetWorkspaceSize(&part, imaginary, workspace, executor);
+}
+
+API Status aclnnComplex(void *workspace, uint64_t size, Task *executor, Stream *stream) {
+    CANN_CALL;
+    return executor ? aclnnInplaceCopy(workspace, size, executor, stream) : ACL_SUCCESS;
+}

@@ -180,6 +180,7 @@ Status run_now(Task task) {
     Context *context;
     TRY(context_current(&context));
     TRY(check_capture_allows_waiting());
+    TRY(before_run_now());
     host_clock += machine.launch * 1e-6 + task.cost;
     return do_work(context->default_stream, &task);
 }
