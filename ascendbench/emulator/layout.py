@@ -25,7 +25,10 @@ _FILTERS = (
     *("libacl_op_compiler.so", "libacl_tdt_channel.so", "libge_runner.so", "libgraph.so"),
     *("libprofapi.so", "libascend_dump.so"),
 )
-_NEWER_THAN_8_1 = ("aclrtGetPrimaryCtxState", "aclrtGetFunctionAddr", "aclrtSetStreamAttribute")
+_NEWER_THAN_8_1 = (
+    *("aclrtGetPrimaryCtxState", "aclrtGetFunctionAddr", "aclrtSetStreamAttribute", "aclrtIpcGetEventHandle"),
+    *("aclrtIpcOpenEventHandle", "aclrtHostRegisterV2", "aclrtDeviceGetUuid", "aclrtSetOpExecuteTimeOutV2"),
+)
 _SIMULATOR_ONLY = "_ZN9tm_engine7tm_timeEv"
 
 _ATC = '#!/bin/sh\nexec "$ASCENDBENCH_EMULATOR_PYTHON" -m ascendbench.emulator.atc "$@"\n'

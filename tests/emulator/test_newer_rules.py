@@ -1,6 +1,8 @@
 """The rules of virtual memory, IPC events, graphs and callbacks. The binding lacks these calls."""
 
 import ctypes
+import json
+import mmap
 import struct
 import subprocess
 import sys
@@ -20,6 +22,7 @@ H2D, D2H, D2D = 1, 2, 3
 PIECE = 2 << 20
 ON_DEVICE_0 = struct.pack("iiiIiQ", 0, 0, 4, 0, 1, 0)  # aclrtPhysicalMemProp
 SYNC, IPC = 0x1, 0x40
+PINNED = 0x10000000
 OUT = object()
 
 
@@ -234,3 +237,34 @@ def test_callbacks_take_their_turn():
     assert (call("aclrtSynchronizeStreamWithTimeout", stream, 20), seen) == (507046, [])
     assert call("aclrtProcessReport", 60_000) == call("aclrtSynchronizeStream", stream) == 0
     assert [(number, thread == threading.get_ident()) for number, thread in seen] == [(1, True), (2, False)]
+
+
+def test_registered_memory_is_pinned_until_it_is_unregistered():
+    acl, attributes, pages = started(), (ctypes.c_int32 * 7)(), mmap.mmap(-1, 8192)
+    host, block = ctypes.addressof(ctypes.c_char.from_buffer(pages)), acl.aclrtMalloc(64, 0)
+
+    def location(address):
+        assert call("aclrtPointerGetAttributes", address, attributes) == 0
+        return ["host", "device", "unregistered"][attributes[1]]
+
+    assert [call("aclrtHostRegisterV2", host + at, 4096, PINNED) for at in (8, 4096, 4096)] == [107008, 0, 107000]
+    assert call("aclrtHostRegisterV2", host, 8192, PINNED) == call("aclrtFreeHost", host + 4096) == 107000
+    assert [location(each) for each in (host, host + 5000, block)] == ["unregistered", "host", "device"]
+    assert [call("aclrtHostUnregister", host + 4096) for _ in range(2)] == [0, 107000]
+    assert location(host + 5000) == "unregistered"
+
+    on_device = made("aclrtHostRegister", host, 4096, 0, OUT)
+    assert call("aclrtMemcpy", on_device, 4, b"swap", 4, H2D) == 0
+    assert pages[:4] == b"swap"
+
+
+def test_a_graph_can_be_dumped_and_each_device_has_its_uuid(tmp_path):
+    acl, uuids = started(), [ctypes.create_string_buffer(16) for _ in range(2)]
+    block, stream = acl.aclrtMalloc(64, 0), acl.aclrtCreateStream()
+    assert call("aclmdlRICaptureBegin", stream, 0) == 0
+    for _ in range(3):
+        acl.aclrtMemsetAsync(block, 64, 1, 64, stream)
+    assert call("aclmdlRIDebugJsonPrint", made("aclmdlRICaptureEnd", stream, OUT), bytes(tmp_path / "g.json"), 0) == 0
+    assert [task["ts"] for task in json.loads((tmp_path / "g.json").read_text())] == [0, 1, 2]
+    assert [call("aclrtDeviceGetUuid", index, uuid) for index, uuid in enumerate(uuids)] == [0, 0]
+    assert uuids[0].raw != uuids[1].raw

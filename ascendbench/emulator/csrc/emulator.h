@@ -174,9 +174,12 @@ typedef struct {
     int exports, pins;
     uint8_t *stuck;  /* the byte that has a stuck bit, if it holds that */
     struct Physical *physical; /* if it is a piece of a reserved range */
+    void *registered;          /* the address that it was registered by, if it is the host's */
+    bool seen_by_devices, borrowed; /* borrowed memory is registered, and was not allocated here */
     bool freed, imported, p2p;
 } Block;
 Block *block_of(const void *address);
+bool any_block_in(const void *address, size_t size);
 Block *block_new(Block shape);
 char *map_uncleared(size_t size);
 void block_release(Block *block);

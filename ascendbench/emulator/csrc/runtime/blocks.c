@@ -26,6 +26,10 @@ Block *block_of(const void *address) {
     return found ? *found : NULL;
 }
 
+bool any_block_in(const void *address, size_t size) {
+    return tfind(&(Block){.mapping = (char *)address, .mapped = size}, &blocks, by_range);
+}
+
 /* A span may run on through pieces that are mapped side by side. */
 static Status check_pieces(const char *address, size_t count) {
     for (size_t done = 0; done < count;) {
@@ -49,7 +53,8 @@ Status check_span(const void *address, size_t count) {
 
 Status check_on_device(const void *address, size_t count) {
     const Block *block = block_of(address);
-    if (!block || !block->device) return fail(ACL_ERROR_RT_PARAM_INVALID, "%p is not device memory", address);
+    if (!block || !(block->device || block->seen_by_devices))
+        return fail(ACL_ERROR_RT_PARAM_INVALID, "%p is not device memory", address);
     return check_span(address, count);
 }
 
@@ -129,5 +134,7 @@ void block_pin(Block *block) {
 }
 
 void block_unpin(Block *block) {
-    if (block && !--block->pins && block->freed) quarantine(block);
+    if (!block || --block->pins) return;
+    if (block->registered) announce_progress();
+    if (block->freed) quarantine(block);
 }

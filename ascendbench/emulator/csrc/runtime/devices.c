@@ -2,7 +2,9 @@
 #include "../emulator.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static Device devices[MAX_DEVICES]; /* by process index */
 static int visible = -1;
@@ -93,6 +95,19 @@ API Status aclrtGetUserDevIdByLogicDevId(int32_t id, int32_t *index) {
         return ACL_SUCCESS;
     }
     return fail(ACL_ERROR_RT_INVALID_DEVICEID, "logic id %d is not visible", id);
+}
+
+/* aclrtUuid is 16 bytes. */
+API Status aclrtDeviceGetUuid(int32_t index, char *uuid) {
+    CANN_CALL;
+    Device *device;
+    char text[17];
+    REQUIRE(uuid);
+    TRY(device_at(index, &device));
+    if (!machine.inf_nan) return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "only the A2 and later SoCs have a UUID");
+    snprintf(text, sizeof text, "EMULATED-%07u", (unsigned)device->id % MAX_DEVICES);
+    memcpy(uuid, text, 16);
+    return ACL_SUCCESS;
 }
 
 static Status check_two(int32_t index, int32_t peer_index, Device **peer) {

@@ -5,6 +5,8 @@
  */
 #include "graphs.h"
 
+#include <stdio.h>
+
 enum { GLOBAL, THREAD_LOCAL, RELAXED }; /* aclmdlRICaptureMode */
 
 struct Graph {
@@ -199,6 +201,24 @@ API Status aclmdlRIExecuteAsync(Graph *graph, Stream *stream) {
     if (graph->tasks.head) host_clock += machine.launch * 1e-6;
     for (const Task *task = graph->tasks.head; task; task = task->next) TRY(enqueue_without_waiting(stream, *task));
     return ACL_SUCCESS;
+}
+
+/* Writes the tasks as a trace for a browser, each one microsecond long. */
+API Status aclmdlRIDebugJsonPrint(Graph *graph, const char *path, uint32_t flags) {
+    CANN_CALL;
+    static const char *const kinds[] = {"copy or kernel", "operator", "wait", "record or reset"};
+    REQUIRE(path && flags <= 1);
+    TRY(handle_check(GRAPHS, graph));
+    FILE *file = fopen(path, "we");
+    if (!file) return fail(ACL_ERROR_RT_FILE_OPEN, "%s cannot be written: %m", path);
+    int number = 0;
+    fputs("[", file);
+    for (const Task *task = graph->tasks.head; task; task = task->next, number++)
+        fprintf(file, "%s\n{\"name\": \"%s\", \"ph\": \"X\", \"pid\": \"emulated graph %u\", \"tid\": \"stream0\", "
+                      "\"ts\": %d, \"dur\": 1, \"args\": {\"Model Id\": %u, \"Stream Id\": 0, \"Task Id\": %d}}",
+                number ? "," : "", kinds[task->kind], graph->id, number, graph->id, number);
+    fputs("\n]\n", file);
+    return fclose(file) ? fail(ACL_ERROR_RT_FILE_OPEN, "%s cannot be written: %m", path) : ACL_SUCCESS;
 }
 
 void destroy_context_graphs(Context *context) { handle_each(GRAPHS, destroy_if_in, context); }

@@ -51,6 +51,7 @@ API Status aclrtIpcMemGetExportKey(void *address, size_t size, char *key, size_t
     pause_streams(); /* no write may be under way while the block moves */
     Status status = check_on_device(address, size);
     Block *block = block_of(address);
+    if (!status && !block->device) status = fail(ACL_ERROR_RT_PARAM_INVALID, "the host's memory cannot be exported");
     if (!status && block->imported) status = fail(ACL_ERROR_RT_PARAM_INVALID, "imported memory cannot be exported");
     if (!status && block->physical) status = fail(ACL_ERROR_RT_PARAM_INVALID, "mapped memory is shared by its handle");
     if (!status && ((uintptr_t)address | size) % PAGE)

@@ -159,6 +159,15 @@ API Status aclrtSetOpExecuteTimeOut(uint32_t seconds) {
     return ACL_SUCCESS;
 }
 
+/* The limit is kept in whole seconds. */
+API Status aclrtSetOpExecuteTimeOutV2(uint64_t microseconds, uint64_t *in_effect) {
+    CANN_CALL;
+    REQUIRE(in_effect && microseconds / 1000000 < UINT32_MAX);
+    execute_seconds = (uint32_t)((microseconds + 999999) / 1000000);
+    *in_effect = execute_seconds ? execute_seconds * 1000000ULL : UINT64_MAX;
+    return ACL_SUCCESS;
+}
+
 /* Where the cores of a kernel meet. Blocks run one after another here, so nothing reads it. */
 API Status aclrtGetHardwareSyncAddr(void **address) {
     CANN_CALL;

@@ -75,7 +75,8 @@ static Status find_allocation(void *address, bool on_device, Block **out) {
     REQUIRE(address);
     Block *block = *out = block_of(address);
     if (block && block->freed) return fail(ACL_ERROR_RT_PARAM_INVALID, "%p has been freed already", address);
-    if (!block || block->start != address || block->imported || block->physical || (block->device != NULL) != on_device)
+    bool is_ours = block && !block->imported && !block->physical && !block->borrowed;
+    if (!is_ours || block->start != address || (block->device != NULL) != on_device)
         return fail(ACL_ERROR_RT_PARAM_INVALID, "%p is not a %s allocation", address, on_device ? "device" : "host");
     return ACL_SUCCESS;
 }

@@ -167,8 +167,7 @@ API Status aclrtMapMem(void *address, size_t size, size_t offset, Physical *memo
     REQUIRE_RT(size == memory->terms.size && (uintptr_t)start % GRANULARITY == 0);
     if (!range || !holds(range, start + size - 1))
         return fail(ACL_ERROR_RT_PARAM_INVALID, "%zu bytes at %p are not all in one reserved range", size, address);
-    for (size_t at = 0; at < size; at += GRANULARITY)
-        if (block_of(start + at)) return fail(ACL_ERROR_RT_PARAM_INVALID, "%p is mapped already", (void *)(start + at));
+    if (any_block_in(start, size)) return fail(ACL_ERROR_RT_PARAM_INVALID, "memory is mapped at %p already", address);
     if (range->pieces && (range->device != memory->device || range->imported != memory->imported))
         return fail(ACL_ERROR_RT_PARAM_INVALID, "a range cannot mix two devices' memory, or its own with imported");
     TRY(memory->imported ? map_shared(start, memory->data_file, &memory->terms, memory->device, &start)
