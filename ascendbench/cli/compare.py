@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ascendbench.results import Comparison, Report
     from ascendbench.results.speed.comparison import Change
 
-_MOST_LINES = {"FAIL": 40, "SLOWER": 10, "INCONCLUSIVE": 5, "PASS": 5}
+_MOST_OF_A_REGRESSION = 8
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,31 +32,43 @@ def _load(file: Path) -> "Report":
     return read_benchmarks(read_as_utf8(file)) or load_report(file)
 
 
-def _label(change: "Change") -> str | None:
-    """None for a figure that has not changed, which only the page lists."""
-    if change.verdict == "pass" and change.kind == "speed":
-        return None
-    return "SLOWER" if change.verdict == "inconclusive" and change.slower else change.verdict.upper()
+def _show_some(console: "Console", label: str, changes: list["Change"], most: int) -> None:
+    from ascendbench.results.render.terminal import say
+    from ascendbench.results.wording import device_list
+
+    for change in changes[:most]:
+        where = f" on {device_list(change.devices)}" if change.devices else ""
+        say(console, f"{label}{change.title}{where}: {change.message}")
+    if changes[most:]:
+        say(console, f"{label}And {len(changes) - most} more; --out writes a page of them all.")
 
 
 def _show(console: "Console", comparison: "Comparison") -> None:
-    from ascendbench.results.model import counted, name_devices
+    from ascendbench.results.model import counted
     from ascendbench.results.render.terminal import print_advice, say
+    from ascendbench.results.render.view.regressions import differences
     from ascendbench.results.speed.comparison import comparison_headline
 
+    view = differences(comparison)
     say(console, f"{comparison_headline(comparison)}.", "bold")
     say(console, f"{counted(len(comparison.candidate), 'run')} against {len(comparison.baseline)}.")
     say(console, f"Stack: {', '.join(comparison.stack) or 'unchanged'}.")
     for selection in comparison.filters:
         say(console, f"Filtered run: {selection}", "yellow")
-    for label, most in _MOST_LINES.items():
-        changes = [each for each in comparison.changes if _label(each) == label]
-        for change in changes[:most]:
-            where = f" on {name_devices(change.devices)}" if change.devices else ""
-            say(console, f"\n{label} {change.check}{where}\n  {change.message}")
-            print_advice(console, change.cause_in_words, change.next_step, change.repeat)
-        if changes[most:]:
-            say(console, f"\nAnd {len(changes) - most} more; --out writes a page of them all.")
+    for note in comparison.notes:
+        say(console, f"Note: {note}")
+    for regression in view.regressions:
+        say(console, f"\nFAIL {regression.title} ({counted(regression.checks, 'check')})", "bold red")
+        _show_some(console, "  ", regression.changes, _MOST_OF_A_REGRESSION)
+        print_advice(console, regression.cause, regression.next_step, regression.repeat)
+    for label, changes, most in (
+        ("SLOWER ", [change for change in view.undecided if change.slower], 10),
+        ("INCONCLUSIVE ", [change for change in view.undecided if not change.slower], 5),
+        ("BETTER ", view.better, 5),
+    ):
+        if changes:
+            say(console)
+            _show_some(console, label, changes, most)
     if comparison.verdict == "inconclusive":
         say(console, "\nMore runs on each side show smaller changes. [[tolerance]] in --config asks for less.")
 

@@ -38,7 +38,6 @@ def _show(console: "Console", fleet: "Fleet") -> None:
     from ascendbench.results.model import counted
     from ascendbench.results.render.terminal import print_advice, say
     from ascendbench.results.speed.fleet import fleet_headline
-    from ascendbench.results.wording import speed_change
 
     say(console, f"{fleet_headline(fleet)}.", "bold")
     for group in fleet.groups:
@@ -54,14 +53,12 @@ def _show(console: "Console", fleet: "Fleet") -> None:
     for line in fleet.odd_versions:
         say(console, f"Odd version: {line}", "yellow")
     for each in fleet.suspects[:_MOST_SUSPECTS]:
-        card = "" if each.device is None else f", device {each.device}" + (f" ({each.serial})" if each.serial else "")
-        say(
-            console,
-            f"\n{each.host}{card}: {speed_change(1 / (1 + each.worse)) if each.worse else 'failed'}",
-            "bold red",
-        )
+        serial = f" ({each.serial})" if each.serial else ""
+        say(console, f"\n{each.name}{serial}: {each.finding}", "bold red")
         for reason in each.reasons:
             say(console, f"  {reason}")
+        if each.more_reasons:
+            say(console, f"  And {len(each.more_reasons)} more; --out writes a page of them all.")
         print_advice(console, each.cause_in_words, each.next_step, each.repeat)
     if fleet.suspects[_MOST_SUSPECTS:]:
         say(console, f"\nAnd {len(fleet.suspects) - _MOST_SUSPECTS} more; --out writes a page of them all.")

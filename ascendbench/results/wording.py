@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from ascendbench.results.model import Cause, Check, Judgement, Metric, Report, counted
@@ -175,6 +176,12 @@ def time_span(seconds: float) -> str:
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min".removesuffix(" 0 min")
     return f"{minutes} min {rest} s".removesuffix(" 0 s") if minutes >= 2 else f"{round(seconds)} s"
+
+
+def cards_of(report: Report) -> str:
+    """Counts a run's cards by their kind: "8 x Ascend910B3"."""
+    counts = Counter(device.name for device in report.devices)
+    return ", ".join(f"{count} x {name}" for name, count in counts.items()) or "no device"
 
 
 def base_title_of(check: Check) -> str:

@@ -13,9 +13,12 @@ from markupsafe import Markup
 from ascendbench.results import wording
 from ascendbench.results.model import Report, counted
 from ascendbench.results.render import cast_matrix
+from ascendbench.results.render.histogram import histogram
+from ascendbench.results.render.ratio_axis import RatioAxis
 from ascendbench.results.render.report_page import ReportPage
 from ascendbench.results.render.view import faults, standing
-from ascendbench.results.speed.comparison import comparison_headline
+from ascendbench.results.render.view.regressions import differences
+from ascendbench.results.speed.comparison import Comparison, comparison_headline
 from ascendbench.results.speed.fleet import fleet_headline
 
 
@@ -45,8 +48,12 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(figure=wording.figure, percent=wording.percent, counted=counted, prose=_prose)
     environment.filters.update(device_list=wording.device_list, title_of=wording.title_of, width=_width)
     environment.filters.update(shell_words=shlex.join, numbered=lambda entries: list(enumerate(entries, 1)))
-    environment.globals.update(wording=wording, standing=standing, faults=faults, casts=cast_matrix)
-    environment.globals.update(comparison_headline=comparison_headline, fleet_headline=fleet_headline)
+    environment.globals.update(
+        wording=wording, standing=standing, faults=faults, casts=cast_matrix, RatioAxis=RatioAxis
+    )
+    environment.globals.update(
+        comparison_headline=comparison_headline, fleet_headline=fleet_headline, histogram=histogram
+    )
     return environment
 
 
@@ -59,6 +66,8 @@ def render_page(name: str, document: object) -> str:
     if isinstance(document, Report):
         page = ReportPage(document)
         context.update(page=page, report=page.report, view=page.view)
+    if isinstance(document, Comparison):
+        context.update(view=differences(document))
     return _environment().get_template(f"{name}.html").render(context)
 
 

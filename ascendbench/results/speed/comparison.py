@@ -1,73 +1,24 @@
 """Runs before a change against runs after it."""
 
-import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from ascendbench.errors import InputError
-from ascendbench.results.model import (
-    EMULATED_NOTICE,
-    MISSING,
-    Cause,
-    Check,
-    Metric,
-    Report,
-    Verdict,
-    counted,
-    stack_changes,
-)
-from ascendbench.results.speed import noise
-from ascendbench.results.speed.decision import TEN_TIMES, bar_of
-from ascendbench.results.speed.rules import Tolerance, tolerance_of
-from ascendbench.results.store.history import Method
+from ascendbench.results.model import EMULATED_NOTICE, MISSING, Check, Report, Verdict, counted, stack_changes
+from ascendbench.results.speed import upgrades
+from ascendbench.results.speed.changes import Change, Comparison, Side, Where
+from ascendbench.results.speed.ratios import ratios
+from ascendbench.results.speed.rules import Tolerance
 from ascendbench.results.store.migration import with_new_fields
-from ascendbench.results.wording import describe_cause, figure, percent, speed_change
+from ascendbench.results.wording import describe_cause, title_of
+
+__all__ = ["Change", "Comparison", "compare", "comparison_headline"]
 
 _MEMORY_SHARE = 0.01  # of the device's whole
 _ORDER = ("fail", "inconclusive", "pass")
-_Where = tuple[str, tuple[int, ...]]
-_Side = dict[_Where, list[Check]]
-
-
-class Change(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """One finding of a comparison. `devices` says where the check ran, and blames no card."""
-
-    check: str
-    verdict: Verdict
-    kind: Literal["run", "outcome", "fact", "memory", "speed"]
-    devices: list[int] = []
-    message: str
-    cause: Cause | None = None
-    """Where the check failed in a candidate run: that run's cause. The next three fields come with it."""
-    cause_in_words: str = ""
-    next_step: str = ""
-    repeat: str = ""
-    metric: str = ""
-    speed: float | None = None
-    """The candidate's over the baseline's: under 1 is worse."""
-    slower: bool = False
-    """Whether it is worse than its tolerance allows, even if noise may explain that."""
-    interval: tuple[float, float] | None = None
-    detectable: float | None = None
-
-
-class Comparison(msgspec.Struct, kw_only=True):
-    """What `compare` found. `baseline` and `candidate` name the runs, and `stack` lists the versions that changed."""
-
-    notice: str | None
-    verdict: Verdict
-    baseline: list[str]
-    candidate: list[str]
-    stack: list[str]
-    filters: list[str] = []
-    """The filters that left checks out of some of the runs."""
-    changes: list[Change]
-    """The worst first. Every figure has one, changed or not."""
 
 
 def _require_alike(reports: Sequence[Report]) -> None:
@@ -86,7 +37,7 @@ def _require_alike(reports: Sequence[Report]) -> None:
             raise InputError(f"these runs are of different {what}: {', '.join(sorted(found))}; give runs of one kind")
 
 
-def _by_check(reports: Sequence[Report]) -> _Side:
+def _by_check(reports: Sequence[Report]) -> Side:
     found = defaultdict(list)
     for report in reports:
         for check in report.checks:
@@ -100,24 +51,44 @@ class _Coverage:
     def __init__(self, reports: Sequence[Report]) -> None:
         self._runs = [(report.selection, set(_by_check([report]))) for report in reports]
 
-    def filters_that_ran(self, where: _Where) -> set[str | None]:
+    def filters_that_ran(self, where: Where) -> set[str | None]:
         return {selection for selection, checks in self._runs if where in checks}
 
-    def should_have_run(self, where: _Where, other: "_Coverage") -> bool:
+    def should_have_run(self, where: Where, other: "_Coverage") -> bool:
         """Whether a run lacks the check although it had no filter, or one that let the check run on the other side."""
         telling = {None, *other.filters_that_ran(where)}
         return any(selection in telling and where not in checks for selection, checks in self._runs)
 
 
-def _outcome_change(where: _Where, old: Sequence[Check], new: Sequence[Check], vanished: bool) -> Change | None:
+def _of_other_releases(baseline: Sequence[Report], last: Report) -> set[int]:
+    """The `id` of each built-in check in the baseline's runs that another release made."""
+    runs = (report for report in baseline if not upgrades.is_same_release(report, last))
+    return {id(check) for report in runs for check in report.checks if upgrades.is_ours(check, report)}
+
+
+def _take_out_dropped(before: Side, after: Side, foreign: set[int], candidate: Sequence[Report]) -> list[Check]:
+    """Removes from `before` the checks that the candidate lacks by our choice, and gives them."""
+    still_there = {check_id for check_id, _ in after}
+    sampled = {check_id for report in candidate for check_id in report.sampled}
+    dropped = []
+    for where in before.keys() - after.keys():
+        checks = before[where]
+        is_our_choice = where[0] in sampled & still_there or all(id(check) in foreign for check in checks)
+        if is_our_choice and any(upgrades.would_have_run(checks[-1], report) for report in candidate):
+            del before[where]
+            dropped.append(checks[-1])
+    return sorted(dropped, key=lambda check: check.id)
+
+
+def _outcome_change(where: Where, old: Sequence[Check], new: Sequence[Check], vanished: bool) -> Change | None:
     was = {check.outcome for check in old}
     change = Change(check=where[0], devices=list(where[1]), kind="outcome", verdict="fail", message="")
     broken = [check for check in new if check.outcome not in ("passed", "skipped")]
     skipped = [check for check in new if check.outcome == "skipped"]
     if broken:
         check = broken[0]
-        change = replace(change, cause=check.cause, cause_in_words=describe_cause(check))
-        change = replace(change, next_step=check.next_step, repeat=check.repeat)
+        change = replace(change, outcome=check.outcome, cause=check.cause, symptom=check.symptom, blames=check.blames)
+        change = replace(change, cause_in_words=describe_cause(check), next_step=check.next_step, repeat=check.repeat)
         outcome = check.outcome.replace("_", " ")
         if check.outcome in was:
             return replace(change, verdict="inconclusive", message=f"It is {outcome} on both sides: {check.message}")
@@ -125,13 +96,13 @@ def _outcome_change(where: _Where, old: Sequence[Check], new: Sequence[Check], v
     if "passed" in was and vanished:
         return replace(change, message="It has vanished.")
     if "passed" in was and skipped and "skipped" not in was:
-        return replace(change, message=f"Newly skipped: {skipped[0].message}")
+        return replace(change, outcome="skipped", message=f"Newly skipped: {skipped[0].message}")
     if "passed" not in was and any(check.outcome == "passed" for check in new):
         return replace(change, verdict="pass", message="It now passes." if old else "It is new.")
     return None
 
 
-def _fact_changes(where: _Where, old: Sequence[Check], new: Sequence[Check]) -> Iterator[Change]:
+def _fact_changes(where: Where, old: Sequence[Check], new: Sequence[Check]) -> Iterator[Change]:
     for name, value in dict.fromkeys(fact for check in new for fact in check.facts.items()):
         known = [check.facts[name] for check in old if name in check.facts]
         if known and value not in known:
@@ -155,9 +126,7 @@ def _left_out(side: str, reports: Sequence[Report], count: int) -> Change:
     return Change(check="run", kind="run", verdict="inconclusive", message=message)
 
 
-def _behaviour(
-    baseline: Sequence[Report], candidate: Sequence[Report], before: _Side, after: _Side
-) -> Iterator[Change]:
+def _behaviour(baseline: Sequence[Report], candidate: Sequence[Report], before: Side, after: Side) -> Iterator[Change]:
     old_runs, new_runs = _Coverage(baseline), _Coverage(candidate)
     only_before = only_after = 0
     for where in {**before, **after}:
@@ -193,81 +162,6 @@ def _memory(baseline: Sequence[Report], candidate: Sequence[Report]) -> Iterator
                 yield Change(check="free memory", devices=[device.id], kind="memory", verdict=verdict, message=message)
 
 
-class _Pair(NamedTuple):
-    """One figure on both sides."""
-
-    where: _Where
-    metric: Metric
-    evidence: noise.Evidence
-
-
-def _by_name(checks: Sequence[Check]) -> dict[str, list[Metric]]:
-    found = defaultdict(list)
-    for check in checks:
-        for metric in check.metrics:
-            found[metric.name].append(metric)
-    return found
-
-
-def _pair(where: _Where, olds: Sequence[Metric], news: Sequence[Metric]) -> _Pair | None:
-    """None if the two sides took the figure in different ways."""
-    metric = news[-1]
-    method = Method.of(metric)
-    runs = [
-        [noise.badness(metric.better, each.value) for each in side if method.fits(Method.of(each))]
-        for side in (news, olds)
-    ]
-    if not runs[-1]:
-        return None
-    error = max(noise.own_error(olds[-1]), noise.own_error(metric))
-    return _Pair(where, metric, noise.Evidence(runs, noise.middle(runs[0]), len(runs[0]), error, noise.pool_of(metric)))
-
-
-def _speed_change(pair: _Pair, least: float, tolerance: float) -> Change:
-    (id, devices), metric, evidence = pair
-    norm, allowed = noise.middle(evidence.runs[-1]), math.log1p(tolerance)
-    gap = max(-noise.NO_RATIO, min(noise.NO_RATIO, evidence.candidate - norm))
-    verdict: Verdict = "inconclusive"
-    if gap > bar_of(tolerance, min(least, TEN_TIMES)):
-        verdict = "fail"
-    elif least <= allowed or gap + least <= allowed:  # Noise cannot hide a change beyond the tolerance.
-        verdict = "pass"
-    was, now = (figure(noise.value_of(metric.better, value)) for value in (norm, evidence.candidate))
-    detectable = noise.as_fraction(least)
-    return Change(
-        check=id,
-        devices=list(devices),
-        kind="speed",
-        verdict=verdict,
-        message=f"{metric.name} went from {was} to {now} {metric.unit}: {speed_change(math.exp(-gap))}. "
-        f"The least change that could be seen is {percent(detectable)}.",
-        metric=metric.name,
-        speed=math.exp(-gap),
-        slower=gap > allowed,
-        interval=None if detectable is None else (math.exp(-gap - least), math.exp(-gap + least)),
-        detectable=detectable,
-    )
-
-
-def _speed(before: _Side, after: _Side, tolerances: Sequence[Tolerance]) -> Iterator[Change]:
-    pairs = []
-    for where, old_checks in before.items():
-        new_checks = after.get(where, [])
-        new = _by_name(new_checks)
-        for name, olds in _by_name(old_checks).items():
-            pair = _pair(where, olds, new[name]) if name in new else None
-            if pair:
-                pairs.append(pair)
-            elif any(check.outcome == "passed" for check in new_checks):
-                message = f"{name} is {'now measured in another way' if name in new else 'no longer measured'}."
-                yield Change(
-                    check=where[0], devices=list(where[1]), kind="speed", verdict="inconclusive", message=message
-                )
-    leasts = noise.least_changes([pair.evidence for pair in pairs], remeasures=False)
-    for pair, least in zip(pairs, leasts, strict=True):
-        yield _speed_change(pair, least, tolerance_of(tolerances, pair.where[0], pair.metric.name))
-
-
 def compare(
     baseline: Sequence[Report], candidate: Sequence[Report], tolerances: Sequence[Tolerance] = ()
 ) -> Comparison:
@@ -282,16 +176,30 @@ def compare(
     before, after, last = _by_check(baseline), _by_check(candidate), candidate[-1]
     socs = [device.name for device in last.devices]
     rules = [rule for rule in tolerances if rule.applies_to_run(last.target, last.level, socs)]
+    foreign = _of_other_releases(baseline, last)
+    dropped_checks = _take_out_dropped(before, after, foreign, candidate)
+    speed = ratios(before, after, rules, lambda check: id(check) in foreign)
+    behaviour, reworded = upgrades.excuse_facts(
+        list(_behaviour(baseline, candidate, before, after)),
+        {where for where, checks in before.items() if all(id(check) in foreign for check in checks)},
+        upgrades.is_same_stack(baseline[-1], last),
+    )
     changes = [
-        *_behaviour(baseline, candidate, before, after),
+        *behaviour,
         *_memory(baseline, candidate),
-        *_speed(before, after, rules),
+        *speed.changes,
     ]
+    if speed.revised and not speed.changes:
+        message = "Every figure is now measured in a new way, so speed was not compared. Run the baseline again."
+        changes.append(Change(check="run", kind="run", verdict="inconclusive", message=message))
     if not all(report.complete for report in candidate):
         changes.append(Change(check="run", kind="run", verdict="fail", message="A candidate run is incomplete."))
     if not any(check.outcome == "passed" for where in before.keys() & after.keys() for check in before[where]):
         message = "The two sides have no check in common that passed before."
         changes.append(Change(check="run", kind="run", verdict="inconclusive", message=message))
+    for change in changes:
+        checks = after.get(change.where) or before.get(change.where)
+        change.title = _title(checks[-1]) if checks else change.check.capitalize()
     changes.sort(key=lambda change: (_ORDER.index(change.verdict), change.speed or 0))
     return Comparison(
         notice=EMULATED_NOTICE if last.emulated else None,
@@ -300,8 +208,14 @@ def compare(
         candidate=list(map(_name_of, candidate)),
         stack=stack_changes(baseline[-1].stack, last.stack),
         filters=_filters([*baseline, *candidate]),
+        notes=list(upgrades.notes_on_comparison(speed, dropped_checks, reworded, after)),
         changes=changes,
     )
+
+
+def _title(check: Check) -> str:
+    """A benchmark from another tool has no title, and its author knows it by its id."""
+    return title_of(check) if check.title or check.kind != "user" else check.id
 
 
 def _name_of(report: Report) -> str:
@@ -309,9 +223,9 @@ def _name_of(report: Report) -> str:
 
 
 def comparison_headline(comparison: Comparison) -> str:
-    """Gives the verdict and the counts in one line."""
-    worse = sum(change.verdict == "fail" for change in comparison.changes)
-    unclear = [change for change in comparison.changes if change.verdict == "inconclusive"]
-    slower = sum(change.slower for change in unclear)
-    text = f"{comparison.verdict.upper()}: {worse} worse, {len(unclear)} inconclusive"
+    """Gives the verdict and the counts in one line. A check counts once, under the worst of its findings."""
+    worse = {change.where for change in comparison.changes if change.verdict == "fail"}
+    unclear = [each for each in comparison.changes if each.verdict == "inconclusive" and each.where not in worse]
+    slower = len({change.where for change in unclear if change.slower})
+    text = f"{comparison.verdict.upper()}: {len(worse)} worse, {len({each.where for each in unclear})} inconclusive"
     return text + (f" ({slower} slower, but noise may explain it)" if slower else "")

@@ -15,13 +15,14 @@ from ascendbench.results.speed.hosts import (
     STALE_SECONDS,
     VERSIONS,
     Card,
-    Column,
+    Columns,
     FleetHost,
     Suspect,
     note_on_namesakes,
     summarise,
 )
 from ascendbench.results.speed.outliers import Group, Norms
+from ascendbench.results.speed.ranking import excuse_slow_slots, ranked
 from ascendbench.results.speed.rules import Tolerance
 from ascendbench.results.store.migration import with_new_fields
 
@@ -36,7 +37,7 @@ class Fleet(msgspec.Struct, kw_only=True):
     verdict: Literal["pass", "fail"]
     hosts: int
     suspects: list[Suspect]
-    """Those that failed their own run, and then the slow ones, the slowest first."""
+    """Cards before hosts, and the worst first."""
     missing: list[str]
     """The expected hosts that never reported."""
     stale: list[str] = []
@@ -95,7 +96,7 @@ def _hosts_with_few_cards(hosts: Sequence[FleetHost]) -> Iterator[str]:
             yield f"Fewer cards than the usual {usual} of {soc}: {_listed(few)}."
 
 
-def _read_hosts(reports: Iterable[Report], columns: dict[Column, int]) -> tuple[dict[str, list[FleetHost]], bool]:
+def _read_hosts(reports: Iterable[Report], columns: Columns) -> tuple[dict[str, list[FleetHost]], bool]:
     """Gives the hosts by their names, and whether they are emulated."""
     hosts: dict[str, list[FleetHost]] = defaultdict(list)
     emulated = set()
@@ -123,7 +124,7 @@ def _slow(kinds: Sequence[Norms]) -> list[Suspect]:
         reference = usual.setdefault((norms.kind.soc, norms.kind.target, norms.kind.level), norms)
         if reference is not norms:
             suspects += reference.slow_hosts(norms.cards)
-    return sorted(suspects, key=lambda each: -(each.worse or 0))
+    return suspects
 
 
 def _absent(expected: Sequence[str], hosts: Iterable[FleetHost]) -> list[str]:
@@ -138,24 +139,23 @@ def merge(reports: Iterable[Report], expected: Sequence[str] = (), tolerances: S
     `expected` names the hosts that must have reported. The reports are read one at a time, so pass a generator for
     a large fleet. Raises `InputError` if some are emulated and some are not.
     """
-    columns: dict[Column, int] = {}
+    columns = Columns()
     by_name, emulated = _read_hosts(reports, columns)
     hosts = [host for namesakes in by_name.values() for host in namesakes]
     cards = defaultdict(list)
     for host in hosts:
         for card in host.main.cards:
             cards[card.kind].append(card)
-    kinds = [Norms(each, list(columns), tolerances) for each in sorted(cards.values(), key=len, reverse=True)]
-    failed = [suspect for host in hosts for suspect in host.failures]
-    failed_cards = {(each.host, each.device, each.serial) for each in failed if each.device is not None}
-    suspects = failed + [each for each in _slow(kinds) if (each.host, each.device, each.serial) not in failed_cards]
+    kinds = [Norms(each, columns, tolerances) for each in sorted(cards.values(), key=len, reverse=True)]
+    suspects = ranked([suspect for host in hosts for suspect in host.failures], _slow(kinds))
 
     # Age is counted from the newest report, so that the reports of a past day give the same verdict at any time.
     now = time.time()
     newest = min(now, max((moment(host.main.started) for host in hosts), default=now))
     fresh = [host for host in hosts if newest - moment(host.main.started) <= STALE_SECONDS]
     stale = [host.main for host in hosts if newest - moment(host.main.started) > STALE_SECONDS]
-    notes = [note for name, namesakes in by_name.items() if (note := note_on_namesakes(name, namesakes))]
+    notes = list(excuse_slow_slots(suspects, [card for host in hosts for card in host.main.cards]))
+    notes += [note for name, namesakes in by_name.items() if (note := note_on_namesakes(name, namesakes))]
     notes += [note for host in hosts for note in host.notes()]
     notes += [*_hosts_with_few_cards(hosts), *(note for each in cards.values() for note in _odd_cards(each))]
     if now - newest > STALE_SECONDS:

@@ -1,15 +1,19 @@
 """The hosts of a fleet. Each report is reduced as it is read, so only a row of numbers is kept for a card."""
 
+import math
+import statistics
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from ascendbench.results import wording
-from ascendbench.results.model import FAILURES, Cause, Check, Report, counted, moment
+from ascendbench.results.model import FAILURES, Cause, Check, Metric, Report, counted, moment
 from ascendbench.results.speed import noise
+from ascendbench.results.speed.decision import TEN_TIMES
+from ascendbench.results.speed.steadiness import is_unsteady
 
 VERSIONS = ("cann", "driver", "firmware", "torch", "torch_npu", "cuda")
 MOST_REASONS = 3
@@ -26,11 +30,28 @@ class Suspect(msgspec.Struct, kw_only=True):
     serial: str | None = None
     worse: float | None = None
     """How much slower it is than the fleet, as a fraction. None where it failed its own run."""
+    loss: float | None = None
+    """The sum of its slow figures' gaps, which ranks the suspects. None where more than speed is wrong."""
     reasons: list[str]
+    more_reasons: list[str] = []
+    """Those beyond the first three."""
     cause: Cause | None = None
     cause_in_words: str = ""
     next_step: str = ""
     repeat: str = ""
+
+    @property
+    def name(self) -> str:
+        """The host, with the device if there is one."""
+        return self.host if self.device is None else f"{self.host}, device {self.device}"
+
+    @property
+    def finding(self) -> str:
+        """Says in a few words what is wrong."""
+        count = len(self.reasons) + len(self.more_reasons)
+        if self.worse is not None:
+            return f"{wording.speed_change(1 / (1 + self.worse))} in {counted(count, 'figure')}"
+        return "failed its own run" if self.loss is None else f"too slow in {counted(count, 'check')} of its own run"
 
 
 class Column(NamedTuple):
@@ -43,6 +64,26 @@ class Column(NamedTuple):
     pool: str
     headline: tuple[str, int] | None
     """Its title and its size."""
+    revision: int
+
+
+class Columns:
+    """Numbers the figures of all reports."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[Column, int] = {}
+        self.titles: list[str] = []
+        """Of each column's check."""
+
+    def number_of(self, check: Check, metric: Metric) -> int:
+        """Gives the number of a figure's column, which is added if it is new."""
+        headline = (metric.headline, metric.size or 0) if metric.headline else None
+        pool = noise.pool_of(metric)
+        column = Column(check.id, metric.name, metric.unit, metric.better, pool, headline, metric.revision)
+        if column not in self.numbers:
+            self.numbers[column] = len(self.titles)
+            self.titles.append(wording.title_of(check))
+        return self.numbers[column]
 
 
 class Kind(NamedTuple):
@@ -64,7 +105,9 @@ class Card(NamedTuple):
     kind: Kind
     columns: np.ndarray
     values: np.ndarray
-    memory_mb: int | None = None
+    memory_mb: int | None
+    unsteady: Mapping[int, float]
+    """For each column whose samples scatter, the badness of the best sample."""
 
 
 class Summary(NamedTuple):
@@ -81,11 +124,22 @@ class Summary(NamedTuple):
     failures: list[Suspect]
 
 
+def _loss(check: Check) -> float:
+    """It is infinite for a check that failed for more than its speed."""
+    if check.symptom != "slow":
+        return math.inf
+    failed = ([each.worse for each in metric.judgements if each.verdict == "fail"] for metric in check.metrics)
+    return sum(min(math.log1p(max([0, *worse])), TEN_TIMES) for worse in failed)
+
+
 def _suspect(report: Report, checks: list[Check], device: int | None, serial: str | None = None) -> Suspect:
-    reasons = [f"{check.id}: {next(iter(check.message.splitlines()), '')}" for check in checks[:MOST_REASONS]]
-    suspect = Suspect(host=report.host.name, device=device, serial=serial, reasons=reasons)
+    checks = sorted(checks, key=_loss, reverse=True)
+    reasons = [f"{wording.title_of(check)}: {next(iter(check.message.splitlines()), '')}" for check in checks]
+    suspect = Suspect(host=report.host.name, device=device, serial=serial, reasons=reasons[:MOST_REASONS])
+    suspect.more_reasons = reasons[MOST_REASONS:]
     if checks:
-        first = checks[0]
+        first, loss = checks[0], sum(map(_loss, checks))
+        suspect.loss = round(loss, 3) if math.isfinite(loss) else None
         suspect.cause, suspect.cause_in_words = first.cause, wording.describe_cause(first)
         suspect.next_step, suspect.repeat = first.next_step, first.repeat
     return suspect
@@ -115,22 +169,31 @@ def _failures(report: Report) -> list[Suspect]:
     return suspects or [Suspect(host=report.host.name, device=None, reasons=[wording.verdict_line(report)])]
 
 
-def summarise(report: Report, columns: dict[Column, int]) -> Summary:
-    """Reduces a report. `columns` numbers the figures of all reports, and gains those that are new."""
+def _badness(metric: Metric) -> float:
+    """A figure that its own run measured again counts by all its measurements, since the first may be a stray."""
+    values = (value for value in (metric.value, *metric.repeats) if value is not None)
+    return statistics.median_low(noise.badness(metric.better, value) for value in values)
+
+
+def summarise(report: Report, columns: Columns) -> Summary:
+    """Reduces a report. `columns` gains the figures that are new."""
     rows: dict[int, dict[int, float]] = defaultdict(dict)
+    unsteady: dict[int, dict[int, float]] = defaultdict(dict)
     for check in report.checks:
         for metric in check.metrics:
             if len(check.devices) == 1 and metric.peers:
-                headline = (metric.headline, metric.size or 0) if metric.headline else None
-                column = Column(check.id, metric.name, metric.unit, metric.better, noise.pool_of(metric), headline)
-                number = columns.setdefault(column, len(columns))
-                rows[check.devices[0]][number] = noise.badness(metric.better, metric.value)
+                id, number = check.devices[0], columns.number_of(check, metric)
+                rows[id][number] = _badness(metric) if metric.repeats else noise.badness(metric.better, metric.value)
+                if is_unsteady(metric):
+                    samples = (noise.badness(metric.better, each) for each in metric.samples)
+                    unsteady[id][number] = min([rows[id][number], *samples])
     stack = tuple(report.stack.get(name) for name in VERSIONS)
     cards = []
     for device in report.devices:
         row, kind = rows[device.id], Kind(device.name, report.target, report.level, stack)
         numbers, values = np.fromiter(row, np.int32), np.fromiter(row.values(), np.float32)
-        cards.append(Card(report.host.name, device.id, device.serial, kind, numbers, values, device.memory_total_mb))
+        memory, scattered = device.memory_total_mb, unsteady[device.id]
+        cards.append(Card(report.host.name, device.id, device.serial, kind, numbers, values, memory, scattered))
     serials = frozenset(device.serial for device in report.devices if device.serial and not report.anonymised)
     suites = frozenset(check.suite for check in report.checks if check.kind != "setup")
     failures = _failures(report) if report.verdict == "fail" else []

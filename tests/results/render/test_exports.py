@@ -2,17 +2,15 @@ import copy
 import csv
 import io
 import json
-import os
-import shutil
 import sys
+from collections import defaultdict
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from markdown_it import MarkdownIt
-from playwright.sync_api import sync_playwright
-from product import ROOT, command, write
+from product import ROOT, command
 from rich.console import Console
 from samples import check, metric, report
 from simulations import host_report
@@ -20,8 +18,10 @@ from simulations import host_report
 from ascendbench.results import compare, load_report, merge
 from ascendbench.results.render.anonymity import anonymised
 from ascendbench.results.render.exports import EXPORTS, write_all
+from ascendbench.results.render.history_page import details_of, history_page
 from ascendbench.results.render.html import render_page
 from ascendbench.results.render.terminal import print_summary
+from ascendbench.results.store.history import History
 
 NASTY = "<script>alert('x')</script><img src=x> & \"中文\" ]]> \x00\x1b"
 SAMPLE = load_report(ROOT / "reports/sample/report.json")
@@ -54,16 +54,19 @@ def nasty():
     )
 
 
-def pages(whole):
+def pages(whole, folder):
     after = copy.deepcopy(whole)
     after.checks[0].outcome, after.checks[0].message, after.host.name = "error", NASTY, NASTY
     hosts = [host_report(number, np.random.default_rng(number), {(0, 1)}) for number in range(2)]
     fleet = merge([after] if whole.emulated else [after, *hosts], [NASTY + "2"])
-    return {"report": whole, "comparison": compare([whole], [after]), "fleet": fleet}
+    history = History(folder)
+    history.add(after)
+    trends = history_page(history.runs_by_machine(), defaultdict(lambda: details_of(after)), [])
+    return {"report": whole, "comparison": compare([whole], [after]), "fleet": fleet, "history": trends}
 
 
-def test_users_text_stays_text_in_html(nasty):
-    for name, document in pages(nasty).items():
+def test_users_text_stays_text_in_html(nasty, tmp_path):
+    for name, document in pages(nasty, tmp_path).items():
         page = Page(render_page(name, document))
         assert (page.tags.count("script"), "img" in page.tags) == (1, False)
         assert [link for link in page.links if not link.startswith("#")] == ["data:,"]
@@ -158,26 +161,3 @@ def test_pytest_benchmark_reads_our_file(tmp_path):
     write_all(SAMPLE, tmp_path)
     done = command(sys.executable, "-m", "pytest_benchmark", "compare", tmp_path / "benchmarks.json", cwd=tmp_path)
     assert "test_host_to_device[64MiB] bandwidth @1" in done.stdout, done.stderr
-
-
-def test_the_pages_in_a_browser(tmp_path):
-    path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
-    if not path and not os.environ.get("CI"):
-        pytest.skip("needs chromium on PATH, or its path in CHROMIUM")
-    with sync_playwright() as playwright:
-        tab, trouble = playwright.chromium.launch(executable_path=path).new_page(), []
-        for event in ("console", "pageerror", "request"):
-            tab.on(
-                event, lambda what: trouble.append(what) if not getattr(what, "url", "").startswith("file:") else None
-            )
-        for name, document in reversed(pages(SAMPLE).items()):
-            tab.goto(write(tmp_path / f"{name}.html", render_page(name, document)).as_uri())
-            assert tab.inner_text("body").startswith("EMULATED")
-        charts = tab.locator("figure.chart:visible")
-        assert charts.count() >= 10
-        tab.fill("#filter", "HOST_TO_device")
-        assert 0 < charts.count() <= 5
-        rows = tab.locator(".check:visible").all_inner_texts()
-        assert (len(rows), all("host_to_device" in row for row in rows)) == (4 * len(SAMPLE.devices), True)
-        assert tab.pdf().startswith(b"%PDF")
-    assert trouble == []

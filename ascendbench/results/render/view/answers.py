@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ascendbench.results import wording
-from ascendbench.results.causes import symptom_of
 from ascendbench.results.model import FAILURES, Check, Report, counted
 from ascendbench.results.render.view import remarks, standing
 from ascendbench.results.render.view.faults import Fault
@@ -38,7 +37,7 @@ def is_it_right(report: Report) -> Answer:
     """Answers whether the results were right. A check that failed only for its speed gave right results."""
     question = "Is it right?"
     ran = [check for check in report.checks if check.outcome not in ("skipped", "not_run")]
-    broken = [check for check in ran if check.outcome in FAILURES and symptom_of(check) != "slow"]
+    broken = [check for check in ran if check.outcome in FAILURES and not standing.fails_for_speed(check)]
     if broken:
         count = f"{len(broken)} of {counted(len(ran), 'check')}"
         return Answer(question, "fail", "No", [f"{count} found a fault or broke down{_where(broken)}."])
@@ -85,16 +84,19 @@ def is_it_fast(report: Report) -> Answer:
 
     slow = sentence(standing.TOO_SLOW, "is too slow", "are too slow")
     mistimed = sentence(standing.BAD_TIMING, "is above what the chip can do", "are above what the chip can do")
+    high = sentence(standing.ABOVE_PEAK, "is above its peak", "are above their peaks")
     low = sentence(standing.LOW, "is low for the chip", "are low for the chip")
     doubtful = sentence(standing.LOOKS_SLOW, "looks slow, which may be noise", "look slow, which may be noise")
-    sentences = [*slow, *mistimed, *low, *doubtful, *_basis(report, judges, standings)]
+    sentences = [*slow, *mistimed, *high, *low, *doubtful, *_basis(report, judges, standings)]
     if slow or mistimed:
         return Answer(question, "fail", "No" if slow else "Not known", sentences)
     if low:
         return Answer(question, "warn", "Slower than it should be", sentences)
     normal = [metric for _, metric, each in figures if each == standing.NORMAL]
     if any(each.judge != "peers" and each.verdict == "pass" for metric in normal for each in metric.judgements):
-        return Answer(question, "warn" if doubtful else "pass", "Mostly" if doubtful else "Yes", sentences)
+        return Answer(
+            question, "warn" if doubtful or high else "pass", "Mostly" if doubtful or high else "Yes", sentences
+        )
     if doubtful or not normal:
         return Answer(question, "warn" if doubtful else "none", "Not known", sentences)
     return Answer(question, "none", "The cards are alike", sentences)

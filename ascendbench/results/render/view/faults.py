@@ -15,6 +15,7 @@ from ascendbench.results.speed.links import ends_of
 _WHAT_A_CARD_DOES: dict[Symptom, str] = {
     "wrong": "gives wrong results",
     "slow": "is slow",
+    "too_fast": "is timed wrongly",
     "hung": "hangs",
     "crashed": "crashes",
     "device_fault": "reports a fault",
@@ -24,6 +25,7 @@ _WHAT_A_CARD_DOES: dict[Symptom, str] = {
 }
 _WHAT_HAPPENED: dict[Symptom, str] = {
     "slow": "Too slow",
+    "too_fast": "Timed wrongly",
     "hung": "Hung",
     "crashed": "Crashed",
     "device_fault": "A fault was reported",
@@ -147,16 +149,11 @@ def _subject(checks: Sequence[Check]) -> str:
     return wording.areas_of([check.id for check in checks])
 
 
-def _is_bad_timing(checks: Sequence[Check]) -> bool:
-    return {standing.of_metric(metric) for _, metric in _failed_figures(checks)} == {standing.BAD_TIMING}
-
-
 def _card_title(name: str, checks: Sequence[Check]) -> str:
     slow = [check for check in checks if symptom_of(check) == "slow"]
     deeds = [_WHAT_A_CARD_DOES.get(symptom_of(check), "fails") for check in checks if symptom_of(check) != "slow"]
     if slow:
-        deed = "is timed wrongly" if _is_bad_timing(slow) else _WHAT_A_CARD_DOES["slow"]
-        deeds.append(f"{deed} in {wording.areas_of([check.id for check in slow])}")
+        deeds.append(f"{_WHAT_A_CARD_DOES['slow']} in {wording.areas_of([check.id for check in slow])}")
     return f"{name} {wording.listed(list(dict.fromkeys(deeds))) or 'is at fault'}"
 
 
@@ -211,7 +208,7 @@ def _keys(check: Check, report: Report) -> list[Hashable]:
         part = "link" if check.blames_ranks or symptom not in _OF_A_PORT else symptom
         ends = [("rank", rank) for rank in check.blames_ranks] or _link_ends(check, report)
         return [(part, end) for end in ends] or [(part, check.id)]
-    if symptom == "slow":
+    if standing.fails_for_speed(check):
         return [(check.cause, symptom)]
     same_words = [(check.cause, "message", check.message)] if check.message else []
     # A user's parameters may fail for unrelated reasons, so only the very same check or words join them.
@@ -241,7 +238,7 @@ def _other_title(checks: Sequence[Check], report: Report) -> str:
     ids = {id for check in checks for id in check.devices}
     if checks[0].cause == "link" and ids:
         return _link_title(checks, report)
-    what = "Timed wrongly" if _is_bad_timing(checks) else _WHAT_HAPPENED.get(symptom_of(checks[0]), "Failed")
+    what = _WHAT_HAPPENED.get(symptom_of(checks[0]), "Failed")
     where = f" on {wording.device_list(ids)}" if ids else ""
     return f"{what}{where}" + ("" if checks[0].kind == "setup" else f": {_subject(checks)}")
 

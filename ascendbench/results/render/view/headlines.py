@@ -93,10 +93,10 @@ def _standing(check: Check, metric: Metric, all_sizes: list[tuple[Check, Metric]
     own = standing.of_metric(metric)
     if own.state == "fail":
         return own
-    if check.outcome in FAILURES and check.symptom != "slow":
+    if check.outcome in FAILURES and not standing.fails_for_speed(check):
         return Standing("fail", "check failed")
     if any(other.verdict == "fail" for _, other in all_sizes):
-        return Standing("fail", "other size slow")
+        return Standing("fail", "other size fails")
     return own
 
 

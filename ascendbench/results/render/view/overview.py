@@ -1,6 +1,5 @@
 """The first screen of a report."""
 
-from collections import Counter
 from typing import NamedTuple
 
 from ascendbench.results import wording
@@ -43,8 +42,12 @@ class Overview(NamedTuple):
     def run(self) -> str:
         """Says in one line what ran where."""
         report = self.report
-        cards = [f"{count} x {name}" for name, count in Counter(device.name for device in report.devices).items()]
-        parts = [f"Target {report.target}", f"level {report.level}", f"host {report.host.name}", *cards]
+        parts = [
+            f"Target {report.target}",
+            f"level {report.level}",
+            f"host {report.host.name}",
+            wording.cards_of(report),
+        ]
         return f"{', '.join(parts)}, {wording.time_span(report.duration)}."
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from ascendbench.results import wording
+from ascendbench.results.causes import symptom_of
 from ascendbench.results.model import FAILURES, Check, Judgement, Metric
 from ascendbench.results.speed import noise
 from ascendbench.results.speed.steadiness import is_unsteady
@@ -24,11 +25,18 @@ class Standing(NamedTuple):
 TOO_SLOW = Standing("fail", "too slow")
 BAD_TIMING = Standing("fail", "bad timing")
 LOW = Standing("warn", "low")
+ABOVE_PEAK = Standing("warn", "above peak")
 LOOKS_SLOW = Standing("warn", "looks slow")
 SLOW_ONCE = Standing("none", "slow once")
 TOO_NOISY = Standing("none", "too noisy")
 NOT_JUDGED = Standing("none", "not judged")
 NORMAL = Standing("pass", "normal")
+_FAILED_FOR_SPEED = {"slow": TOO_SLOW.word, "too_fast": BAD_TIMING.word}
+
+
+def fails_for_speed(check: Check) -> bool:
+    """Tells whether a check failed only for a figure, so that its results were right."""
+    return check.outcome in FAILURES and symptom_of(check) in _FAILED_FOR_SPEED
 
 
 def worst(standings: Iterable[Standing]) -> Standing:
@@ -51,8 +59,9 @@ def of_metric(metric: Metric) -> Standing:
     """Gives the standing of a figure. One beyond its tolerance looks slow, even if noise kept it from failing."""
     if metric.verdict == "fail":
         return BAD_TIMING if any(map(wording.is_timing_error, metric.judgements)) else TOO_SLOW
-    if any(each.warning for each in metric.judgements):
-        return LOW
+    for each in metric.judgements:
+        if each.warning:
+            return LOW if each.worse > 0 else ABOVE_PEAK
     relative = [each for each in metric.judgements if each.judge != "peak"]  # every figure is below its peak
     if any(each.suspect or each.worse > _allowance(each) for each in relative):
         return LOOKS_SLOW
@@ -64,7 +73,7 @@ def of_metric(metric: Metric) -> Standing:
 def of_check(check: Check) -> Standing:
     """Gives the standing of a check, which is no better than a warning if one of its figures looks slow."""
     if check.outcome in FAILURES:
-        return Standing("fail", "too slow" if check.symptom == "slow" else check.outcome)
+        return Standing("fail", _FAILED_FOR_SPEED.get(check.symptom or "", check.outcome))
     if check.outcome == "not_run":
         return Standing("warn", "not run")
     if check.outcome == "skipped":

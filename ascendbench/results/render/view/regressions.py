@@ -1,0 +1,145 @@
+"""What a comparison says to a reader. The checks that got worse for one reason are one entry."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from ascendbench.results import wording
+from ascendbench.results.model import FAILURES
+from ascendbench.results.speed.changes import Change, Comparison, Where
+
+_SLOWER = "Slower"
+_BY_KIND = {"run": "Not finished", "fact": "Changed", "memory": "Less memory", "outcome": "Vanished"}
+_ONE_DEVICE = "The other devices are not slower in these checks."
+_MOST_DEVICES = "Most devices are slower in these checks, so look at what they share, such as the stack."
+
+
+class Regression(NamedTuple):
+    """Some checks that got worse together."""
+
+    title: str
+    checks: int
+    changes: list[Change]
+    """The worst first. A check that failed for its speed is shown by its figures."""
+    cause: str
+    next_step: str
+    repeat: str
+
+    @property
+    def example(self) -> Change:
+        """The change that says most to a reader, which is a headline at its largest size."""
+        return max(self.changes, key=lambda change: (bool(change.headline), change.size or 0))
+
+
+class Differences(NamedTuple):
+    """All changes of a comparison, each in one of these lists."""
+
+    regressions: list[Regression]
+    undecided: list[Change]
+    """The slowest first."""
+    better: list[Change]
+    unchanged: list[Change]
+    headlines: list[Change]
+    """For each headline at its largest size, the device that fared worst. These are in the other lists too."""
+
+
+def _what_happened(change: Change) -> str:
+    if change.kind == "speed" or change.symptom == "slow":
+        return _SLOWER
+    if change.outcome:
+        return "Newly failed" if change.outcome in FAILURES else f"Newly {change.outcome.replace('_', ' ')}"
+    return _BY_KIND.get(change.kind, "Worse")
+
+
+class _Extent:
+    """On how many of its devices a check has become slower."""
+
+    def __init__(self, changes: Sequence[Change]) -> None:
+        self._measured: dict[str, set[Where]] = defaultdict(set)
+        self._slower: dict[str, set[Where]] = defaultdict(set)
+        for change in changes:
+            if change.speed is not None:
+                self._measured[change.check].add(change.where)
+            if change.slower:
+                self._slower[change.check].add(change.where)
+
+    def is_wide(self, check: str) -> bool:
+        return len(self._slower[check]) > max(1, len(self._measured[check]) / 2)
+
+    def is_alone(self, check: str) -> bool:
+        return len(self._slower[check]) == 1 < len(self._measured[check])
+
+
+def _key(own: Sequence[Change], extent: _Extent) -> Hashable:
+    """Checks with the same key are one entry. `own` are the findings of one check, with its outcome first."""
+    first = own[0]
+    what = _what_happened(first)
+    if first.cause == "card" and first.blames:
+        return what, tuple(first.blames)
+    if what != _SLOWER:
+        return what, first.cause, first.symptom
+    if len(first.devices) > 1:
+        return what, "between devices"
+    return what, "most devices" if extent.is_wide(first.check) else tuple(first.devices)
+
+
+def _cause(checks: Sequence[Sequence[Change]], extent: _Extent) -> str:
+    firsts = [own[0] for own in checks]
+    if _what_happened(firsts[0]) != _SLOWER:
+        return ""
+    if all(extent.is_wide(change.check) for change in firsts):
+        return _MOST_DEVICES
+    return _ONE_DEVICE if all(extent.is_alone(change.check) and len(change.devices) == 1 for change in firsts) else ""
+
+
+def _regression(checks: Sequence[Sequence[Change]], extent: _Extent) -> Regression:
+    firsts = [own[0] for own in checks]
+    ids = {id for first in firsts for id in (first.blames if first.cause == "card" else []) or first.devices}
+    where = f" on {wording.device_list(ids)}" if ids else ""
+    is_one_check = len({first.check for first in firsts}) == 1
+    subject = firsts[0].title if is_one_check else wording.areas_of([first.check for first in firsts])
+    shown = [change for own in checks for change in (own[1:] if own[0].symptom == "slow" and own[1:] else own)]
+    shown.sort(key=lambda change: change.speed or 0)
+    advised = max(firsts, key=lambda first: (first.cause == "card", bool(first.cause_in_words), bool(first.next_step)))
+    return Regression(
+        title=f"{_what_happened(firsts[0])}{where}: {subject}",
+        checks=len(checks),
+        changes=shown,
+        cause=advised.cause_in_words or _cause(checks, extent),
+        next_step=advised.next_step,
+        repeat=advised.repeat,
+    )
+
+
+def _regressions(changes: Sequence[Change]) -> list[Regression]:
+    by_check: dict[Where, list[Change]] = defaultdict(list)
+    for change in sorted(changes, key=lambda change: change.kind != "outcome"):
+        if change.verdict == "fail":
+            by_check[change.where].append(change)
+    extent = _Extent(changes)
+    groups: dict[Hashable, list[list[Change]]] = defaultdict(list)
+    for own in by_check.values():
+        groups[_key(own, extent)].append(own)
+    # A wrong result matters more than a slow one.
+    worst_first = sorted(groups.values(), key=lambda checks: (_what_happened(checks[0][0]) == _SLOWER, -len(checks)))
+    return [_regression(checks, extent) for checks in worst_first]
+
+
+def _headlines(changes: Sequence[Change]) -> list[Change]:
+    chosen: dict[str, Change] = {}
+    for change in sorted(changes, key=lambda change: -(change.size or 0)):  # they come with the worst first
+        if change.headline:
+            chosen.setdefault(change.headline, change)
+    return sorted(chosen.values(), key=lambda change: (change.verdict != "fail", change.speed or 0))
+
+
+def differences(comparison: Comparison) -> Differences:
+    """Sorts the changes of a comparison for a reader."""
+    passed = [change for change in comparison.changes if change.verdict == "pass"]
+    return Differences(
+        regressions=_regressions(comparison.changes),
+        undecided=[change for change in comparison.changes if change.verdict == "inconclusive"],
+        better=[change for change in reversed(passed) if change.faster or change.speed is None],
+        unchanged=[change for change in passed if not change.faster and change.speed is not None],
+        headlines=_headlines(comparison.changes),
+    )

@@ -1,0 +1,64 @@
+"""comparison.json: what `compare` found."""
+
+from typing import Literal
+
+import msgspec
+
+from ascendbench.results.model import Cause, Check, Outcome, Symptom, Verdict
+
+Where = tuple[str, tuple[int, ...]]
+"""A check's id and its devices."""
+Side = dict[Where, list[Check]]
+"""The runs of each check, before or after the change."""
+
+
+class Change(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """One finding of a comparison. `devices` says where the check ran, and blames no card."""
+
+    check: str
+    title: str = ""
+    verdict: Verdict
+    kind: Literal["run", "outcome", "fact", "memory", "speed"]
+    devices: list[int] = []
+    message: str
+    outcome: Outcome | None = None
+    """How the check ended in the candidate, where that is the finding. None for a check that has vanished."""
+    cause: Cause | None = None
+    """Where the check failed in a candidate run: that run's cause. The next five fields come with it."""
+    symptom: Symptom | None = None
+    blames: list[int] = []
+    cause_in_words: str = ""
+    next_step: str = ""
+    repeat: str = ""
+    metric: str = ""
+    headline: str | None = None
+    size: int | None = None
+    speed: float | None = None
+    """The candidate's over the baseline's: under 1 is worse."""
+    slower: bool = False
+    """Whether it is worse than its tolerance allows, even if noise may explain that."""
+    faster: bool = False
+    """Whether it is better by more than both its tolerance and its noise."""
+    interval: tuple[float, float] | None = None
+    detectable: float | None = None
+
+    @property
+    def where(self) -> Where:
+        """The check and its devices. One check may have several findings."""
+        return self.check, tuple(self.devices)
+
+
+class Comparison(msgspec.Struct, kw_only=True):
+    """What `compare` found. `baseline` and `candidate` name the runs, and `stack` lists the versions that changed."""
+
+    notice: str | None
+    verdict: Verdict
+    baseline: list[str]
+    candidate: list[str]
+    stack: list[str]
+    filters: list[str] = []
+    """The filters that left checks out of some of the runs."""
+    notes: list[str] = []
+    """What was not compared because ascendbench itself has changed. It has no bearing on the verdict."""
+    changes: list[Change]
+    """The worst first. Every figure has one, changed or not."""
