@@ -15,17 +15,41 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--reason", metavar="TEXT", help="why; needed for accept and pin")
     parser.add_argument("--check", default="*", metavar="PATTERN", help="only these checks (default: all)")
     parser.add_argument("--host", default="*", metavar="PATTERN", help="only these hosts (default: all)")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="with show: write a page of trends, history.html, there"
+    )
+
+
+def _write_page(folder: Path, page: object) -> None:
+    from ascendbench.results.render.html import render_page
+    from ascendbench.results.store.files import write_whole
+    from ascendbench.results.wording import printable
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_whole(folder / "history.html", render_page("history", page))
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from error
+    print(printable(f"Page: {folder / 'history.html'}"))
 
 
 def execute(options: argparse.Namespace, _: list[str]) -> int:
     """Lists the folder's machines and decisions, or adds a decision about each machine's latest run."""
-    from ascendbench.results.model import counted
+    from ascendbench.results.model import Report, counted
+    from ascendbench.results.render.history_page import details_of, history_page
     from ascendbench.results.speed.rules import matches
-    from ascendbench.results.store.history import History, latest_runs
+    from ascendbench.results.store.history import History, PastRun, latest_runs
     from ascendbench.results.wording import printable
 
-    history = History(options.folder)
-    machines = [runs for runs in history.runs_by_machine() if matches(options.host, runs[-1].host)]
+    if options.out and options.action != "show":
+        raise InputError(f"--out writes a page, and goes with show and not with {options.action}")
+    history, details = History(options.folder), {}
+
+    def keep_details(run: PastRun, report: Report) -> None:
+        details[run.id] = details_of(report)
+
+    everyone = history.runs_by_machine(keep_details if options.out else None)
+    machines = [runs for runs in everyone if matches(options.host, runs[-1].host)]
     decisions = history.decisions()
     for problem in history.problems:
         print(printable(f"Passed over, since {problem}"), file=sys.stderr)
@@ -38,6 +62,8 @@ def execute(options: argparse.Namespace, _: list[str]) -> int:
             print(printable(f"{runs[-1].host}: {counted(len(runs), 'run')}, {passed} passed, last {runs[-1].started}"))
         for each in decisions:
             print(printable(f"{each.made} {each.kind} {each.check}: {each.reason}"))
+        if options.out:
+            _write_page(options.out, history_page(machines, details, decisions))
         return 0
     if not (options.reason or "").strip():
         raise InputError(f"{options.action} needs a --reason")

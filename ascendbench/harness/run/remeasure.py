@@ -15,6 +15,7 @@ from ascendbench.results.model import FAILURES, Check, Report, counted, figure_k
 from ascendbench.results.speed.decision import MOST_REPEATS
 from ascendbench.results.speed.judge import Criteria, judge_metrics, to_measure_again, unmatched
 from ascendbench.results.speed.rules import matches
+from ascendbench.results.speed.upgrades import notes_on_history
 from ascendbench.results.store.history import History, Past
 from ascendbench.results.wording import listed
 
@@ -54,6 +55,7 @@ def _notes_on(past: Past, checks: Sequence[Check]) -> Iterator[str]:
         yield f"{counted(comparable, 'comparable run')} passed."
     else:
         yield "no earlier run that passed has these figures." if passed else "no baseline yet."
+    yield from notes_on_history(past, checks)
     silent = {check.id for check in checks if check.outcome in ("passed", "skipped")}
     silent -= {check.id for check in checks if check.metrics or check.outcome in FAILURES}
     lost = sorted(silent & passed[-1].checks) if passed else []

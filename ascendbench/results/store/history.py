@@ -2,7 +2,7 @@
 
 import contextlib
 import uuid
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -140,17 +140,19 @@ class History:
             if report.complete:
                 yield report
 
-    def runs_by_machine(self) -> list[list[PastRun]]:
-        """Reads the complete runs of each machine, oldest first."""
+    def runs_by_machine(self, on_report: Callable[[PastRun, Report], None] | None = None) -> list[list[PastRun]]:
+        """Reads the complete runs of each machine, oldest first. `on_report` sees each run with its whole report."""
         found: dict[Hashable, list[tuple[_Machine, list[PastRun]]]] = {}
         for report in self._complete_reports():
-            machine = _machine_of(report)
+            machine, run = _machine_of(report), _past_run(report)
+            if on_report:
+                on_report(run, report)
             alike = found.setdefault(machine.identity, [])
             runs = next((runs for other, runs in alike if other.is_same_as(machine)), None)
             if runs is None:
-                alike.append((machine, [_past_run(report)]))
+                alike.append((machine, [run]))
             else:
-                runs.append(_past_run(report))
+                runs.append(run)
         return [_oldest_first(runs) for alike in found.values() for _, runs in alike]
 
     def decisions(self) -> list[Decision]:
