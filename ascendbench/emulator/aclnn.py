@@ -7,14 +7,22 @@ from pathlib import Path
 
 from ascendbench.emulator.exports import exported_names
 
-_NAME = re.compile(rb"(aclnn[A-Za-z0-9]+)GetWorkspaceSize\0")
+_NAME = re.compile(rb"(aclnn[A-Za-z0-9]+)Get(Max)?WorkspaceSize\0")
 
 # torch_npu goes through the operator compiler when this one is missing, and layout_operators.py computes that.
 _LEFT_OUT = {"aclnnNpuFormatCast"}
 
+# torch_npu takes the newest version of a kernel that exists. hicann/ops-math and ops-nn lack these at the tag v8.5.0.
+_SINCE_CANN_9 = {
+    *("aclnnAddV3", "aclnnDequantSwigluQuantV2", "aclnnDynamicBlockQuantV2", "aclnnDynamicMxQuantV2"),
+    *("aclnnDynamicMxQuantV3", "aclnnDynamicQuantV4", "aclnnFlatQuantV2", "aclnnGroupedDynamicMxQuantV2"),
+    "aclnnTopKTopPSampleV2",
+}
+
 # None reads its arguments, so one signature serves for all. The caller has already set the workspace's size to 0.
 _HEAD = "int ascendbenchEmulatorChoose(const char *name);\n"
 _PAIR = 'int {0}GetWorkspaceSize(void) {{ return ascendbenchEmulatorChoose("{0}"); }}\nint {0}(void) {{ return 0; }}\n'
+_LARGEST = "int {0}GetMaxWorkspaceSize(void) {{ return 0; }}\n"
 
 
 def _wheel_library() -> Path | None:
@@ -29,17 +37,19 @@ def wheel_identity() -> str:
     return str(library.stat().st_size) if library else ""
 
 
-def _wanted_names() -> set[str]:
+def _wanted_functions() -> list[tuple[str, bool]]:
+    """Lists each kernel that torch_npu names, and whether it is for the largest workspace that it asks."""
     library = _wheel_library()
     if library is None:
-        return set()
+        return []
     with library.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return {name.decode() for name in _NAME.findall(content)}
+        return sorted({(name.decode(), bool(largest)) for name, largest in _NAME.findall(content)})
 
 
-def write_source(folder: Path) -> Path:
+def write_source(folder: Path, is_cann_9: bool) -> Path:
     """Writes a C file with each aclnn function that torch_npu names and the emulator's own C files lack."""
-    names = sorted(_wanted_names() - exported_names() - _LEFT_OUT)
+    left_out = exported_names() | _LEFT_OUT | (set() if is_cann_9 else _SINCE_CANN_9)
+    wanted = [(name, largest) for name, largest in _wanted_functions() if name not in left_out]
     source = folder / "aclnn.c"
-    source.write_text(_HEAD + "".join(map(_PAIR.format, names)))
+    source.write_text(_HEAD + "".join((_LARGEST if largest else _PAIR).format(name) for name, largest in wanted))
     return source

@@ -82,7 +82,7 @@ def _link_filters(core: Path, files: Iterable[str], names: Iterable[str], scratc
     (scratch / "names.c").write_text("".join(f"void {name}(void) {{ __builtin_trap(); }}\n" for name in names))
     run_compiler("-c", "-O0", "-o", scratch / "names.obj", scratch / "names.c")
     for file in files:
-        own = ["-O0", str(write_source(scratch))] if file == "libopapi.so" else []
+        own = ["-O0", str(write_source(scratch, core.name == "libacl_rt.so"))] if file == "libopapi.so" else []
         if file != core.name:
             link(core.with_name(file), f"-Wl,--filter={core.name},-rpath,$ORIGIN", scratch / "names.obj", *own)
 

@@ -65,6 +65,7 @@ FAULT_AMOUNTS = {
     "bad-clock": 2.0,
     "throttle": 3.0,
     "no-communicator": 1.0,
+    "wrong-operator": 1.0,
     "port-down": 1.0,
     "weak-optics": 10.0,
     "tls-mismatch": 1.0,

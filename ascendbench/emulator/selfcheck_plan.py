@@ -3,6 +3,7 @@
 import random
 from typing import NamedTuple
 
+from ascendbench.emulator.fused.wrong_operator import wrong_operator
 from ascendbench.emulator.machine import MEMORY_FAULTS, Machine, parse_fault
 
 
@@ -11,7 +12,7 @@ class Plan(NamedTuple):
 
     suite: str
     where: str
-    """Where the fault lies. `{amount}` stands for its amount, and `{mib}` for its address."""
+    """Where the fault lies. `{amount}` stands for its amount, `{mib}` for its address, and so on."""
     checks: str = ""
     """A `-k` expression that leaves out what would only take time. By default the whole suite runs."""
     devices: int = 2
@@ -30,6 +31,7 @@ PLANS = {
     "corrupt-copy": Plan("transfer", "in one of {amount:g} copies of 1 MiB or more", "intact or within and 16MiB"),
     "slow-compute": Plan("compute", "in every operator", "square and float32 or layer_norm"),
     "flaky-compute": Plan("burn", "in about one of {amount:g} matrix products", options=_BURN),
+    "wrong-operator": Plan("operators", "in every 16th element that {operator} gives"),
     "throttle": Plan("burn", "in all work after {amount:g} s of load", options=_BURN),
     "stuck-bit": Plan("memory", _IN_MEMORY),
     "alias": Plan("memory", _IN_MEMORY),
@@ -67,4 +69,6 @@ def describe_place(machine: Machine) -> str:
     """Says where the one fault of a machine from `plant` lies."""
     fault = parse_fault(machine.faults[0])
     address = machine.address_of(fault) if fault.kind in MEMORY_FAULTS else 0
-    return f"device {fault.device}, {PLANS[fault.kind].where.format(amount=fault.amount, mib=address / 2**20)}"
+    operator = wrong_operator(machine.seed, machine.soc)
+    place = PLANS[fault.kind].where.format(amount=fault.amount, mib=address / 2**20, operator=operator)
+    return f"device {fault.device}, {place}"

@@ -122,7 +122,7 @@ def _check(
     require(shared.head_count(query, layout, width) == num_heads, "num_heads must be the query's number of heads")
     if "T" in layout:
         require(actual_seq_lengths and actual_seq_lengths_kv, f"{layout} needs the lengths of queries and of keys")
-        require(width in (64, 128, 192, 512), f"{layout} needs heads of width 64, 128, 192 or 512")
+        require(width in (128, 192, 512), f"{layout} needs heads of width 128, 192 or 512")
     if not _is_decode(query, layout) or query_rope is not None:
         require(sparse_mode <= shared.BAND, "sparse_mode must be 0 to 4")
         require(atten_mask is not None or sparse_mode == shared.DEFAULT_MASK, f"sparse_mode {sparse_mode} needs a mask")

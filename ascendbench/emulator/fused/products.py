@@ -61,6 +61,17 @@ def _check_dynamic_quant(input: Tensor, outputs: Sequence[Tensor]) -> None:
     require(outputs[0].dtype in (torch.int8, torch.int32), "dst_type must be int8 or quint4x2")
 
 
+def _quantize(
+    input: Tensor, scales: Tensor, zero_points: Tensor | None, axis: int, div_mode: bool, outputs: Sequence[Tensor]
+) -> Tensor:
+    shape = [-1 if each == axis % input.dim() else 1 for each in range(input.dim())]
+    factors = scales.float().reshape(shape)
+    steps = input.float() / factors if div_mode else input.float() * factors
+    steps = (steps if zero_points is None else steps + zero_points.reshape(shape)).round()
+    is_int4 = outputs[0].shape != input.shape
+    return _pack_int4(steps.clamp(-8, 7)) if is_int4 else steps
+
+
 def _trans_quant_param(scale: Tensor, offset: Tensor | None = None) -> Tensor:
     packed = scale.contiguous().view(torch.int32).long() & _SCALE_BITS | 1 << _SIGNED_BIT
     return packed if offset is None else packed | (offset.round().clamp(-256, 255).long() & 511) << _OFFSET_SHIFT
@@ -239,6 +250,7 @@ def _grouped_operations(x: Sequence[Tensor], weight: Sequence[Tensor]) -> int:
 
 FORMULAS = (
     Formula(("npu_dynamic_quant",), _dynamic_quant, EVERY_FAMILY, HALVES, _check_dynamic_quant, ignores=("dst_type",)),
+    Formula(("npu_quantize",), _quantize, FROM_310P, ignores=("dtype",)),
     Formula(("npu_trans_quant_param",), _trans_quant_param, FROM_310P, (torch.float32,)),
     Formula(
         ("npu_quant_matmul",),
