@@ -14,6 +14,7 @@ from ascendbench.errors import InputError, StackError
 
 _COMMANDS = (
     "run",
+    "list",
     "doctor",
     "probe",
     "selfcheck",

@@ -22,7 +22,7 @@ SAMPLE = ROOT / "reports/sample"
         ("run --config absent.toml", "No such file"),
         ("run --out test_it.py/out", "cannot write reports"),
         ("run --target cpu --lock-dir test_it.py", "cannot keep leases"),
-        ("run -- --pdb", "--pdb cannot be used"),
+        ("run transfer/host_lnk", "The nearest are:\n  transfer/host_link"),
         ("run -- --no-such-option", "--no-such-option"),
         pytest.param("run --target cpu test_it.py::test_absent", "test_absent", marks=pytest.mark.acceptance),
         ("run --out ~nosuchuser/x", "home folder ~nosuchuser is not known"),

@@ -3,14 +3,12 @@
 import contextlib
 import importlib.util
 import inspect
-import itertools
 import json
 import sys
 import traceback
 from collections.abc import Callable
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -104,13 +102,6 @@ def _load(name: str, file: str) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
-
-
-def load_test_module(file: Path) -> ModuleType:
-    """Imports a test file as pytest does by default: within its packages, and with the folder above on the path."""
-    packages = list(itertools.takewhile(lambda folder: (folder / "__init__.py").exists(), file.parents))
-    sys.path.insert(0, str((packages[-1] if packages else file).parent))
-    return _load(".".join([*(folder.name for folder in reversed(packages)), file.stem]), str(file))
 
 
 def _serve(descriptor: int) -> None:

@@ -143,6 +143,7 @@ OPTIONS = (
     Option("allow-busy", None, "test a device even if another process is using it"),
     Option("require-judged", None, "fail if any metric is unjudged or inconclusive"),
     Option("strict", None, "fail if there is any warning, such as a figure that is low against its peak"),
+    Option("debug", None, "run on one device, with the terminal attached and no deadline, for a debugger"),
     *EMULATOR_OPTIONS,
     EMULATOR_START,
 )

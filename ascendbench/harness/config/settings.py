@@ -21,6 +21,7 @@ _MOST_KEY_PARTS = 32
 _KEY_PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
 _LONG_DOTTED_KEY = re.compile(rf"(?:\.[ \t]*{_KEY_PART}[ \t]*){{{_MOST_KEY_PARTS}}}")
 _MOST_SHOWN = 60
+_NO_DEADLINE = 365 * 86400.0  # it travels as JSON, which has no infinity
 
 
 class Level(NamedTuple):
@@ -55,6 +56,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     allow_busy: bool = False
     require_judged: bool = False
     strict: bool = False
+    debug: bool = False
     emulator_devices: int | None = None
     emulator_soc: str | None = None
     emulator_cann: str | None = None
@@ -69,7 +71,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     @property
     def check_deadline(self) -> float:
         """Gives the seconds that one check may take."""
-        return self.deadline or LEVEL_LIMITS[self.level].deadline
+        return _NO_DEADLINE if self.debug else self.deadline or LEVEL_LIMITS[self.level].deadline
 
     @property
     def emulator_options_given(self) -> list[str]:

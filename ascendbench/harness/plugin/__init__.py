@@ -13,6 +13,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("ascendbench", "ascendbench (any of these options wakes it)")
     for option in OPTIONS:
         group.addoption(f"--ascend-{option.name}", **option.argparse_keywords(PREFIX))
+    help = "of that file, run only the checks of that name; may be repeated"
+    group.addoption("--ascend-only", action="append", metavar="FILE::NAME", help=help)
     parser.addini("ascendbench", "run the tests on devices and write ascendbench's reports", type="bool", default=False)
 
 

@@ -17,6 +17,7 @@ from ascendbench.harness.config.options import PREFIX
 from ascendbench.harness.config.settings import resolve_settings
 from ascendbench.harness.machine.targets import choose_target
 from ascendbench.harness.plugin.forwarding import forward_to_benchmark_session, forward_to_pytest
+from ascendbench.harness.plugin.last_failed import remember_failures
 from ascendbench.harness.plugin.output import forgiving_stdout
 from ascendbench.harness.plugin.private import benchmark_session
 from ascendbench.harness.plugin.progress import LiveProgress
@@ -27,11 +28,6 @@ from ascendbench.results.model import EMULATED_NOTICE, Report
 from ascendbench.results.render.exports import EXPORTS
 from ascendbench.results.render.terminal import print_summary, say
 
-_REFUSED = {
-    "numprocesses": "-n cannot be used: ascendbench starts a worker for each device itself",
-    "usepdb": "--pdb cannot be used: checks run in worker processes",
-    "trace": "--trace cannot be used: checks run in worker processes",
-}
 # With any of these pytest calls no test, so there is nothing to report.
 _LISTING_ONLY = ("collectonly", "setupplan", "setuponly")
 
@@ -82,15 +78,18 @@ class Controller:
 
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
-        for option, message in _REFUSED.items():
-            if config.getoption(option, None):
-                raise pytest.UsageError(message)
+        if config.getoption("numprocesses", None):
+            raise pytest.UsageError("-n cannot be used: ascendbench starts a worker for each device itself")
+        if config.getoption("usepdb", False) or config.getoption("trace", False):
+            config.option.ascend_debug = True
+            config.option.usepdb = config.option.trace = False  # the debugger belongs in the worker
         with _as_usage_error():
             self._settings = resolve_settings(vars(config.option), PREFIX)
         self._target = choose_target(self._settings)
         self._emulated = self._target.emulated
         self._console = Console(file=forgiving_stdout(), highlight=False)
-        self._progress = LiveProgress(self._console)
+        self._progress = LiveProgress(self._console, is_quiet=self._settings.debug)
+        self._has_quit = False
         self._unjudged: dict[str, Done] = {}
         self._ending: tuple[Report, Path] | None = None
 
@@ -123,7 +122,8 @@ class Controller:
     def result(self, nodeid: str, done: Done, total: int) -> None:
         """Shows a result, and hands it to pytest. One with figures waits until they have been judged."""
         self._session.testscollected = total
-        if done.output and self._config.option.capture == "no":
+        self._has_quit |= done.stops_run
+        if done.output and self._config.option.capture == "no" and not self._settings.debug:
             self.note(done.output)
         if self._brief:
             self._progress.advance(done.check, total)
@@ -141,7 +141,7 @@ class Controller:
 
     def should_stop(self) -> bool:
         """Says whether pytest wants the run to end, as under `-x`."""
-        return bool(self._session.shouldfail or self._session.shouldstop)
+        return bool(self._has_quit or self._session.shouldfail or self._session.shouldstop)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -170,7 +170,11 @@ class Controller:
                 if not self._config.option.collectonly:
                     self.note("These checks were only listed. Nothing ran, so there is no report.")
                 return True
+            capture = self._config.pluginmanager.get_plugin("capturemanager")
+            if self._settings.debug and capture:
+                capture.suspend_global_capture(in_=True)  # pytest has replaced standard input
             self._ending = self._execute(run)
+        remember_failures(self._config, self._ending[0].checks)
         judged = {check.label: check for check in self._ending[0].checks}
         for nodeid, done in self._unjudged.items():  # only now is it known whether they have passed
             forward_to_pytest(self._config, nodeid, Done(judged[done.check.label]))

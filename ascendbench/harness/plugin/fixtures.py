@@ -47,11 +47,20 @@ def _ids_for(request: pytest.FixtureRequest) -> DeviceIds:
 
 
 class Fixtures:
-    """A pytest plugin that gives checks their devices and tools. `selected` are all the run's devices."""
+    """A pytest plugin that gives checks their devices and tools. `selected` are all the run's devices.
 
-    def __init__(self, selected: list[int], devices: dict[int, Device]) -> None:
-        self._selected = selected
-        self._devices = devices
+    In a rank's process, `own` is the one device that is open.
+    """
+
+    def __init__(self, selected: list[int], devices: dict[int, Device], own: Device | None = None) -> None:
+        self._devices, self._own = devices, own
+        # All tests get the same objects: before 8.3, pytest keeps a fixture only for an identical parameter.
+        self._choices = {
+            "device": [DeviceIds([id]) for id in selected],
+            "device_pair": list(map(DeviceIds, itertools.permutations(selected, 2))),
+            "devices": [DeviceIds(selected)],
+            "rank": [DeviceIds(selected)],
+        }
         self._in_use: list[Device] = []
 
         def synchronised_clock() -> float:
@@ -105,15 +114,9 @@ class Fixtures:
 
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
         """Repeats a test for each device or pair. Every worker collects them all, and runs only its own."""
-        choices: dict[str, list[tuple[int, ...]]] = {
-            "device": [(id,) for id in self._selected],
-            "device_pair": list(itertools.permutations(self._selected, 2)),
-            "devices": [tuple(self._selected)],
-            "rank": [tuple(self._selected)],
-        }
-        for name, groups in choices.items():
+        for name, groups in self._choices.items():
             if name in metafunc.fixturenames and self._is_ours(metafunc, name):
-                params = [pytest.param(DeviceIds(ids), id=DeviceIds(ids).pytest_id) for ids in groups]
+                params = [pytest.param(ids, id=ids.pytest_id) for ids in groups]
                 lone = pytest.param(
                     DeviceIds(), id=DeviceIds().pytest_id, marks=pytest.mark.skip(reason="it needs two devices")
                 )
@@ -131,7 +134,7 @@ class Fixtures:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         """Skips a test that its devices cannot run, seeds its data, and makes its timers."""
-        self._in_use = [self._devices[id] for id in devices_of(item)]
+        self._in_use = [self._own] if self._own else [self._devices[id] for id in devices_of(item)]
         first = self._in_use[0] if self._in_use else HOST
         for device in self._in_use:
             require(device, "cann" if item.get_closest_marker("cann") else "tensors")

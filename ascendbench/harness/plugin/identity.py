@@ -43,6 +43,11 @@ def devices_of(item: pytest.Item) -> list[int]:
     return list(dict.fromkeys(id for value in _params(item).values() if isinstance(value, DeviceIds) for id in value))
 
 
+def name_in_file(item: pytest.Item) -> str:
+    """Gives the part of a check's id that follows its module."""
+    return item.stash[CHECK].id.removeprefix(f"{item.stash[MODULE]}::")
+
+
 def takes_ranks(item: pytest.Item) -> bool:
     """Says whether a test takes the `rank` fixture."""
     return isinstance(_params(item).get("rank"), DeviceIds)

@@ -23,3 +23,14 @@ def parameter_ids(item: pytest.Item) -> list[str]:
 def benchmark_session(config: pytest.Config) -> Any:
     """Gives the object that holds pytest-benchmark's results."""
     return private_name(config, "_benchmarksession", "pytest-benchmark", "fill its table and its files")
+
+
+def replace_fixture_value(definition: Any, request: pytest.FixtureRequest, value: object) -> None:
+    """Makes a fixture that has just been set up give another value."""
+    key = private_name(definition, "cache_key", "pytest", "give all ranks one value of a fixture")(request)
+    definition.cached_result = (value, key, None)
+
+
+def tear_down_to(item: pytest.Item) -> None:
+    """Tears down the fixtures that were kept for another test, and that this one does not share."""
+    private_name(item.session, "_setupstate", "pytest", "run checks on ranks").teardown_exact(item)

@@ -18,8 +18,9 @@ _SECONDS_BETWEEN_REMINDERS = 60.0
 class LiveProgress:
     """Shows how far the run is. Use it as a context manager."""
 
-    def __init__(self, console: Console) -> None:
-        self._console = console
+    def __init__(self, console: Console, is_quiet: bool = False) -> None:
+        """`is_quiet` is for when a debugger has the terminal. It then writes only a line after each check."""
+        self._console, self._is_quiet = console, is_quiet
         label = TextColumn("{task.description}", table_column=Column(no_wrap=True, ratio=1))
         self._bar = Progress(
             *(BarColumn(24), MofNCompleteColumn(), TimeElapsedColumn(), label),
@@ -27,23 +28,22 @@ class LiveProgress:
             transient=True,
             expand=True,
             refresh_per_second=2,
-            disable=not console.is_terminal,
+            disable=is_quiet or not console.is_terminal,
         )
         self._task = self._bar.add_task("starting", total=None)
         self._count = 0
         self._last_line = 0.0
-        self._last_result = time.monotonic()
-        self._told_wait = ""
+        self._wait, self._wait_began, self._next_reminder = "", 0.0, 0.0
 
     def advance(self, check: Check, total: int) -> None:
         """Counts a check that has ended. A failure is shown at once."""
         self._count += check.kind != "setup"
-        self._last_result, self._told_wait = time.monotonic(), ""
+        self._wait = ""
         total = max(total, self._count)
         self._bar.update(self._task, completed=self._count, total=total, description=escape(printable(check.label)))
         failed = check.outcome in FAILURES
         due = not self._console.is_terminal and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
-        if total and check.kind != "setup" and (failed or due):
+        if total and check.kind != "setup" and (failed or due or self._is_quiet):
             self._last_line = time.monotonic()
             say(self._console, f"[{self._count}/{total}] {check.outcome} {check.label}", "red" if failed else "")
 
@@ -51,10 +51,11 @@ class LiveProgress:
         """Shows what the run is waiting for. A log gets a line once the wait is long, and then one each minute."""
         text, now = f"Waiting for {what}", time.monotonic()
         self._bar.update(self._task, description=escape(printable(text)))
-        pause = _SECONDS_BETWEEN_REMINDERS if what == self._told_wait else _SECONDS_BETWEEN_LINES
-        if self._bar.disable and now - max(self._last_line, self._last_result) > pause:
-            self._last_line, self._told_wait = now, what
-            say(self._console, f"{text} ({now - self._last_result:.0f} s so far).")
+        if what != self._wait:
+            self._wait, self._wait_began, self._next_reminder = what, now, now + _SECONDS_BETWEEN_LINES
+        if self._bar.disable and not self._is_quiet and now > self._next_reminder:
+            self._next_reminder = now + _SECONDS_BETWEEN_REMINDERS
+            say(self._console, f"{text} ({now - self._wait_began:.0f} s so far).")
 
     def __enter__(self) -> "LiveProgress":
         self._bar.start()

@@ -1,11 +1,9 @@
 """The `rank` fixture's part in a worker: a check that takes it is sent to the ranks, and not called here."""
 
-import inspect
-import json
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import pytest
 
@@ -13,7 +11,7 @@ from ascendbench.backends.device import Device
 from ascendbench.harness.checks.context import CURRENT
 from ascendbench.harness.checks.inputs import by_level, extra_time, require
 from ascendbench.harness.plugin.fixtures import FINDINGS
-from ascendbench.harness.plugin.identity import CHECK, MODULE, takes_ranks
+from ascendbench.harness.plugin.identity import CHECK, MODULE, name_in_file, takes_ranks
 from ascendbench.harness.ranks.coordinator import Coordinator
 from ascendbench.harness.ranks.launcher import Launcher, RankResources
 from ascendbench.harness.ranks.store import Order
@@ -26,6 +24,7 @@ class RankFixture:
 
     def __init__(self, assignment: Assignment, devices: dict[int, Device]) -> None:
         self._assignment, self._devices = assignment, devices
+        self._following: dict[pytest.Item, tuple[str, str]] = {}
 
     @pytest.fixture(scope="session")
     def rank(self, request: pytest.FixtureRequest) -> Iterator[Coordinator]:
@@ -38,7 +37,7 @@ class RankFixture:
             pytest.skip("it needs two devices")
         require(self._devices[ids[0]], "tensors", "collectives")
         files = {item.stash[MODULE]: str(item.path) for item in request.session.items if takes_ranks(item)}
-        resources = RankResources(assignment.backend, assignment.cards, files, CURRENT.tables)
+        resources = RankResources(assignment.backend, assignment.cards, files, CURRENT.tables, assignment.pytest_args)
         folder, leases = Path(assignment.log).parent, inherited_descriptors()[1:]
         coordinator = Coordinator(
             assignment.cluster or ids,
@@ -51,20 +50,32 @@ class RankFixture:
             with extra_time(coordinator.most_seconds):
                 coordinator.close()
 
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """Learns the order of the checks on ranks."""
+        items = list(filter(takes_ranks, session.items))
+        self._following = {item: (after.stash[MODULE], name_in_file(after)) for item, after in pairwise(items)}
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        """Leaves all other fixtures of a check on ranks to the ranks."""
+        if isinstance(item, pytest.Function) and takes_ranks(item):
+            item.fixturenames = ["rank"]
+        return (yield)
+
     @pytest.hookimpl(tryfirst=True)
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
-        """Has the ranks call a test that takes `rank`, and takes over what they found."""
+        """Has the ranks run a test that takes `rank`, and takes over what they found."""
         coordinator = pyfuncitem.funcargs.get("rank")
         if not isinstance(coordinator, Coordinator):
             return None
-        if pyfuncitem.cls:
-            raise TypeError("a check that takes `rank` must be a function at the top level of its file")
-        check, module = pyfuncitem.stash[CHECK], pyfuncitem.stash[MODULE]
-        order = Order(module, pyfuncitem.originalname, _arguments(pyfuncitem), check.id, CURRENT.level, CURRENT.seed)
+        order = Order(pyfuncitem.stash[MODULE], name_in_file(pyfuncitem), following=self._following.get(pyfuncitem))
         with extra_time(coordinator.most_seconds):  # the coordinator keeps the deadline itself
-            endings = coordinator.run(order, is_built_in=check.kind != "user")
+            events = coordinator.run(order, is_built_in=pyfuncitem.stash[CHECK].kind != "user")
+        for event in sorted(events, key=lambda event: event.rank):
+            if event.kind == "log":
+                pyfuncitem.add_report_section("call", "output", f"--- rank {event.rank}, log ---\n{event.text}")
         findings = pyfuncitem.stash[FINDINGS]
-        for ending in sorted(endings, key=lambda event: -event.rank):  # so that rank 0 has the last word
+        for ending in sorted(events, key=lambda event: -event.rank):  # so that rank 0 has the last word
             findings.facts.update(ending.facts)
             findings.warnings += [warning for warning in ending.warnings if warning not in findings.warnings]
             for metric in ending.metrics:
@@ -72,13 +83,3 @@ class RankFixture:
             if ending.kind == "skipped":
                 pytest.skip(ending.text)
         return True
-
-
-def _arguments(item: pytest.Function) -> dict[str, Any]:
-    """Gives the fixtures and parameters that the test takes beside `rank`, as the ranks will see them."""
-    parameters = inspect.signature(item.function).parameters.values()
-    names = [each.name for each in parameters if each.default is each.empty and each.name != "rank"]
-    try:
-        return dict(json.loads(json.dumps({name: item.funcargs[name] for name in names if name in item.funcargs})))
-    except TypeError as error:
-        raise TypeError(f"beside `rank`, a check can take only what fits JSON: {error}") from None

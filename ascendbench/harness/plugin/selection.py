@@ -1,10 +1,14 @@
 """Which of the collected tests run, in which order, and how to tell the user what was left out."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 
+from ascendbench.harness.config.check_ids import is_meant_by
 from ascendbench.harness.config.suites import SUITES_FOLDER, suite_of, suite_rank
+from ascendbench.harness.plugin.identity import CHECK, name_in_file
+from ascendbench.harness.plugin.last_failed import failed_last_time
 
 _FILTERS = {
     "keyword": "-k",
@@ -40,6 +44,30 @@ def without_unnamed_suites(config: pytest.Config, items: list[pytest.Item], has_
     return sorted(filter(is_wanted, items), key=lambda item: (any(item.iter_markers("last")), suite_rank(item.path)))
 
 
+def _named_checks(config: pytest.Config) -> list[tuple[Path, str]]:
+    words = (word.partition("::") for word in config.getoption("ascend_only", None) or ())
+    return [(Path(file).resolve(), name) for file, _, name in words]
+
+
+def _wants_last_failed(config: pytest.Config) -> bool:
+    return bool(getattr(config.known_args_namespace, "lf", False))  # a worker has turned pytest's own option off
+
+
+def only_requested(config: pytest.Config, items: list[pytest.Item]) -> list[pytest.Item]:
+    """Keeps the checks whose ids the user has given, and under `--lf` those that have failed."""
+    wanted: dict[Path, list[str]] = {}
+    for file, name in _named_checks(config):
+        wanted.setdefault(file, []).append(name)
+    if wanted:
+        names = {path: wanted.get(path.resolve(), [""]) for path in {item.path for item in items}}
+        items = [item for item in items if any(is_meant_by(name, name_in_file(item)) for name in names[item.path])]
+    if _wants_last_failed(config):
+        failed = failed_last_time(config, (item.stash[CHECK].id for item in items))
+        if failed or config.getoption("last_failed_no_failures") == "none":
+            return [item for item in items if item.stash[CHECK].id in failed]
+    return items
+
+
 def _path_of(argument: str) -> str:
     return argument.partition("::")[0]
 
@@ -50,7 +78,8 @@ def describe_selection(config: pytest.Config, collected: int, kept: int, spans_h
     for option, flag in _FILTERS.items():
         value = config.getoption(option, None) or []
         filters += [f"{flag} {shlex.quote(str(each))}" for each in ([value] if isinstance(value, str) else value)]
-    filters += ["--lf"] if config.getoption("lf", False) else []
+    filters += [shlex.quote(name) for _, name in _named_checks(config)]
+    filters += ["--lf"] if _wants_last_failed(config) and kept < collected else []
     filters += ["only checks on ranks, as the run spans hosts"] if spans_hosts and kept < collected else []
     if kept == collected:
         return ", ".join(filters) or None

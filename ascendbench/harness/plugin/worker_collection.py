@@ -11,9 +11,14 @@ from msgspec.structs import replace
 
 from ascendbench.harness.advice import explain
 from ascendbench.harness.config.suites import suite_and_module, suite_of
-from ascendbench.harness.plugin.identity import CHECK, KEY, kind_of_file, name_checks, takes_ranks
+from ascendbench.harness.plugin.identity import CHECK, KEY, MODULE, kind_of_file, name_checks, takes_ranks
 from ascendbench.harness.plugin.outcomes import skip_reason
-from ascendbench.harness.plugin.selection import describe_selection, named_suites, without_unnamed_suites
+from ascendbench.harness.plugin.selection import (
+    describe_selection,
+    named_suites,
+    only_requested,
+    without_unnamed_suites,
+)
 from ascendbench.harness.workers.protocol import Assignment, Collected, Planned
 from ascendbench.results.model import Check
 
@@ -50,6 +55,7 @@ class Collection:
         self._problems: dict[str, Check] = {}
         self._ids: list[str] = []
         self._suites: set[str] = set()
+        self._modules: dict[str, str] = {}
         self._count = 0
         self._notes: list[str] = []
 
@@ -104,10 +110,12 @@ class Collection:
         name_checks(items, self._assignment.settings)
         self._ids = [item.stash[CHECK].id for item in items]
         self._suites = {item.stash[CHECK].suite for item in items}
+        modules = {item.path: item.stash[MODULE] for item in items}
+        self._modules = {str(path.resolve()): module for path, module in modules.items()}
         self._count = len(without_unnamed_suites(config, items, has_duration))
         yield
         name_checks([item for item in items if CHECK not in item.stash], self._assignment.settings)  # a plugin's own
-        items[:] = without_unnamed_suites(config, items, has_duration)
+        items[:] = only_requested(config, without_unnamed_suites(config, items, has_duration))
         if self._assignment.cluster:  # the others would test the first host alone
             items[:] = filter(takes_ranks, items)
 
@@ -123,4 +131,4 @@ class Collection:
             earlier[tuple(planned.check.devices)] += 1
         if len(notes) > _MOST_NOTES:
             notes[_MOST_NOTES:] = [f"Not run: {len(notes) - _MOST_NOTES} more files or classes without tests."]
-        return Collected(plan, list(self._problems.values()), self._ids, self._suites, selection, notes)
+        return Collected(plan, list(self._problems.values()), self._ids, self._suites, selection, notes, self._modules)

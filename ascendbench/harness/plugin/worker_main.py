@@ -2,6 +2,7 @@
 
 import faulthandler
 import importlib
+import os
 import signal
 import traceback
 from multiprocessing.connection import Connection
@@ -12,6 +13,7 @@ from ascendbench.backends.private import MissingPrivateName
 from ascendbench.backends.registry import backend_named, make_devices
 from ascendbench.harness import advice
 from ascendbench.harness.machine.numa import bind_near
+from ascendbench.harness.plugin.subordinate import subordinate_args
 from ascendbench.harness.workers import protocol
 from ascendbench.processes.child import inherited_descriptors
 
@@ -38,7 +40,7 @@ def _run_pytest(connection: Connection, assignment: protocol.Assignment, backend
 
     log = Path(assignment.log)
     # With --capture=sys, what C code prints goes to the log and not to pytest, so it survives a crash.
-    own_args = ["--capture=sys", "--color=no", "--verbosity=-2", f"--basetemp={log.with_suffix('')}"]
+    own_args = [*subordinate_args(log), "--capture=tee-sys" if assignment.settings.debug else "--capture=sys"]
     session = WorkerSession(connection, assignment, make_devices(backend, assignment.cards))
     status = pytest.main([*assignment.pytest_args, *own_args], plugins=[session])
     if isinstance(session.fatal_error, MissingPrivateName):
@@ -54,6 +56,9 @@ def _main(descriptor: int) -> None:
     connection = Connection(descriptor)
     assignment = protocol.receive_order(connection)
     assert isinstance(assignment, protocol.Assignment)
+    if assignment.settings.debug:  # standard error stays in the log, which is searched for torch_npu's warnings
+        for standard, terminal in enumerate(inherited_descriptors()[-2:]):
+            os.dup2(terminal, standard)
     if len(assignment.cards) == 1:
         bind_near(assignment.cards[0].bus_id)  # before torch starts any thread, since threads inherit it
     backend = backend_named(assignment.backend).for_stack(assignment.versions)

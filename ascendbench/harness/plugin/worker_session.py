@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from ascendbench.backends.device import Device
 from ascendbench.backends.private import MissingPrivateName
 from ascendbench.backends.registry import open_device
-from ascendbench.harness.advice import MAX_DETAILS, clip, explain
+from ascendbench.harness.advice import MAX_DETAILS, RUN_AGAIN, clip, explain
 from ascendbench.harness.checks.context import CURRENT
 from ascendbench.harness.checks.event_clock import why_clock_is_wrong
 from ascendbench.harness.checks.findings import RETURNED_A_VALUE, Findings
@@ -25,15 +25,13 @@ from ascendbench.harness.plugin.fixtures import FINDINGS, Fixtures
 from ascendbench.harness.plugin.identity import CHECK, KEY
 from ascendbench.harness.plugin.outcomes import Phase, Test, conclude
 from ascendbench.harness.plugin.rank_fixture import RankFixture
+from ascendbench.harness.plugin.subordinate import make_subordinate
 from ascendbench.harness.plugin.titles import describe
 from ascendbench.harness.plugin.worker_collection import Collection
 from ascendbench.harness.symptoms import symptom_of_error
 from ascendbench.harness.workers import protocol
 from ascendbench.processes.child import read_log
 from ascendbench.results.model import FAILURES, Symptom
-
-# These act in the controller, on the results of all workers.
-_CONTROLLER_OPTIONS = ("maxfail", "collectonly", "xmlpath", "benchmark_json", "benchmark_save", "benchmark_autosave")
 
 
 def _describe_test(item: pytest.Item) -> Test:
@@ -53,6 +51,7 @@ class WorkerSession:
         self._devices = devices
         self._collection = Collection(assignment)
         self._phases: list[Phase] = []
+        self._has_debugged = False
         self._findings = Findings()
         CURRENT.level, CURRENT.tables = assignment.settings.level, assignment.settings.tables
         CURRENT.seed, CURRENT.duration = assignment.settings.seed, assignment.settings.duration
@@ -69,9 +68,7 @@ class WorkerSession:
     @pytest.hookimpl(tryfirst=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> None:
         """Turns off the controller's options, and adds the fixtures."""
-        for option in _CONTROLLER_OPTIONS:
-            setattr(config.option, option, None)
-        config.option.hypothesis_seed = getattr(config.option, "hypothesis_seed", None) or "0"  # so that runs compare
+        make_subordinate(config, has_terminal=self._assignment.settings.debug)
         config.pluginmanager.register(self._collection)
         config.pluginmanager.register(Fixtures(self._assignment.selected, self._devices))
         config.pluginmanager.register(RankFixture(self._assignment, self._devices))
@@ -84,6 +81,10 @@ class WorkerSession:
         """Passes on pytest's warning that a test returned its result. Pytest's own summary is not shown."""
         if isinstance(warning_message.message, pytest.PytestReturnNotNoneWarning):
             self._findings.warnings.append(RETURNED_A_VALUE)
+
+    def pytest_enter_pdb(self) -> None:
+        """Sees that a debugger starts."""
+        self._has_debugged = True
 
     def pytest_internalerror(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         """Sees an error that ends this pytest."""
@@ -146,7 +147,8 @@ class WorkerSession:
             if not self.fatal_error:
                 self._send(done)
         except (pytest.exit.Exception, KeyboardInterrupt) as error:
-            self._send_error(item, "raised", f"The check tried to end pytest. {explain(error)}")
+            hint = " For a debugger, pass --debug." if self._has_debugged else ""
+            self._send_error(item, "raised", f"The check tried to end pytest. {explain(error)}{hint}")
         except Exception as error:
             self._send_error(
                 item, "host_fault" if symptom_of_error(error) == "host_fault" else "internal", explain(error)
@@ -162,7 +164,12 @@ class WorkerSession:
         log_start = log.stat().st_size
         self._phases = []
         findings = self._findings = item.stash[FINDINGS] = Findings()
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+        has_quit = not self._run_protocol(item, following)
+        if has_quit and not any(phase.report.failed for phase in self._phases):
+            check = replace(item.stash[CHECK], message="The debugger was quit.", next_step=RUN_AGAIN)
+            return protocol.Done(check, must_restart=True, stops_run=True)
+        if self._assignment.settings.debug and (printed := read_log(log, log_start)):
+            print(printed)
 
         check = replace(item.stash[CHECK], metrics=findings.metrics, facts=findings.facts, warnings=findings.warnings)
         check.casts, check.cells, check.ports = findings.casts, findings.cells, findings.ports
@@ -171,12 +178,24 @@ class WorkerSession:
             check.series_age = round(time.monotonic() - findings.chart_origin, 3)
         done = conclude(check, self._phases, read_log(log, log_start), _describe_test(item), self._assignment.cluster)
         done.timings, done.memory_tested_bytes = findings.timings, findings.memory_tested_bytes
+        done.stops_run, done.must_restart = has_quit, done.must_restart or has_quit
         self._phases = []  # a traceback holds the check's tensors
         if done.check.outcome in FAILURES and not done.must_restart and not self._still_works(check.devices):
             done.is_incident = done.must_restart = True
         if not done.must_restart and following and following.stash[CHECK].suite != check.suite:
             self._release_caches()
         return done
+
+    def _run_protocol(self, item: pytest.Item, following: pytest.Item | None) -> bool:
+        """Has pytest run a test. Gives False if the user has quit the debugger."""
+        self._has_debugged = False
+        try:
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+        except pytest.exit.Exception:
+            if self._has_debugged and self._assignment.settings.debug:
+                return False
+            raise
+        return True
 
     def _release_caches(self) -> None:
         """What torch keeps from one suite would be missing in the next, for CANN itself and for other processes."""

@@ -4,13 +4,13 @@ import math
 import platform
 import random
 import time
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable
 
 from ascendbench.harness import advice
 from ascendbench.harness.checks.context import CURRENT
 from ascendbench.harness.ranks.diagnosis import ENDINGS, FAILED_ENDINGS, RanksFailed, diagnose, name_ranks, narrow_down
-from ascendbench.harness.ranks.launcher import Launcher
-from ascendbench.harness.ranks.process import PROBES
+from ascendbench.harness.ranks.launcher import PROBES, Launcher
 from ascendbench.harness.ranks.store import Cluster, Event, Order, RankStore, loopback_store
 from ascendbench.results.model import Member
 
@@ -47,14 +47,14 @@ class Coordinator:
         return 2 * (START_SECONDS + _END_SECONDS) + _MOST_DEADLINES * (self._deadline + _PAIRS_SECONDS)
 
     def run(self, order: Order, is_built_in: bool) -> list[Event]:
-        """Gives how each rank ended, or raises `RanksFailed`.
+        """Gives how each rank ended and what it printed, or raises `RanksFailed`.
 
         One rank's failure soon spreads to the others. So after each failure, probes look for the card or link.
         """
         events = self._carry_out(order, self._deadline)
         failure = diagnose(events, self.members, self._allowed)
         if failure is None:
-            return [event for event in events if event.kind in ENDINGS]
+            return [event for event in events if event.kind in (*ENDINGS, "log")]
         reason = ""
         if failure.symptom == "wrong":
             reason = self._try_pairs(failure)
@@ -99,20 +99,22 @@ class Coordinator:
         assert self._job
         self._job.post(f"order/{self._orders}", order)
         self._orders += 1
-        events = self._await(ENDINGS, seconds, waits_for_all)
+        events = self._await(seconds, waits_for_all)
         # After anything worse than a failed assertion, the ranks may disagree on which collective comes next.
-        if sum(event.kind in ("passed", "skipped", "failed") for event in events) < len(self.members):
-            events += self._end(broken=True)
-        return events
+        kinds = Counter(event.kind for event in events)
+        if kinds["ready"] == kinds["passed"] + kinds["skipped"] + kinds["failed"] == len(self.members):
+            return events
+        return [event for event in events if event.kind != "log"] + self._end(broken=True)  # that gives the whole logs
 
     def _start(self) -> None:
         running = self._store.count("job")
         number = running + 1 + running % 2  # a worker that was killed has left its job running
         self._job, self._orders, self._seen = self._store.within(number), 0, 0
         self._job.post("port", random.SystemRandom().choice(_PORTS))
+        self._job.post("level and seed", [CURRENT.level, CURRENT.seed])
         self._store.count("job", number - running)
         CURRENT.show_wait(f"{len(self.members)} ranks to start")
-        events = self._await(["ready"], START_SECONDS)
+        events = self._await(START_SECONDS)
         CURRENT.show_wait("")
         absent = set(range(len(self.members))) - {event.rank for event in events if event.kind == "ready"}
         if absent:
@@ -135,8 +137,8 @@ class Coordinator:
             events.append(self._job.read(f"event/{self._seen}", Event))
         return events
 
-    def _await(self, kinds: Sequence[str], seconds: float, waits_for_all: bool = False) -> list[Event]:
-        """Collects events until every rank has sent one of `kinds`, or the time is up.
+    def _await(self, seconds: float, waits_for_all: bool = False) -> list[Event]:
+        """Collects events until every rank is ready for an order or dead, or the time is up.
 
         After a rank has failed the others would wait for it in vain, so they get only a short grace.
         """
@@ -146,7 +148,7 @@ class Coordinator:
             time.sleep(_TICK_SECONDS)
             for event in self._new_events():
                 events.append(event)
-                if event.kind in kinds:
+                if event.kind in ("ready", "died"):
                     waiting.discard(event.rank)
                 if event.kind == "step":
                     step_limit = time.monotonic() + seconds

@@ -15,6 +15,8 @@ from ascendbench.harness.symptoms import symptom_of_exit
 from ascendbench.processes.child import Child, read_log
 from ascendbench.runtime.inventory import Card
 
+PROBES = "ascendbench.harness.ranks.probes"
+"""The module of an order that names a probe."""
 _EXIT_SECONDS = 20.0
 _DUMP_SECONDS = 0.3
 
@@ -27,6 +29,7 @@ class RankResources(msgspec.Struct):
     files: dict[str, str]
     """The only test files that an order can name, each under its name in a check's id."""
     tables: Tables
+    pytest_args: list[str]
 
 
 class RankAssignment(msgspec.Struct):
@@ -36,6 +39,7 @@ class RankAssignment(msgspec.Struct):
     job: int
     rank: int
     resources: RankResources
+    log: str
 
 
 class Launcher:
@@ -97,10 +101,11 @@ class Launcher:
                 "OMP_NUM_THREADS": threads,
             }
             environment = {**ports, **self._environment, **{name: str(value) for name, value in numbers.items()}}
-            assignment = self._log(rank).with_suffix(".json")
-            assignment.write_bytes(encode_exactly(RankAssignment(self._cluster, self._job, rank, self._resources)))
-            module = "ascendbench.harness.ranks.process"
-            self._children[rank] = Child(module, [str(assignment)], environment, self._log(rank), self._leases)
+            log = self._log(rank)
+            file = log.with_suffix(".json")
+            file.write_bytes(encode_exactly(RankAssignment(self._cluster, self._job, rank, self._resources, str(log))))
+            module = "ascendbench.harness.plugin.rank_main"
+            self._children[rank] = Child(module, [str(file)], environment, log, self._leases)
 
     def _end(self, job: RankStore) -> None:
         if job.has("broken"):

@@ -49,11 +49,14 @@ class Rank:
         failures: list[AssertionError] | None = None,
     ) -> None:
         """Only ascendbench makes one. It reads `findings` and `failures` after the check has returned."""
-        self._findings = findings or Findings()
-        self._failures = [] if failures is None else failures
-        self.index, self.world, self.device, self.notes = index, len(members), device, Notes(self._findings)
+        self.index, self.world, self.device = index, len(members), device
         self._members, self._visible, self._job, self._places = members, visible, job, places
-        self._gathers = (job.within(f"gather/{order}/{number}") for number in itertools.count())
+        self.begin_check(order, findings or Findings(), [] if failures is None else failures)
+
+    def begin_check(self, order: int, findings: Findings, failures: list[AssertionError]) -> None:
+        """Only ascendbench calls it. One `Rank` serves all checks, so that a fixture of any scope can take it."""
+        self._findings, self._failures, self.notes = findings, failures, Notes(findings)
+        self._gathers = (self._job.within(f"gather/{order}/{number}") for number in itertools.count())
         self._last_wall = 0.0
 
     def _finish_stream(self) -> None:

@@ -31,14 +31,15 @@ class Cluster(msgspec.Struct):
 
 
 class Order(msgspec.Struct):
-    """A function that every rank is to call. An order without a function ends the job."""
+    """A test or a probe that every rank is to run. An order without a function ends the job."""
 
     module: str = ""
     function: str = ""
+    """For a test, it is the part of the check's id after the module."""
     arguments: dict[str, Any] = {}
-    check_id: str = ""
-    level: str = "quick"
-    seed: int = 1
+    """Those of a probe."""
+    following: tuple[str, str] | None = None
+    """The module and function of the next test, which tells pytest which fixtures to keep."""
     joins: bool = True
     """Whether it needs the process group."""
 

@@ -10,6 +10,8 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from ascendbench.emulator.failing_calls import describe_unfired
 from ascendbench.emulator.machine import VARIABLE
 from ascendbench.errors import InputError, StackError
@@ -78,7 +80,7 @@ class Run:
     """Discovers and leases the cards, has workers run the checks, judges their figures, and writes the reports."""
 
     def __init__(self, settings: Settings, target: Target, pytest_args: Sequence[str], observer: Observer) -> None:
-        self._settings = settings
+        self._settings = replace(settings, history=None) if settings.debug else settings  # a debugger spoils timings
         self._target = target
         self._pytest_args = list(pytest_args)
         self._observer = observer
@@ -187,6 +189,7 @@ class Run:
         inventory = discover(self._target.backend, self._environment, self._scratch)
         wanted = self._settings.devices
         cards = [card for card in inventory.cards if wanted is None or card.id in wanted]
+        cards = cards[:1] if self._settings.debug else cards
         facts = ("id", "name", "serial", "index", "physical_id", "bus_id")
         emulator = self._environment.get(VARIABLE) if inventory.emulated else None
         is_host = self._target.backend.is_host
@@ -218,6 +221,8 @@ class Run:
         self._check_visible_devices([card.id for card in inventory.cards])
         if not cards:
             return True
+        if self._settings.debug:
+            self._recorder.note(f"This run is for debugging: on device {cards[0].id} alone, and outside any history.")
         with Leases(Path(self._settings.lock_dir), self._recorder.header.target) as leases:
             has_waited = leases.acquire(cards, self._settings.lock_wait, self._on_wait)
             if has_waited or any(card.processes for card in cards):  # the processes seen may have been another run's
@@ -237,7 +242,9 @@ class Run:
                 complete = dispatch(self._recorder, self._observer.should_stop, self._choose, ids)
                 if complete:
                     self._get_second_opinions(dispatch)
-                again = functools.partial(self._measure_again, dispatch) if complete else None
+                again = (
+                    functools.partial(self._measure_again, dispatch) if complete and not self._settings.debug else None
+                )
                 judge_and_remeasure(self._settings, self._recorder, again, self._observer.note)
         if complete:
             self._require_planted_failures()
@@ -267,8 +274,9 @@ class Run:
     def _choose(self, collected: Collected) -> list[Planned]:
         require_rules_to_match(self._settings, self._recorder.header, collected.ids, collected.suites)
         plan, self._reserve, notes = take_sample(collected.plan, self._recorder.withdrawn)
+        filters = ["--debug" if self._settings.debug else None, collected.selection]
         self._recorder.update(
-            selection=collected.selection,
+            selection=", ".join(filter(None, filters)) or None,
             sampled=list(dict.fromkeys(planned.check.id for planned in self._reserve)),
             notes=[*self._recorder.header.notes, *collected.notes, *notes],
         )

@@ -49,11 +49,11 @@ def _prepare(
         if reason:
             raise StackError(*reason)
     rendezvous.offer(cards, inventory.emulated, {**first_header(settings, target).stack, **inventory.versions})
-    resources = RankResources(target.backend.name, cards, _test_files(paths), settings.tables)
+    resources = RankResources(target.backend.name, cards, _test_files(paths), settings.tables, [])
     return resources, restrict(environment, target, cards), [each for held in leases.held.values() for each in held]
 
 
-def lend_ranks(node: Node, settings: Settings, paths: Sequence[str]) -> int:
+def lend_ranks(node: Node, settings: Settings, paths: Sequence[str], pytest_args: Sequence[str]) -> int:
     """Runs this host's ranks for the first host until its run ends, and gives that run's exit status."""
     from torch.distributed import DistError
 
@@ -62,6 +62,7 @@ def lend_ranks(node: Node, settings: Settings, paths: Sequence[str]) -> int:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ascendbench-")))
         try:
             resources, environment, leases = _prepare(rendezvous, settings, paths, stack, scratch)
+            resources.pytest_args = list(pytest_args)
         except StackError as error:
             print(f"ascendbench run: {error}", file=sys.stderr)
             rendezvous.offer([], False, {}, str(error))

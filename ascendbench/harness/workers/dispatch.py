@@ -136,7 +136,7 @@ class Dispatcher:
             queue.cards, queue.needs_worker = self._usable(queue.cards), False
             if queue.cards or queue.checks or self._recorder.plan is None:
                 queue.worker = self._spawn(queue.cards)
-                queue.enter(State.STARTING, START_SECONDS)
+                queue.enter(State.STARTING, max(START_SECONDS, self._deadline))
         elif queue.state is State.IDLE and not queue.checks and queue.worker:
             queue.worker.send(Stop())
             queue.enter(State.STOPPING, _STOP_SECONDS)

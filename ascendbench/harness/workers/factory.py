@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ascendbench.cann.install import find_install
 from ascendbench.emulator.layout import SAMPLE_CONFIG
-from ascendbench.harness.config.settings import read_config
+from ascendbench.harness.config.settings import Settings, read_config
 from ascendbench.harness.machine.targets import Target, restrict
 from ascendbench.harness.workers.dispatch import START_SECONDS, Dispatcher
 from ascendbench.harness.workers.protocol import Assignment, Collected, Planned
@@ -20,11 +20,19 @@ from ascendbench.processes.fork_server import fork_server
 from ascendbench.processes.forks import SERVER
 from ascendbench.runtime.inventory import Card, Inventory
 
-_PRELOADED = ("pytest", "hypothesis")
+PRELOADED = ("pytest", "hypothesis")
 _PRELOADED_FOR_THE_EMULATOR = ("torch._dynamo",)  # its first operator would import this
 
 Dispatch = Callable[[Recorder, Callable[[], bool], Callable[[Collected], list[Planned]], Collection[int]], bool]
 """Runs a `Dispatcher`, given the arguments that differ from one to the next. Gives False if it was stopped."""
+
+
+def with_sample_kernel(settings: Settings, environment: Mapping[str, str]) -> Settings:
+    """Gives the settings with the emulator's own kernel, unless the config names kernels."""
+    if settings.tables.kernel:
+        return settings
+    sample = read_config(find_install(environment).home / SAMPLE_CONFIG)["tables"]
+    return replace(settings, tables=settings.tables.with_table("kernel", sample))
 
 
 @contextlib.contextmanager
@@ -50,10 +58,7 @@ def worker_factory(
     variables.update(backend.environment)
     if inventory.emulated:  # its time goes on the host's page faults, so workers keep the memory that they free
         variables = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 30), **variables}
-    if inventory.emulated and not settings.tables.kernel:
-        sample = read_config(find_install(variables).home / SAMPLE_CONFIG)["tables"]
-        tables = settings.tables.with_table("kernel", sample)
-        assignment = replace(assignment, settings=replace(settings, tables=tables))
+        assignment = replace(assignment, settings=with_sample_kernel(settings, variables))
 
     def spawn(visible: Sequence[Card]) -> Worker:
         own = replace(assignment, cards=list(visible), log=str(scratch / f"worker-{next(numbers)}.log"))
@@ -74,7 +79,7 @@ def worker_factory(
         may_fork = inventory.emulated or backend.is_host  # a vendor's driver may not survive a fork
         if may_fork and settings.emulator_start != "spawn":
             show_wait("torch to load")
-            modules = [*backend.modules, *_PRELOADED]
+            modules = [*backend.modules, *PRELOADED]
             modules += _PRELOADED_FOR_THE_EMULATOR if "torch_npu" in modules else ()
             server = fork_server(modules, variables, scratch / "server.log", START_SECONDS)
             variables.update(stack.enter_context(server))

@@ -85,6 +85,8 @@ class Collected(msgspec.Struct, tag=True):
     """The filter that left checks out, in words."""
     notes: list[str] = []
     """What looked like tests, and gave none."""
+    modules: dict[str, str] = {}
+    """For the path of each file, the part of an id that names it."""
 
 
 class Probing(msgspec.Struct, tag=True):
@@ -134,6 +136,8 @@ class Done(msgspec.Struct, tag=True):
     must_restart: bool = False
     """Whether this process must run no more checks."""
     memory_tested_bytes: int = 0
+    stops_run: bool = False
+    """Whether the user has quit the debugger."""
 
 
 ToWorker = Assignment | RunCheck | Stop

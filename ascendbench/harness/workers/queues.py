@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import math
+import os
 import signal
 import time
 from collections import deque
@@ -30,16 +31,21 @@ class State(enum.Enum):
 
 
 class Worker:
-    """A worker process, as the controller sees it. It inherits the leases of its cards."""
+    """A worker process, as the controller sees it. It inherits the leases of its cards.
+
+    Under `--debug` it also gets the controller's standard input and output, as the last two of its descriptors.
+    """
 
     def __init__(self, assignment: Assignment, environment: Mapping[str, str], leases: Sequence[int]) -> None:
         self.connection: Connection
         self.connection, theirs = Pipe()
         self._log = Path(assignment.log)
-        with theirs:
-            self._child = Child(
-                "ascendbench.harness.plugin.worker_main", [], environment, self._log, [theirs.fileno(), *leases]
-            )
+        with theirs, contextlib.ExitStack() as stack:
+            keep = [theirs.fileno(), *leases]
+            for descriptor in (0, 1) if assignment.settings.debug else ():
+                keep.append(os.dup(descriptor))
+                stack.callback(os.close, keep[-1])
+            self._child = Child("ascendbench.harness.plugin.worker_main", [], environment, self._log, keep)
         self._log_start = 0
         self.send(assignment)
 
