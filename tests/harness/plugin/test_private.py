@@ -22,3 +22,10 @@ def test_the_parts_of_an_id(request, first, second):
 
 def test_pytest_benchmarks_session(pytestconfig):
     assert isinstance(private.benchmark_session(pytestconfig).benchmarks, list)
+
+
+def test_replacing_a_fixtures_value_and_tearing_down(request, tmp_path):
+    (definition,) = request._fixturemanager.getfixturedefs("tmp_path", request.node)
+    private.replace_fixture_value(definition, request, tmp_path / "other")
+    private.tear_down_to(request.node)
+    assert request.getfixturevalue("tmp_path") == tmp_path / "other"
