@@ -12,6 +12,7 @@ from benchmarks.commands import ASCENDBENCH
 os.environ.update(ORT_DISABLE_TELEMETRY="1", TORCH_DEVICE_BACKEND_AUTOLOAD="0")
 NAMES = (
     "start_up",
+    "empty_checks",
     "quick_run",
     "runtime_calls",
     "casts",

@@ -37,7 +37,8 @@ class Catalogue(NamedTuple):
     """The files that could not be loaded, or that skip as a whole."""
 
 
-def _await_collection(worker: Worker) -> Collected:
+def await_collection(worker: Worker) -> Collected:
+    """Waits for what a new worker has collected. Raises `InputError` or `StackError` if it cannot collect."""
     try:
         worker.connection.poll(START_SECONDS)
         reply = worker.receive()
@@ -69,7 +70,7 @@ def _collect_each_level(settings: Settings, pytest_args: Sequence[str]) -> dict[
             own, log = replace(settings, level=level, debug=False), str(scratch / f"{level}.log")
             workers[level] = Worker(Assignment(own, "cpu", _DEVICES, [], list(pytest_args), log), environment, [])
             stack.callback(workers[level].close)
-        return {level: _await_collection(worker) for level, worker in workers.items()}
+        return {level: await_collection(worker) for level, worker in workers.items()}
 
 
 def catalogue(settings: Settings, pytest_args: Sequence[str]) -> Catalogue:

@@ -5,6 +5,7 @@ Each line replaces either the report's header or one check. A finished run makes
 
 import fcntl
 import os
+import threading
 from pathlib import Path
 
 import msgspec
@@ -16,6 +17,7 @@ from ascendbench.results.store.migration import with_new_fields
 from ascendbench.results.verdicts import judge
 
 JOURNAL = "journal.jsonl"
+_SECONDS_BETWEEN_SYNCS = 0.02
 
 
 class _Header(msgspec.Struct, tag="header"):
@@ -45,6 +47,21 @@ class Journal:
             self._file.close()
             raise InputError(f"another run is writing to {folder}; give this one its own --out")
         self._file.truncate(0)
+        self._is_dirty, self._is_closing = threading.Event(), threading.Event()
+        self._sync_error: OSError | None = None
+        self._syncer = threading.Thread(target=self._keep_in_sync, daemon=True)
+        self._syncer.start()
+
+    def _keep_in_sync(self) -> None:
+        """A failing card can take the whole host down, so each line goes to the disk. No check waits for that."""
+        while not self._is_closing.is_set():
+            self._is_dirty.wait()
+            self._is_dirty.clear()
+            try:
+                os.fsync(self._file.fileno())
+            except OSError as error:
+                self._sync_error = error
+            self._is_closing.wait(_SECONDS_BETWEEN_SYNCS)
 
     def write_header(self, report: Report) -> None:
         """Replaces all that is known of the run, apart from its checks."""
@@ -57,11 +74,19 @@ class Journal:
     def _write(self, records: list[_Header] | list[_Entry]) -> None:
         self._file.write(msgspec.json.Encoder().encode_lines(records))
         self._file.flush()
-        os.fsync(self._file.fileno())  # a failing card can take the whole host down
+        self._is_dirty.set()
+        if self._sync_error:
+            raise self._sync_error
 
     def close(self) -> None:
         """Closes the file, which frees its lock."""
-        self._file.close()
+        if self._file.closed:
+            return
+        self._is_closing.set()
+        self._is_dirty.set()
+        self._syncer.join()
+        with self._file:
+            os.fsync(self._file.fileno())
 
     def __enter__(self) -> "Journal":
         return self
