@@ -5,7 +5,7 @@ from typing import Any
 import yaml
 
 
-class _Loader(yaml.SafeLoader):
+class _Loader(yaml.SafeLoader):  # type: ignore[misc]
     def compose_node(self, parent: Any, index: Any) -> Any:
         """YAML lets an anchor be defined again, and real configs do so. PyYAML alone would refuse that."""
         if not self.check_event(yaml.AliasEvent):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -40,6 +41,11 @@ class Device(str):
         self = super().__new__(cls, backend.device_type if backend.is_host else f"{backend.device_type}:{index}")
         self.id, self.name, self.process_index, self.backend = id, name, index, backend
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A backend holds streams and other objects of one process, so only its class is copied or pickled."""
+        facts = {name: value for name, value in vars(self).items() if name != "backend"}
+        return _restore, (self.id, self.name, self.process_index, type(self.backend)), facts
 
     def __repr__(self) -> str:
         return f"<device {self.id}: {self.name}>"
@@ -86,6 +92,11 @@ class Device(str):
     def int8_product(self, a: torch.Tensor, b: torch.Tensor) -> tuple[Callable[[], torch.Tensor], float]:
         """Gives a callable that multiplies two int8 matrices, and the factor that its result carries."""
         return self.backend.int8_product(self.name, a, b)
+
+
+def _restore(id: int, name: str, index: int, kind: type[Backend]) -> Device:
+    shared = getattr(sys.modules[kind.__module__], "BACKEND", None)
+    return Device(id, name, index, shared if type(shared) is kind else kind())
 
 
 def why_lacking(device: Device, feature: str) -> str | None:

@@ -90,7 +90,8 @@ def opset_of(model: onnx.ModelProto) -> int | None:
 def _split_opsets(model: onnx.ModelProto) -> tuple[list[onnx.OperatorSetIdProto], list[onnx.OperatorSetIdProto]]:
     """Returns the opset entries that are needed, and those that no node uses or that repeat an earlier one."""
     wanted = {"ai.onnx", *(node.domain for node in nodes_of(model))}
-    needed, spare = [], []
+    needed: list[onnx.OperatorSetIdProto] = []
+    spare: list[onnx.OperatorSetIdProto] = []
     for entry in model.opset_import:
         domain = entry.domain or "ai.onnx"
         (needed if domain in wanted else spare).append(entry)
