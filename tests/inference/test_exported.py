@@ -13,6 +13,8 @@ from onnx import numpy_helper, parser
 from product import write
 
 from ascendbench.cli import main
+from ascendbench.emulator.atc.compiling import compile_model
+from ascendbench.emulator.atc.flags import Refusal, parse_flags
 from ascendbench.errors import InputError
 from ascendbench.inference import graphs, preparation
 from ascendbench.inference.atc_flags import AtcFlags
@@ -87,6 +89,18 @@ def test_functions_are_inlined_and_unused_opsets_dropped(tmp_path):
     model = graphs.load(preparation.write_for_atc(graphs.load(path), path, tmp_path))
     assert [(entry.domain, entry.version) for entry in model.opset_import] == [("", 17)]
     assert [node.op_type for node in model.graph.node] == ["Add"]
+
+
+def test_the_emulated_atc_refuses_what_the_real_one_has_refused(tmp_path):
+    linked = models.embedding(tmp_path, save_as_external_data=True)
+    (tmp_path / "blobs").mkdir()
+    linked.symlink_to(linked.rename(tmp_path / "blobs/1"))
+    text = "g (float[2] x) => (float[2] y) { y = Relu(x) }"
+    two_domains = from_text(tmp_path / "m.onnx", text, '"" : 14, "ai.onnx.ml" : 2')
+    for path, message in (linked, "there is no such file"), (two_domains, "E16005"):
+        flags = [f"--model={path}", "--framework=5", f"--output={tmp_path}/m", "--soc_version=Ascend910B3"]
+        with pytest.raises((Refusal, InputError), match=message):
+            compile_model(parse_flags(flags))
 
 
 @pytest.mark.emulated

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 from product import ASCENDBENCH, command
 
+from ascendbench.harness.config.settings import resolve_settings
 from ascendbench.mesh import Layout
 from ascendbench.mesh.trainer_config import sizes_in
 
@@ -66,6 +67,12 @@ def test_a_config_that_cannot_be_used(config, words):
 def test_a_file_as_it_was_saved(tmp_path, encoding):
     (tmp_path / "job.yaml").write_bytes(CONFIG.replace("\n", "\r\n").encode(encoding))
     assert Layout(16, **sizes_in(tmp_path / "job.yaml")) == Layout(16, ulysses=2, ep=4, efsdp=4)
+
+
+def test_a_layout_table_with_numbers_in_quotes(tmp_path):
+    (tmp_path / "job.toml").write_text('[[layout]]\nPP = "2"\nfsdp = "Auto"\nefsdp = "2"')
+    (table,) = resolve_settings({"config": str(tmp_path / "job.toml")}).tables.layout
+    assert table.given == {"pp": 2, "fsdp": "auto", "efsdp": 2}
 
 
 def test_an_option_of_the_command_wins_over_the_file(tmp_path):

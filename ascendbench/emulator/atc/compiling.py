@@ -26,6 +26,8 @@ _ANY = (0, -1)
 
 
 def _check_model(model: onnx.ModelProto, ports: Sequence[graphs.Port], soc: str) -> None:
+    if len(model.opset_import) > 1 and not all(node.domain for node in model.graph.node):
+        raise Refusal(f"E16005: the model has {len(model.opset_import)} opset entries, and only one is allowed.")
     for opset in model.opset_import:
         if opset.domain in ("", "ai.onnx") and opset.version not in _OPSETS:
             raise Refusal(f"E19010: no parser is registered for opset {opset.version}; atc takes 11 to 18.")
@@ -160,7 +162,7 @@ def _declared_shape(limits: Ranges) -> tuple[int, ...]:
 
 def compile_model(flags: Flags) -> None:
     """Converts the ONNX file that the flags name, and writes the .om file. Raises Refusal where atc would fail."""
-    model = graphs.load(Path(flags.model))
+    model = graphs.load(Path(flags.model).resolve())  # atc looks for weights beside the target of a link
     inputs, outputs = graphs.inputs_of(model), graphs.outputs_of(model)
     _check_model(model, [*inputs, *outputs], flags.soc)
     ranges = _ranges_of_inputs(inputs, flags.input_shape)

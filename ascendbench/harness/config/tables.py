@@ -13,7 +13,7 @@ from ascendbench.results.speed.rules import Limit, PeakRule, Tolerance
 
 _RULES = {"limit": Limit, "tolerance": Tolerance, "peak": PeakRule}
 # In the tables of built-in suites, the values of these keys may have any letter case.
-_ANY_CASE = ("core", "dtype", "source", "target", "route", "soc", "precision")
+_ANY_CASE = ("core", "dtype", "source", "target", "route", "soc", "precision", "fsdp", "efsdp")
 
 
 @functools.cache
@@ -81,7 +81,8 @@ def _read_table(name: str, value: Any, folder: Path) -> list[Any]:
     row_class = _class_of(name)
     # Converting it inside a struct puts the table's name in msgspec's messages.
     holder = msgspec.defstruct("Config", [("rows", list[row_class])], rename={"rows": name})  # type: ignore[valid-type]
-    tables: list[Any] = msgspec.structs.astuple(msgspec.convert({name: rows}, holder))[0]
+    converted = msgspec.convert({name: rows}, holder, strict=False)  # a number in quotes is a number
+    tables: list[Any] = msgspec.structs.astuple(converted)[0]
     for table in tables:
         if hasattr(table, "locate"):
             table.locate(folder)
