@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ascendbench.cli.outputs import add_output_options, deliver, tolerances
+from ascendbench.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -30,6 +31,21 @@ def _load(file: Path) -> "Report":
     from ascendbench.results.store.files import load_report, read_as_utf8
 
     return read_benchmarks(read_as_utf8(file)) or load_report(file)
+
+
+def _load_baselines(files: list[Path]) -> tuple[list["Report"], list[str]]:
+    """Gives the baselines that can be read, and a note on each other one. A killed run may leave an empty file."""
+    reports, errors = [], []
+    for file in files:
+        try:
+            reports.append(_load(file))
+        except InputError as error:
+            if not file.is_file():
+                raise
+            errors.append(error)
+    if not reports:
+        raise errors[0]
+    return reports, [f"A baseline was passed over: {error}." for error in errors]
 
 
 def _show_some(console: "Console", label: str, changes: list["Change"], most: int) -> None:
@@ -89,8 +105,10 @@ def execute(options: argparse.Namespace, _: list[str]) -> int:
     own = {file.resolve() for file in candidates}  # a history folder may hold them too
     baselines = find_reports(*options.baseline)
     baselines = [file for file in baselines if file.resolve() not in own] or baselines
+    readable, notes = _load_baselines(baselines)
     before, after = (
-        sorted(map(_load, files), key=lambda report: moment(report.started)) for files in (baselines, candidates)
+        sorted(reports, key=lambda report: moment(report.started)) for reports in (readable, map(_load, candidates))
     )
-    before = _good_runs(before)
-    return deliver(options, "comparison", compare(before, after, tolerances(options)), _show)
+    comparison = compare(_good_runs(before), after, tolerances(options))
+    comparison.notes += notes
+    return deliver(options, "comparison", comparison, _show)

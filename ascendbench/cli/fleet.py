@@ -1,12 +1,10 @@
 """Merge many hosts' reports, and rank the cards that stand out."""
 
 import argparse
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ascendbench.cli.outputs import add_output_options, deliver, tolerances
-from ascendbench.errors import InputError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -19,19 +17,8 @@ _MOST_SUSPECTS = 30
 def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the command's arguments to its parser."""
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a report, or a folder of them")
-    parser.add_argument("--expect-hosts", type=Path, metavar="FILE", help="names, one a line; any that is absent fails")
+    parser.add_argument("--expect-hosts", type=Path, metavar="FILE", help="a list of hosts; any that is absent fails")
     add_output_options(parser, "fleet")
-
-
-def _host_names(path: Path) -> list[str]:
-    """The first word of each line, so that an MPI host file will do."""
-    from ascendbench.results.store.files import read_text
-
-    lines = (re.sub("#.*", "", line).strip() for line in read_text(path, "list of hosts").splitlines())
-    names = list(dict.fromkeys(re.split(r"[\s,;:]", line)[0].strip("\"'") for line in lines if line))
-    if not names:
-        raise InputError(f"the list of hosts {path} names none")
-    return names
 
 
 def _show(console: "Console", fleet: "Fleet") -> None:
@@ -68,7 +55,8 @@ def execute(options: argparse.Namespace, extra: list[str]) -> int:
     """Merges the reports. The exit status is 1 if there is a suspect, or an expected host has no fresh report."""
     from ascendbench.results.speed.fleet import merge
     from ascendbench.results.store.files import find_reports, load_report
+    from ascendbench.results.store.host_lists import read_hosts
 
-    expected = _host_names(options.expect_hosts) if options.expect_hosts else []
+    expected = read_hosts(options.expect_hosts) if options.expect_hosts else []
     reports = map(load_report, find_reports(*options.paths, *map(Path, extra)))
     return deliver(options, "fleet", merge(reports, expected, tolerances(options)), _show)

@@ -177,6 +177,7 @@ def test_flags_that_cannot_work(theirs, message):
         AtcFlags(theirs.split())
 
 
+@pytest.mark.acceptance
 @pytest.mark.emulated
 def test_a_command_line_from_atcs_manual(tmp_path, run):
     flags = "--framework=5 --output out/m --soc_version=Ascend310P3 --precision_mode=must_keep_origin_dtype"
@@ -185,6 +186,7 @@ def test_a_command_line_from_atcs_manual(tmp_path, run):
     assert "Wrote out/m.om, for Ascend310P3, with the precision mode must_keep_origin_dtype." in out
 
 
+@pytest.mark.acceptance
 @pytest.mark.emulated
 def test_the_example_for_gears_can_be_pasted(tmp_path, run):
     for path, gears in (

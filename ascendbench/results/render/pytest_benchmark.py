@@ -1,7 +1,8 @@
 """benchmarks.json, in pytest-benchmark's format."""
 
 import json
-from typing import Any
+import re
+from typing import Annotated, Any
 
 import msgspec
 
@@ -49,9 +50,12 @@ def render_benchmarks(report: Report) -> str:
     return json.dumps(document, indent=1) + "\n"
 
 
+_Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
+
+
 class _Stats(msgspec.Struct):
-    median: float
-    iqr: float = 0.0
+    median: _Seconds
+    iqr: _Seconds = 0.0
     rounds: int = 1
 
 
@@ -64,13 +68,27 @@ class _Saved(msgspec.Struct):
     machine_info: dict[str, Any]
     benchmarks: list[_Benchmark]
     datetime: str = ""
+    version: str | None = None
+
+
+def _stack_of(saved: _Saved) -> dict[str, str | None]:
+    machine, cpu = saved.machine_info, saved.machine_info.get("cpu")
+    facts = {
+        "python implementation": machine.get("python_implementation"),
+        "cpu": cpu.get("brand_raw") if isinstance(cpu, dict) else None,
+        "pytest-benchmark": saved.version,
+    }
+    return {"python": str(machine.get("python_version"))} | {name: str(fact) for name, fact in facts.items() if fact}
 
 
 def read_benchmarks(data: bytes) -> Report | None:
     """Reads one of pytest-benchmark's JSON files as a report. Gives None if the data is something else."""
+    if not re.search(rb'"machine_info"\s*:', data):
+        return None
     try:
-        saved = msgspec.json.decode(data, type=_Saved)
-    except (msgspec.DecodeError, RecursionError):
+        # pytest-benchmark writes a parameter such as float("inf") as Infinity, which only Python's reader takes.
+        saved = msgspec.convert(json.loads(data), _Saved)
+    except (msgspec.ValidationError, ValueError, RecursionError):
         return None
     checks = []
     for each in saved.benchmarks:
@@ -79,14 +97,15 @@ def read_benchmarks(data: bytes) -> Report | None:
         metric.clock, metric.spread, metric.seconds = "host", spread, {"rounds": each.stats.rounds}
         checks.append(Check(id=each.fullname, suite="benchmarks", devices=[], outcome="passed", metrics=[metric]))
     machine = saved.machine_info
+    system = " ".join(str(machine[key]) for key in ("system", "release") if machine.get(key))
     return Report(
         verdict="pass",
         complete=True,
         target=str(machine.get("target", "pytest-benchmark")),  # only the files that we write name one
         emulated=bool(machine.get("emulated")),
         started=saved.datetime,
-        host=Host(name=str(machine.get("node", ""))),
-        stack={"python": str(machine.get("python_version"))},
+        host=Host(name=str(machine.get("node", "")), system=system),
+        stack=_stack_of(saved),
         devices=[],
         checks=checks,
     )

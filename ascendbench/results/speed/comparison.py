@@ -21,6 +21,11 @@ _MEMORY_SHARE = 0.01  # of the device's whole
 _ORDER = ("fail", "inconclusive", "pass")
 
 
+def _kernel_change(before: Report, after: Report) -> list[str]:
+    old, new = before.host.system, after.host.system
+    return [f"kernel {old} to {new}"] if old and new and old != new else []
+
+
 def _require_alike(reports: Sequence[Report]) -> None:
     if len({report.emulated for report in reports}) > 1:
         raise InputError("some of these runs are emulated and some are not, and the two cannot be compared")
@@ -206,7 +211,7 @@ def compare(
         verdict=changes[0].verdict if changes else "pass",
         baseline=list(map(_name_of, baseline)),
         candidate=list(map(_name_of, candidate)),
-        stack=stack_changes(baseline[-1].stack, last.stack),
+        stack=stack_changes(baseline[-1].stack, last.stack) + _kernel_change(baseline[-1], last),
         filters=_filters([*baseline, *candidate]),
         notes=list(upgrades.notes_on_comparison(speed, dropped_checks, reworded, after)),
         changes=changes,

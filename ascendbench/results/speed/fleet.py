@@ -24,6 +24,7 @@ from ascendbench.results.speed.hosts import (
 from ascendbench.results.speed.outliers import Group, Norms
 from ascendbench.results.speed.ranking import excuse_slow_slots, ranked
 from ascendbench.results.speed.rules import Tolerance
+from ascendbench.results.store.host_lists import absent_hosts
 from ascendbench.results.store.migration import with_new_fields
 
 _MOST_NAMES = 10
@@ -127,12 +128,6 @@ def _slow(kinds: Sequence[Norms]) -> list[Suspect]:
     return suspects
 
 
-def _absent(expected: Sequence[str], hosts: Iterable[FleetHost]) -> list[str]:
-    names = {host.main.name.lower() for host in hosts}
-    present = names | {name.partition(".")[0] for name in names}
-    return [name for name in expected if name.lower() not in present]
-
-
 def merge(reports: Iterable[Report], expected: Sequence[str] = (), tolerances: Sequence[Tolerance] = ()) -> Fleet:
     """Finds the cards and hosts that stand out among many reports. A host's later run replaces its earlier ones.
 
@@ -158,16 +153,18 @@ def merge(reports: Iterable[Report], expected: Sequence[str] = (), tolerances: S
     notes += [note for name, namesakes in by_name.items() if (note := note_on_namesakes(name, namesakes))]
     notes += [note for host in hosts for note in host.notes()]
     notes += [*_hosts_with_few_cards(hosts), *(note for each in cards.values() for note in _odd_cards(each))]
+    missing, notes_on_names = absent_hosts(expected, (host.main.name for host in hosts))
+    notes += notes_on_names
     if now - newest > STALE_SECONDS:
         notes.insert(0, f"Every report is stale by now: the newest is {(now - newest) // DAY:.0f} days old.")
 
     groups = [norms.group() for norms in kinds]
     return Fleet(
         notice=EMULATED_NOTICE if emulated else None,
-        verdict="fail" if suspects or _absent(expected, fresh) else "pass",
+        verdict="fail" if suspects or absent_hosts(expected, (host.main.name for host in fresh))[0] else "pass",
         hosts=len(hosts),
         suspects=suspects,
-        missing=_absent(expected, hosts),
+        missing=missing,
         stale=[f"{summary.name} ({summary.started})" for summary in stale],
         notes=notes,
         odd_versions=list(_odd_versions(groups)),
