@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from ascendbench.results.model import Report
+from ascendbench.results.model import EMULATED_NOTICE, Report
 from ascendbench.results.render.html import render_html
 from ascendbench.results.render.junit import render_junit
 from ascendbench.results.render.markdown import render_markdown
@@ -21,6 +21,10 @@ class Export(NamedTuple):
     render: Callable[[Report], str]
 
 
+def _prometheus(report: Report) -> str:
+    return (f"# {EMULATED_NOTICE}\n" if report.emulated else "") + render_prometheus(report)
+
+
 EXPORTS = {
     "json": Export(REPORT, render_json),
     "junit": Export("junit.xml", render_junit),
@@ -31,7 +35,7 @@ EXPORTS = {
     "github-bigger": Export("github-bigger.json", lambda report: render_github(report, "higher")),
     "github-smaller": Export("github-smaller.json", lambda report: render_github(report, "lower")),
     "bencher": Export("bencher.json", render_bencher),
-    "prometheus": Export("ascendbench.prom", render_prometheus),
+    "prometheus": Export("ascendbench.prom", _prometheus),
 }
 OF_EVERY_RUN = [EXPORTS[name] for name in ("json", "junit", "benchmarks", "html")]
 

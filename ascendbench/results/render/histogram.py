@@ -2,8 +2,10 @@
 
 import bisect
 import math
+from collections import defaultdict
 from typing import NamedTuple
 
+from ascendbench.results import wording
 from ascendbench.results.render.plot import Tick, round_step, tick_label
 from ascendbench.results.speed.outliers import Spread
 
@@ -26,6 +28,18 @@ class Histogram(NamedTuple):
     bins: list[Bin]
     ticks: list[Tick]
     usual: float
+    outliers: list[tuple[str, str]]
+    """For each host, its name with its slow devices, and their figures."""
+
+
+def _outliers(spread: Spread) -> list[tuple[str, str]]:
+    by_host = defaultdict(list)
+    for outlier in spread.outliers:
+        by_host[outlier.host].append(outlier)
+    return [
+        (f"{host}, {wording.device_list(each.device for each in own)}", wording.span(each.value for each in own))
+        for host, own in by_host.items()
+    ]
 
 
 def histogram(spread: Spread) -> Histogram:
@@ -44,4 +58,5 @@ def histogram(spread: Spread) -> Histogram:
         if count
     ]
     levels = (number * step for number in range(math.ceil(low / step), math.floor(high / step) + 1))
-    return Histogram(bins, [Tick(place(level), tick_label(level, step)) for level in levels], place(spread.usual))
+    ticks = [Tick(place(level), tick_label(level, step)) for level in levels]
+    return Histogram(bins, ticks, place(spread.usual), _outliers(spread))

@@ -97,7 +97,7 @@ def _nights(runs: Sequence[PastRun], details: dict[str, Details], decisions: Seq
 def _charted(nights: Sequence[Night]) -> dict[str, dict[str, _Figure]]:
     """Each headline at its largest size in the last run that has it, and then some other figures that failed."""
     figures = {key: figure for night in nights for key, figure in night.details.figures.items()}
-    by_headline: dict[str, str] = {}
+    by_headline = {figure.headline: figure.chart for figure in figures.values() if figure.headline}  # sets the order
     for night in nights:
         smallest_first = sorted(night.details.figures.values(), key=lambda figure: figure.size)
         by_headline.update({figure.headline: figure.chart for figure in smallest_first if figure.headline})
@@ -146,6 +146,7 @@ def _plot(title: str, figures: dict[str, _Figure], nights: Sequence[Night]) -> P
         marks=marks,
         peak=max(figure.peak or 0 for figure in figures.values()),
         crosses=[(place, nights[place].run.values[key]) for place in onsets for key in failed[place]],
+        from_zero=False,
     )
 
 

@@ -13,6 +13,7 @@ from ascendbench.results.render.view.faults import Fault, moment_of
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
 _MOST_TICKS = 5
 _SLACK_SECONDS = 5.0
+_LABEL_SHARE = 0.06  # of the axis, on a phone
 
 
 class Event(NamedTuple):
@@ -58,6 +59,21 @@ def _events(faults: Sequence[Fault], report: Report) -> list[Event]:
     return sorted(events, key=lambda event: event.seconds)
 
 
+def _marks(events: Sequence[Event], end: float) -> list[Mark]:
+    """Events that lie too close together to label each share the label of the first."""
+    close: list[list[Event]] = []
+    for event in events:
+        if not close or event.seconds - close[-1][0].seconds > _LABEL_SHARE * end:
+            close.append([])
+        close[-1].append(event)
+    marks = []
+    for first, *others in close:
+        numbers = sorted({event.number for event in (first, *others)})
+        label = ",".join(map(str, numbers[:3])) + ("…" if numbers[3:] else "")
+        marks += [Mark(first.seconds, label, "fail"), *(Mark(event.seconds, "", "fail") for event in others)]
+    return marks
+
+
 def _end_of(charts: Sequence[dict[Owner, Points]]) -> float:
     return max((seconds for curves in charts for points in curves.values() for seconds, _ in points), default=0.0)
 
@@ -80,9 +96,9 @@ def timeline(report: Report, faults: Sequence[Fault]) -> Timeline:
             shared[name[:1].upper() + name[1:]][(device.id,)] = points
 
     events = _events(faults, report)
-    marks = [Mark(event.seconds, str(event.number), "fail") for event in events]
     noted = {device.id for device in report.devices if device.verdict == "fail" or device.conditions}
-    end = max(1.0, report.duration, _end_of(list(shared.values())), *(mark.at for mark in marks))
+    end = max(1.0, report.duration, _end_of(list(shared.values())), *(event.seconds for event in events))
+    marks = _marks(events, end)
     plots = [
         draw(title, curves, (0, end), _ticks(end), noted=noted, marks=marks, most_dots=1)
         for title, curves in shared.items()

@@ -220,7 +220,7 @@ def compare(
 
 def _title(check: Check) -> str:
     """A benchmark from another tool has no title, and its author knows it by its id."""
-    return title_of(check) if check.title or check.kind != "user" else check.id
+    return check.id if check.suite == "benchmarks" and not check.title else title_of(check)
 
 
 def _name_of(report: Report) -> str:

@@ -25,8 +25,11 @@ def is_same_stack(before: Report, after: Report) -> bool:
 
 
 def is_ours(check: Check, report: Report) -> bool:
-    """Tells whether the check is of a built-in suite. Only such a check changes with a release."""
-    return check.kind in ("built_in", "exact") and check.suite in report.suites
+    """Tells whether the check is of a built-in suite. Only such a check changes with a release.
+
+    The first release stored neither kinds nor titles, and let no user's folder take the name of a suite.
+    """
+    return check.suite in report.suites and (check.kind in ("built_in", "exact") or not check.title)
 
 
 def would_have_run(check: Check, report: Report) -> bool:

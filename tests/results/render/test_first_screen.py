@@ -119,15 +119,19 @@ def test_every_failure_is_in_an_entry(symptom, devices):
     assert "It went wrong." in screen(whole)
 
 
-@given(st.floats(0.06, 50), st.sampled_from(["pass", "inconclusive"]), st.sampled_from(["peers", "history", "drift"]))
-def test_nothing_slow_is_green(worse, verdict, judge):
-    fields = {"judge": judge, "reference": 100, "detectable": None, "tolerance": 0.05}
+@given(
+    st.floats(0.06, 50),
+    st.sampled_from(["pass", "inconclusive"]),
+    st.sampled_from(["peers", "history", "drift"]),
+    st.none() | st.floats(0, 100),
+)
+def test_nothing_slow_is_green(worse, verdict, judge, detectable):
+    fields = {"judge": judge, "reference": 100, "detectable": detectable, "tolerance": 0.05}
     slow = metric(100 / (1 + worse), verdict=verdict, headline="copy")
     slow.judgements = [Judgement(verdict=verdict, worse=worse, **fields)]
     view = overview(report(check([0], metrics=[metric(100, headline="copy")]), check([1], metrics=[slow])))
-    assert {standing.of_check(view.report.checks[1]).state, view.headlines[0].standing.state, view.fast.state} == {
-        "warn"
-    }
+    states = {standing.of_check(view.report.checks[1]).state, view.headlines[0].standing.state, view.fast.state}
+    assert states == ({"none"} if worse <= min(detectable or 0, 1.5) else {"warn"})
 
 
 @given(st.floats(0.02, 1.95), st.floats(0.01, 1e4))

@@ -107,7 +107,7 @@ def test_what_may_be_noise_is_still_listed_as_slower(tmp_path, capsys):
         write(tmp_path / f"{name}.json", render_json(benchmarks(*times)))
     assert main(["compare", f"--baseline={tmp_path}/before.json", f"--candidate={tmp_path}/after.json"]) == 3
     text = capsys.readouterr().out
-    assert ("4 slower" in text, text.count("SLOWER s::t")) == (True, 4)
+    assert ("4 slower" in text, text.count("SLOWER T")) == (True, 4)
 
 
 def test_unlike_runs_are_refused():

@@ -56,8 +56,10 @@ def _basis(report: Report, judges: Counter[str], standings: Counter[Standing]) -
     if judges:
         named = [f"{name} ({counted(judges[judge], 'figure')})" for judge, name in _JUDGES.items() if judges[judge]]
         sentences.append(f"Judged against {wording.listed(named, len(named))}.")
-        undecided = standings[standing.NOT_JUDGED] + standings[standing.TOO_NOISY]
-        sentences += [f"{undecided:,} of {standings.total():,} have no verdict."] if undecided else []
+        noisy = standings[standing.TOO_NOISY] + standings[standing.SLOW_OR_NOISE] + standings[standing.SLOW_ONCE]
+        counts = {"too noisy to tell": noisy, "not judged": standings[standing.NOT_JUDGED]}
+        undecided = [f"{count:,} {'is' if count == 1 else 'are'} {words}" for words, count in counts.items() if count]
+        sentences += [f"Of {counted(standings.total(), 'figure')}, {wording.listed(undecided)}."] if undecided else []
     else:
         cards = "no other card to compare with" if len(report.devices) < 2 else "no figure that cards share"
         sentences.append(f"Speed was not judged: there is no history, no limit and {cards}.")
@@ -97,7 +99,7 @@ def is_it_fast(report: Report) -> Answer:
         return Answer(
             question, "warn" if doubtful or high else "pass", "Mostly" if doubtful or high else "Yes", sentences
         )
-    if doubtful or not normal:
+    if doubtful or not normal or standings[standing.SLOW_OR_NOISE]:
         return Answer(question, "warn" if doubtful else "none", "Not known", sentences)
     return Answer(question, "none", "The cards are alike", sentences)
 

@@ -165,7 +165,8 @@ def _cards_of(check: Check) -> list[int]:
 def _doubtful(device: Device, failed: Sequence[Check], report: Report) -> list[Check]:
     suites = {check.suite for check in failed if symptom_of(check) == "slow"}
     own = (check for check in report.checks if check.devices == [device.id] and check.suite in suites)
-    return [check for check in own if standing.of_check(check) in (standing.LOOKS_SLOW, standing.LOW)]
+    doubts = (standing.LOOKS_SLOW, standing.SLOW_OR_NOISE, standing.LOW)
+    return [check for check in own if standing.of_check(check) in doubts]
 
 
 def _device_fault(device: Device, checks: list[Check], report: Report) -> Fault:

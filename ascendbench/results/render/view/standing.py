@@ -1,5 +1,6 @@
 """How one figure or one check stands, as a state and a word. Nothing that looks slow has the state `pass`."""
 
+import math
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
@@ -7,6 +8,7 @@ from ascendbench.results import wording
 from ascendbench.results.causes import symptom_of
 from ascendbench.results.model import FAILURES, Check, Judgement, Metric
 from ascendbench.results.speed import noise
+from ascendbench.results.speed.decision import SEVERAL_TIMES
 from ascendbench.results.speed.steadiness import is_unsteady
 
 State = Literal["fail", "warn", "none", "pass"]
@@ -27,6 +29,7 @@ BAD_TIMING = Standing("fail", "bad timing")
 LOW = Standing("warn", "low")
 ABOVE_PEAK = Standing("warn", "above peak")
 LOOKS_SLOW = Standing("warn", "looks slow")
+SLOW_OR_NOISE = Standing("none", "slow or noise")
 SLOW_ONCE = Standing("none", "slow once")
 TOO_NOISY = Standing("none", "too noisy")
 NOT_JUDGED = Standing("none", "not judged")
@@ -50,6 +53,12 @@ def _allowance(judgement: Judgement) -> float:
     return 0.0 if judgement.judge == "limit" else judgement.tolerance
 
 
+def _is_within_noise(judgement: Judgement) -> bool:
+    """On a busy host half of all figures are like this, and warnings for them all would hide a real one."""
+    most = min(judgement.detectable or 0, math.expm1(SEVERAL_TIMES))
+    return not judgement.suspect and judgement.worse <= most
+
+
 def _was_slow_at_first(metric: Metric, judgement: Judgement) -> bool:
     gap = noise.badness(metric.better, metric.value) - noise.badness(metric.better, judgement.reference)
     return bool(metric.repeats) and noise.worse_by(gap) > _allowance(judgement)
@@ -63,25 +72,25 @@ def of_metric(metric: Metric) -> Standing:
         if each.warning:
             return LOW if each.worse > 0 else ABOVE_PEAK
     relative = [each for each in metric.judgements if each.judge != "peak"]  # every figure is below its peak
-    if any(each.suspect or each.worse > _allowance(each) for each in relative):
-        return LOOKS_SLOW
+    slow = [each for each in relative if each.suspect or each.worse > _allowance(each)]
+    if slow:
+        return SLOW_OR_NOISE if all(map(_is_within_noise, slow)) else LOOKS_SLOW
     if any(_was_slow_at_first(metric, each) for each in relative):
         return SLOW_ONCE
     return {"pass": NORMAL, "inconclusive": TOO_NOISY, "unjudged": NOT_JUDGED}[metric.verdict]
 
 
 def of_check(check: Check) -> Standing:
-    """Gives the standing of a check, which is no better than a warning if one of its figures looks slow."""
+    """Gives the standing of a check, which is no better than that of a figure which looks slow."""
     if check.outcome in FAILURES:
         return Standing("fail", _FAILED_FOR_SPEED.get(check.symptom or "", check.outcome))
     if check.outcome == "not_run":
         return Standing("warn", "not run")
     if check.outcome == "skipped":
         return Standing("none", "skipped")
-    doubts = [each for each in map(of_metric, check.metrics) if each.state in ("fail", "warn")]
-    if doubts:
-        return worst(doubts)
-    return Standing("warn", "warned") if check.warnings else Standing("pass", "passed")
+    doubts = [each for each in map(of_metric, check.metrics) if each.state in ("fail", "warn") or each == SLOW_OR_NOISE]
+    doubts += [Standing("warn", "warned")] if check.warnings else []
+    return worst(doubts) if doubts else Standing("pass", "passed")
 
 
 def telling_judgement(metric: Metric) -> Judgement | None:
@@ -103,7 +112,7 @@ def explanation(metric: Metric) -> str:
     sentences = [f"{text[0].upper()}{text[1:]}." if text else "", wording.describe_repeats(metric)]
     if not metric.judgements and not metric.peers:
         sentences.append("It depends on the host, so it is not held against other cards.")
-    if of_metric(metric) in (TOO_NOISY, LOOKS_SLOW):
+    if of_metric(metric) in (TOO_NOISY, SLOW_OR_NOISE, LOOKS_SLOW):
         sentences.append(wording.describe_noise(metric.detectable))
     if is_unsteady(metric) and metric.spread is not None:
         sentences.append(f"Unsteady: its samples spread by {wording.percent(metric.spread)}.")
