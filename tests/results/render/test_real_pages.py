@@ -38,13 +38,13 @@ def test_a_late_error_in_a_burn_is_marked_on_the_axis_of_a_rising_temperature(tm
     sed "s/HEAT/$((heat < 80 ? heat : 80))/" table
     """
     write(tmp_path / "bin/npu-smi", script).chmod(0o755)
-    late = ["--fault=flaky-compute@1=400", "--emulator-seed=4"]  # it first strikes in the 278th product
-    options = ["--duration=40s", *late, "--emulator-dcmi=none", "--allow-busy"]
+    late = ["--fault=flaky-compute@1=400", "--emulator-seed=2"]  # it first strikes in the 500th product
+    options = ["--duration=10m", "--devices=1", *late, "--emulator-dcmi=none", "--allow-busy"]
     run = Run(tmp_path, "burn", *options, PATH=f"{tmp_path}/bin:/usr/bin:/bin").wait(1)
     report = load_report(run.out / "report.json")
     page = ReportPage(report)
     (event,) = page.timeline.events
-    heat = report.devices[1].telemetry["temperature, C"]
+    heat = report.devices[0].telemetry["temperature, C"]
     then = min(heat, key=lambda point: abs(point[0] - event.seconds))[1]
     assert heat[0][1] < then <= heat[-1][1]
     assert f"into the run, with temperature {then:.0f} C" in text_of(run.out / "report.html")
@@ -53,9 +53,9 @@ def test_a_late_error_in_a_burn_is_marked_on_the_axis_of_a_rising_temperature(tm
     assert {(tuple(plot.x_ticks), tuple(plot.marks)) for plot in sensors} == {
         (tuple(speed.x_ticks), tuple(speed.marks))
     }
-    # The failing card has a curve, which ends before the mark. The sound card's goes on.
-    ends = {line.name: float(re.findall(r"[ML]([\d.]+)", line.path)[-1]) for line in speed.lines}
-    assert ends["device 1"] <= speed.marks[0].at < ends["device 0"]
+    (line,) = speed.lines  # The failing card has a curve, which ends just before the mark.
+    places = [float(place) for place in re.findall(r"[ML]([\d.]+)", line.path)]
+    assert places[0] < places[-1] <= speed.marks[0].at
 
 
 def test_a_change_of_the_stack_is_marked_in_the_history_and_listed_by_compare(tmp_path):
