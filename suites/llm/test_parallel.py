@@ -1,0 +1,43 @@
+"""Serving with each layer split among all devices."""
+
+import pytest
+import torch.distributed as dist
+
+from ascendbench.testing import Rank, fits, require
+
+from .kernels import kernels_for
+from .model import Decoder
+from .serving import Conversation, Prompt, bytes_for_serving
+from .sizes import dtype_for, sizes_for
+from .weights import Weights
+
+
+def test_tensor_parallel(rank: Rank) -> None:
+    """Prefill and decode with tensor parallelism.
+
+    Wrong logits, where each device alone is right, point at all-reduce. Run the suite `mesh`.
+    """
+    device = rank.device
+    sizes, dtype = sizes_for(device), dtype_for(device)
+    require(device, f"reduce:{str(dtype).removeprefix('torch.')}")
+    if rank.world > sizes.heads:
+        pytest.skip(f"the model's {sizes.heads} heads cannot be split among {rank.world} ranks")
+    on_device, on_host = bytes_for_serving(sizes)
+    if not all(rank.gather(fits(device, on_device, host=on_host))):  # all ranks must skip, or none
+        pytest.skip(f"it needs {on_device >> 20} MiB on each device and {on_host >> 20} MiB on the host for each")
+
+    rank.step("loading the model")
+    kernels, weights = kernels_for(device, sizes, dtype, "eager"), Weights(sizes, dtype)
+    rank.notes.fact("fused operators", kernels.describe())
+    model = Decoder(weights, device, kernels, part=(rank.index, rank.world), add_parts=dist.all_reduce).load()
+    variant = f"{sizes} on {rank.world} ranks"
+
+    prompt = Prompt(device, model, weights)
+    rank.measure_rate(prompt.prefill, name="prefill", items=sizes.prompt, unit="tokens/s", variant=variant)
+    conversation = Conversation(device, model, sizes)
+    rank.measure_rate(conversation.step, name="eager decode", items=sizes.batch, unit="tokens/s", variant=variant)
+    decoded = conversation.decode_last_tokens(conversation.step)
+
+    rank.step("the host's reference")
+    prompt.verify()
+    conversation.verify(decoded, "Eager decode")

@@ -1,0 +1,83 @@
+"""Serving on one device: prefill, the first token, and decode."""
+
+from collections.abc import Callable
+
+import pytest
+import torch
+
+from ascendbench.testing import Device, Measure, Notes, by_level, extra_time, require_memory
+
+from ..operators.refusals import skip_if_refused
+from .agreement import assert_logits_agree
+from .kernels import Purpose, kernels_for
+from .model import Decoder
+from .serving import Conversation, Prompt, bytes_for_serving
+from .sizes import Sizes, dtype_for, sizes_for
+from .weights import Weights
+
+HOST_SECONDS = by_level(quick=120, standard=300, full=900)  # for making the weights, or for the host's reference
+
+
+def load_model(device: Device, notes: Notes, purpose: Purpose) -> tuple[Decoder, Weights]:
+    """Puts the model on the device, with the fused operators that it offers."""
+    sizes, dtype = sizes_for(device), dtype_for(device)
+    on_device, on_host = bytes_for_serving(sizes)
+    require_memory(device, on_device, host=on_host)
+    kernels, weights = kernels_for(device, sizes, dtype, purpose), Weights(sizes, dtype)
+    notes.fact("fused operators", kernels.describe())
+    with extra_time(HOST_SECONDS):
+        return Decoder(weights, device, kernels).load(), weights
+
+
+def measure_tokens(
+    measure: Measure, work: Callable[[], object], name: str, sizes: Sizes, tokens: int, peers: bool = True
+) -> None:
+    """Records tokens a second as a user gets them, with the host's cost of launching the operators."""
+    headline, variant = f"LLM {name}", str(sizes)
+    measure(work, name=name, variant=variant, items=tokens, unit="tokens/s", headline=headline, gate=False, peers=peers)
+
+
+def test_prefill(device: Device, measure: Measure, notes: Notes) -> None:
+    """Prefill of a prompt, and the time to the first token.
+
+    If the logits are wrong, run the suites `operators` and `compute`, which show the operator at fault.
+    """
+    model, weights = load_model(device, notes, "eager")
+    sizes, prompt = weights.sizes, Prompt(device, model, weights)
+    last_logits = torch.empty(0)
+
+    def first_token() -> None:
+        nonlocal last_logits
+        last_logits = model.logits(model.prefill(prompt.tokens.to(device), prompt.cache)[:, -1:])
+        last_logits.argmax().item()
+
+    measure_tokens(measure, prompt.prefill, "prefill", sizes, sizes.prompt)
+    measure(first_token, name="first token", variant=str(sizes), clock="host", peers=False)
+
+    with extra_time(HOST_SECONDS):
+        prompt.verify()
+    assert_logits_agree(last_logits, model.logits(prompt.results[:, -1:]), sizes.layers, "The first token")
+
+
+@pytest.mark.exclusive
+def test_decode(device: Device, measure: Measure, notes: Notes) -> None:
+    """Decode with a cache, eagerly and as a graph.
+
+    Slow eager decode points at the host, and a slow graph at device memory. If only the graph is wrong, that points at
+    CANN or torch_npu.
+    """
+    has_graphs = device.supports("graphs")
+    model, weights = load_model(device, notes, "graph" if has_graphs else "eager")
+    sizes = weights.sizes
+    conversation = Conversation(device, model, sizes)
+
+    def time_and_verify(step: Callable[[], object], name: str, peers: bool) -> None:
+        measure_tokens(measure, step, name, sizes, sizes.batch, peers)
+        conversation.verify(conversation.decode_last_tokens(step), name.capitalize())
+
+    # The host launches each small operator, so the eager figure is the host's.
+    time_and_verify(conversation.step, "eager decode", peers=False)
+    if has_graphs:
+        with skip_if_refused("a graph of the model"):
+            replay = device.capture(conversation.step)
+        time_and_verify(replay, "graph decode", peers=True)

@@ -1,0 +1,51 @@
+"""What the suite needs to know of a fused operator."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+Sizes = tuple[int, ...]
+npu: Any = torch.ops.npu
+"""torch_npu's operators. A name is looked up only when it is used, so this works where there is no torch_npu."""
+
+
+class Call(NamedTuple):
+    """One call of an operator, with its inputs on the host."""
+
+    inputs: Sequence[torch.Tensor]
+    run: Callable[..., Any]
+    """Takes the inputs on the device. Gives a tensor, or a sequence of them in the order of the formula's results."""
+    formula: Callable[..., Mapping[str, torch.Tensor]]
+    """Takes the inputs on the host, with floats widened to float64. Gives each result under its name."""
+    dtypes: Mapping[str, torch.dtype] = {}
+    """The dtypes of the results that the formula gives in float64, where they are not the check's dtype."""
+    nz_input: int | None = None
+    """The place of an input that the device is to hold in the format FRACTAL_NZ."""
+
+
+class Operator(NamedTuple):
+    """An entry of the suite. `make` takes a dtype and the numbers of one shape."""
+
+    make: Callable[..., Call]
+    model: Sizes
+    """The shape in a real model."""
+    small: Sizes
+    """What stands for `model` where the host does the arithmetic."""
+    odd: Mapping[str, Sizes]
+    can_be_captured: bool
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def operator(
+    *, model: Sizes, small: Sizes, can_be_captured: bool = True, **odd: Sizes
+) -> Callable[[Callable[..., Call]], Callable[..., Call]]:
+    """Adds a function to the suite under its own name. Each further keyword names an odd shape."""
+
+    def register(make: Callable[..., Call]) -> Callable[..., Call]:
+        OPERATORS[make.__name__] = Operator(make, model, small, odd, can_be_captured)
+        return make
+
+    return register

@@ -1,0 +1,67 @@
+"""The fused operators around a layer's products: norms, the activation and the rotary embedding."""
+
+import torch
+from torch import Tensor
+
+from ascendbench.testing import random_tensor
+
+from .entry import Call, npu, operator
+
+EPSILON = 1e-5
+
+
+def _tokens(count: int, width: int, dtype: torch.dtype) -> Tensor:
+    """The rows differ in size, and the smallest are so small that a lost epsilon shows."""
+    sizes = 2.0 ** -(torch.arange(count)[:, None] % 10)
+    return ((random_tensor(count, width) + 0.5) * sizes).to(dtype)
+
+
+def _inverse_rms(x: Tensor) -> Tensor:
+    return (x.square().mean(-1, keepdim=True) + EPSILON).rsqrt()
+
+
+@operator(model=(2048, 4096), small=(20, 4096), one_token=(1, 7168), odd_sizes=(31, 1023))
+def rms_norm(dtype: torch.dtype, tokens: int, width: int) -> Call:
+    """Divides each token by its root mean square."""
+
+    def formula(x: Tensor, gamma: Tensor) -> dict[str, Tensor]:
+        return {"result": x * _inverse_rms(x) * gamma, "inverse RMS": _inverse_rms(x)}
+
+    inputs = [_tokens(tokens, width, dtype), random_tensor(width, dtype=dtype)]
+    return Call(inputs, lambda x, gamma: npu.npu_rms_norm(x, gamma, EPSILON), formula, {"inverse RMS": torch.float32})
+
+
+@operator(model=(2048, 4096), small=(20, 4096), one_token=(1, 7168), odd_sizes=(31, 1023))
+def add_rms_norm(dtype: torch.dtype, tokens: int, width: int) -> Call:
+    """Adds the residual first. The inverse RMS is left out, since the 310P does not set it."""
+
+    def formula(x: Tensor, residual: Tensor, gamma: Tensor) -> dict[str, Tensor]:
+        total = x + residual
+        return {"result": total * _inverse_rms(total) * gamma, "sum": total}
+
+    inputs = [_tokens(tokens, width, dtype), _tokens(tokens, width, dtype), random_tensor(width, dtype=dtype)]
+    return Call(inputs, lambda *operands: npu.npu_add_rms_norm(*operands, EPSILON)[::2], formula)
+
+
+@operator(model=(1024, 11008), small=(8, 11008), one_token=(1, 14336), odd_sizes=(31, 1023))
+def swiglu(dtype: torch.dtype, tokens: int, width: int) -> Call:
+    """The first half of each token gates the second half."""
+
+    def formula(x: Tensor) -> dict[str, Tensor]:
+        gate, up = x.chunk(2, -1)
+        return {"result": gate * gate.sigmoid() * up}
+
+    return Call([2 * random_tensor(tokens, 2 * width, dtype=dtype)], lambda x: npu.npu_swiglu(x, -1), formula)
+
+
+@operator(model=(2, 1024, 32), small=(2, 16, 32), one_token=(1, 1, 8), odd_sizes=(3, 31, 7))
+def rotary_mul(dtype: torch.dtype, batch: int, tokens: int, heads: int) -> Call:
+    """Turns each pair of a head's values, one from each half, by its angle."""
+
+    def formula(x: Tensor, cos: Tensor, sin: Tensor) -> dict[str, Tensor]:
+        first, second = x.chunk(2, -1)
+        return {"result": x * cos + torch.cat([-second, first], -1) * sin}
+
+    angles = 3 * random_tensor(1, tokens, 1, 128)
+    inputs = [random_tensor(batch, tokens, heads, 128, dtype=dtype), angles.cos().to(dtype), angles.sin().to(dtype)]
+    return Call(inputs, lambda x, cos, sin: npu.npu_rotary_mul(x, cos, sin), formula)
