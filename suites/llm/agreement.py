@@ -5,8 +5,8 @@ import torch
 from torch import Tensor
 
 # Rounding errors add up like a random walk over the layers. On the host, in 16 bits and with every step rounded, the
-# error of a token's logits is about 0.7 x eps x sqrt(layers + 1). This allows four times that.
-_ROUNDINGS = 3.0
+# error of a token's logits is at most 0.6 x eps x sqrt(layers + 1), from 2 to 32 layers.
+_ROUNDINGS = 2.0
 _PEAK_OVER_RMS = 8  # of millions of normal errors, the largest is under 6 times their RMS
 
 
