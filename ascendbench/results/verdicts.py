@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from ascendbench.results.causes import Attribution, attribute_failures, symptom_of
+from ascendbench.results.cells.peers import with_differing_cards_named
 from ascendbench.results.irregular_casts import judge_irregular_casts
 from ascendbench.results.model import EMULATED_NOTICE, FAILURES, Check, Device, Member, Report, counted, name_devices
 from ascendbench.results.next_steps import step_for
@@ -92,7 +93,7 @@ def _reasons_to_fail(report: Report) -> list[str]:
 
 def judge(report: Report) -> Report:
     """Gives a copy of the report with every cause and verdict filled in. A device that is marked `fail` stays so."""
-    checks = judge_irregular_casts(report.checks, report.devices)
+    checks = judge_irregular_casts(with_differing_cards_named(report), report.devices)
     checks = list(map(_with_cause, checks, attribute_failures(checks)))
     ranks = {rank for check in checks if check.cause == "card" for rank in check.blames_ranks}
     report = replace(

@@ -22,7 +22,9 @@ def _rank(cell: Cell) -> int:
 
 
 def _worst_cells(checks: Sequence[Check]) -> dict[Key, Cell]:
-    cells = sorted((cell for check in checks for cell in check.cells), key=lambda cell: (_rank(cell), cell.errors or ()))
+    cells = sorted(
+        (cell for check in checks for cell in check.cells), key=lambda cell: (_rank(cell), cell.errors or ())
+    )
     return {key_of(cell): cell for cell in cells}
 
 

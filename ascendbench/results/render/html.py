@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from ascendbench.results import wording
 from ascendbench.results.model import Report, counted
-from ascendbench.results.render import cast_matrix
+from ascendbench.results.render import cast_matrix, operator_matrix
 from ascendbench.results.render.histogram import histogram
 from ascendbench.results.render.ratio_axis import RatioAxis
 from ascendbench.results.render.report_page import ReportPage
@@ -51,6 +51,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         wording=wording, standing=standing, faults=faults, casts=cast_matrix, RatioAxis=RatioAxis
     )
+    environment.globals.update(operators=operator_matrix)
     environment.globals.update(
         comparison_headline=comparison_headline, fleet_headline=fleet_headline, histogram=histogram
     )

@@ -30,6 +30,8 @@ class Change(msgspec.Struct, kw_only=True, omit_defaults=True):
     cause_in_words: str = ""
     next_step: str = ""
     repeat: str = ""
+    script: str = ""
+    """For a cell of the operator matrix, Python that repeats it."""
     metric: str = ""
     headline: str | None = None
     size: int | None = None

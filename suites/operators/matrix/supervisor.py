@@ -30,7 +30,7 @@ def serve(fields: dict[str, Any], first: int) -> Iterator[Any]:
         yield msgspec.to_builtins(message)
 
 
-class _BrokenCell(Exception):  # noqa: N818
+class _BrokenCell(Exception):
     def __init__(self, number: int, cell: Cell) -> None:
         self.number, self.cell = number, cell
 
