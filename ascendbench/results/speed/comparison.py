@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ascendbench.errors import InputError
 from ascendbench.results.model import EMULATED_NOTICE, MISSING, Check, Report, Verdict, counted, stack_changes
-from ascendbench.results.speed import upgrades
+from ascendbench.results.speed import matrix_changes, upgrades
 from ascendbench.results.speed.changes import Change, Comparison, Side, Where
 from ascendbench.results.speed.ratios import ratios
 from ascendbench.results.speed.rules import Tolerance
@@ -193,6 +193,7 @@ def compare(
         *behaviour,
         *_memory(baseline, candidate),
         *speed.changes,
+        *matrix_changes.between(before, after, last.target),
     ]
     if speed.revised and not speed.changes:
         message = "Every figure is now measured in a new way, so speed was not compared. Run the baseline again."
