@@ -40,7 +40,7 @@ def _attention(query: Tensor, key: Tensor, value: Tensor, hidden: Tensor) -> Ten
     """The tensors are batch x tokens x heads x width. `hidden` marks the keys that a query must not see."""
     query, key, value = (each.transpose(1, 2) for each in (query, key, value))
     scores = ((query * query.shape[-1] ** -0.5) @ key.mT).float().masked_fill(hidden, -1e30)
-    return (scores.softmax(-1).to(value.dtype) @ value).transpose(1, 2)
+    return torch.matmul(scores.softmax(-1).to(value.dtype), value).transpose(1, 2)
 
 
 def _fused_attention(query: Tensor, key: Tensor, value: Tensor, hidden: Tensor) -> Any:

@@ -1,6 +1,7 @@
 """Fused attention: causal for training and prefill, and over a paged cache for decode."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -35,7 +36,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, is_causal: bool) -> Tensor
     scores = query @ key.mT * _SCALE
     if is_causal:
         scores = scores.masked_fill(torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1), -torch.inf)
-    return scores.softmax(-1) @ value
+    return torch.matmul(scores.softmax(-1), value)
 
 
 def _causal_inputs(dtype: torch.dtype, batch: int, tokens: int, heads: int, key_heads: int) -> list[Tensor]:
@@ -69,10 +70,10 @@ def fusion_attention_grad(dtype: torch.dtype, *sizes: int) -> Call:
     """The same, forwards and then backwards through autograd."""
 
     def run(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, upstream: Tensor) -> tuple[Tensor, ...]:
-        return _gradients(lambda *leaves: _fused_causal(*leaves, mask=mask), upstream, query, key, value)
+        return _gradients(partial(_fused_causal, mask=mask), upstream, query, key, value)
 
     def formula(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, upstream: Tensor) -> dict[str, Tensor]:
-        gradients = _gradients(lambda *leaves: attend(*leaves, is_causal=True), upstream, query, key, value)
+        gradients = _gradients(partial(attend, is_causal=True), upstream, query, key, value)
         return dict(zip(("query's gradient", "key's gradient", "value's gradient"), gradients, strict=True))
 
     inputs = _causal_inputs(dtype, *sizes)
@@ -95,7 +96,7 @@ def fused_infer_attention_score(dtype: torch.dtype, batch: int, longest: int, he
         return npu.npu_fused_infer_attention_score(query, keys, values, scale=_SCALE, **paging, **layout)[0]
 
     def by_head(tokens: Tensor) -> Tensor:
-        return tokens.unflatten(-1, (-1, HEAD_WIDTH)).transpose(0, 1)
+        return tokens.view(len(tokens), -1, HEAD_WIDTH).transpose(0, 1)
 
     def formula(query: Tensor, keys: Tensor, values: Tensor, table: Tensor) -> dict[str, Tensor]:
         results = []

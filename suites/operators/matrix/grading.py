@@ -35,7 +35,7 @@ def digest(values: Iterable[Any]) -> str:
         if isinstance(value, Tensor):
             dense = value.detach().to_dense().resolve_conj().resolve_neg()
             hashed.update(f"{dense.dtype}{list(dense.shape)}".encode())
-            hashed.update(dense.flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy())
+            hashed.update(dense.flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy().data)
         elif isinstance(value, int | float | complex | str | torch.dtype):
             hashed.update(repr(value).encode())
     return hashed.hexdigest()

@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
 def _references(info: Any, sample: Any, dtype: torch.dtype, case: str) -> tuple[list[Tensor], list[Tensor]] | None:
     """Gives the host's results in the same dtype and in float64, or None if it has none that a device must match."""
     try:
-        with samples.RandomnessWatch() as watch:
+        with samples.RandomnessWatch() as watch:  # type: ignore[no-untyped-call]
             same_dtype = samples.on_host(samples.call(info, samples.place(sample, case, "cpu"), case))
         widen = dtype if dtype.is_floating_point else None
         wide = samples.on_host(samples.call(info, samples.place(sample, case, "cpu", widen), case))
