@@ -73,6 +73,13 @@ class Fixtures:
         for device in self._in_use:
             device.synchronize()
 
+    def _seed_torch(self, seed: int) -> None:
+        """`torch.manual_seed` is slow: it stores a stack trace for each kind of device that is absent."""
+        torch.default_generator.manual_seed(seed)
+        backend = next(iter(self._devices.values()), HOST).backend
+        if not backend.is_host:
+            getattr(torch, backend.device_type).manual_seed_all(seed)
+
     @pytest.fixture(scope="session")
     def device(self, request: pytest.FixtureRequest) -> Device:
         """One device. The test runs once for each."""
@@ -141,7 +148,7 @@ class Fixtures:
         first.backend.select(first.process_index)
         if item.stash[CHECK].kind == "user":  # only a built-in check is known to need no convolution
             first.backend.use_full_float32()
-        torch.manual_seed(CURRENT.seed_for(item.stash[CHECK].id))
+        self._seed_torch(CURRENT.seed_for(item.stash[CHECK].id))
         link_kind = None
         if takes_pair(item):
             link_kind = first.backend.link_kind(first.process_index, self._in_use[1].process_index)
