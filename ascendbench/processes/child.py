@@ -24,8 +24,11 @@ _GUARD = 'read -r nothing; kill -s KILL -- "-$0"'
 
 def read_log(path: Path, start: int = 0) -> str:
     """Returns a log's text from byte `start`, but no more than its last `MAX_LOG_BYTES`."""
+    size = path.stat().st_size
+    if size == start:
+        return ""
     with path.open("rb") as file:
-        file.seek(max(start, path.stat().st_size - MAX_LOG_BYTES))
+        file.seek(max(start, size - MAX_LOG_BYTES))
         return file.read().decode(errors="replace").strip()
 
 

@@ -21,7 +21,14 @@ class Context:
     """Moves the running check's deadline."""
     show_wait: Callable[[str], None] = lambda text: None
     """Tells the user what the running check is waiting for."""
-    random: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
+    _check_seed: int = 0
+    _random: np.random.Generator | None = None
+
+    @property
+    def random(self) -> np.random.Generator:
+        """Gives the running check's source of data. It is made on first use, since many checks need none."""
+        self._random = self._random or np.random.default_rng(self._check_seed)
+        return self._random
 
     def seed_for(self, check_id: str) -> int:
         """Seeds `random` for a check, and gives the seed.
@@ -30,7 +37,7 @@ class Context:
         in every run, so that runs compare.
         """
         seed = zlib.crc32(check_id.encode(errors="replace"), self.seed - 1 & 0xFFFFFFFF)
-        self.random = np.random.default_rng(seed)
+        self._check_seed, self._random = seed, None
         return seed
 
 

@@ -40,9 +40,10 @@ class LiveProgress:
         self._count += check.kind != "setup"
         self._wait = ""
         total = max(total, self._count)
-        self._bar.update(self._task, completed=self._count, total=total, description=escape(printable(check.label)))
+        if not self._bar.disable:
+            self._bar.update(self._task, completed=self._count, total=total, description=escape(printable(check.label)))
         failed = check.outcome in FAILURES
-        due = not self._console.is_terminal and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
+        due = self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
         if total and check.kind != "setup" and (failed or due or self._is_quiet):
             self._last_line = time.monotonic()
             say(self._console, f"[{self._count}/{total}] {check.outcome} {check.label}", "red" if failed else "")
