@@ -6,6 +6,8 @@ from typing import Any
 
 from ascendbench.runtime import IpcHandle, Runtime, finalize
 
+START_SECONDS = 120  # a new process has to start CANN and open the device, while those of all other cards do so too
+
 
 def start_use_and_end(binding: Any, index: int) -> None:
     """Starts ACL, opens the device twice with a copy each time, and ends ACL."""

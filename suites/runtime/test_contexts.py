@@ -8,9 +8,9 @@ import pytest
 
 from ascendbench.cann import Cann, CannError
 from ascendbench.runtime import Runtime
-from ascendbench.testing import Device, Spawn, assert_same_bytes, random_bytes
+from ascendbench.testing import Device, Spawn, assert_same_bytes, extra_time, random_bytes
 
-from .child_processes import start_use_and_end
+from .child_processes import START_SECONDS, start_use_and_end
 
 pytestmark = pytest.mark.cann
 THREADS = 4
@@ -21,7 +21,8 @@ def test_lifecycle(device: Device, binding: str, spawn: Spawn) -> None:
 
     A failure to start, reset or end points at the driver, or at a CANN that does not fit it.
     """
-    spawn(start_use_and_end, binding, device.process_index, fresh=True).result()
+    with extra_time(START_SECONDS, "a new process to start CANN"):
+        spawn(start_use_and_end, binding, device.process_index, fresh=True).result()
 
 
 def test_facts(device: Device, runtime: Runtime) -> None:

@@ -6,9 +6,18 @@ from hypothesis.stateful import Bundle, RuleBasedStateMachine, consumes, rule, r
 
 from ascendbench.cann import CannError, MissingFunctionError
 from ascendbench.runtime import Buffer, Context, DeviceBuffer, Runtime
-from ascendbench.testing import Device, Spawn, assert_same_bytes, by_level, property_settings, random_bytes, require
+from ascendbench.testing import (
+    Device,
+    Spawn,
+    assert_same_bytes,
+    by_level,
+    extra_time,
+    property_settings,
+    random_bytes,
+    require,
+)
 
-from .child_processes import invert_shared
+from .child_processes import START_SECONDS, invert_shared
 
 pytestmark = pytest.mark.cann
 MIB = 1 << 20
@@ -160,8 +169,10 @@ def test_sharing_with_another_process(device: Device, spawn: Spawn) -> None:
         buffer = context.allocate(len(data), shareable=True)
         buffer.write(data.numpy())
         importer = spawn(invert_shared, device.process_index, fresh=True)
+        with extra_time(START_SECONDS, "a new process to start CANN"):
+            importers_id = importer.receive()
         try:
-            export = context.export(buffer, [importer.receive()])
+            export = context.export(buffer, [importers_id])
         except MissingFunctionError:
             pytest.skip("sharing memory between processes needs a newer CANN")
 

@@ -43,6 +43,11 @@ def _is_test_file(file: Path) -> bool:
     return file.match("test_*.py") or file.match("*_test.py")
 
 
+def _tests_in(file: Path) -> list[str]:
+    is_readable = file.is_file() and os.access(file, os.R_OK)
+    return [name.decode() for name in _TEST.findall(file.read_bytes())] if is_readable else []
+
+
 def _files_of_suites() -> Iterator[Path]:
     for suite in registered_suites().values():
         files = _python_files(suite.path) if suite.path else ()
@@ -60,7 +65,8 @@ def file_of(module: str, folder: Path) -> Path | None:
         for file in _python_files(folder)
         if file.stem.removeprefix("test_") == stem and file.parent.as_posix().endswith("/".join(["", *parents]))
     ]
-    found = list(filter(_is_test_file, found)) or found
+    # A file of any name can be given to a run. But a `setup.py` must not be imported because of its name alone.
+    found = list(filter(_is_test_file, found)) or [file for file in found if _tests_in(file)]
     if len(found) > 1:
         raise InputError(f"{module} may be {found[0]} or {found[1]}; write the file's path before the ::")
     return found[0] if found else None
@@ -72,8 +78,7 @@ def ids_in_sources(folder: Path) -> Iterator[str]:
     for file in (*_files_of_suites(), *filter(_is_test_file, _python_files(folder))):
         module = suite_and_module(file)[1]
         yield module
-        if file.is_file() and os.access(file, os.R_OK):
-            yield from (f"{module}::{name.decode()}" for name in _TEST.findall(file.read_bytes()))
+        yield from (f"{module}::{name}" for name in _tests_in(file))
 
 
 def nearest_matches(word: str, ids: Iterable[str]) -> str:

@@ -186,6 +186,7 @@ class Run:
         """Gives the cards that the user asked for, and all that there is."""
         self._environment = target_environment(self._target, self._settings, self._scratch)
         self._environment[RUN_VARIABLE] = self._recorder.header.id
+        self._observer.waiting("the driver to list the devices")
         inventory = discover(self._target.backend, self._environment, self._scratch)
         wanted = self._settings.devices
         cards = [card for card in inventory.cards if wanted is None or card.id in wanted]

@@ -83,6 +83,7 @@ def test_a_users_checks(tmp_path):
     assert set(run.verdicts.values()) == {"pass"}
     first, second = run.checks("test_sum")
     assert (first["facts"], len(set(first["facts"].values()))) == (second["facts"], 3)
+    assert "Waiting for it::test_each_step_renews_the_deadline on devices 0, 1, 2 (" in run.text
     hung, failed = run.check("never_arrives"), run.check("first_error")
     assert "Never arrived at 'the barrier': rank 2 (device 2)" in hung["message"]
     assert "in test_never_arrives" in hung["details"]
