@@ -119,7 +119,7 @@ class Kernel:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Allocates the results, queues the work that fills them, and gives them."""
         names, values = tuple(kwargs), (*args, *kwargs.values())
-        if self._vendor_kernel and self._layer.is_in_trial and not self._has_mask(values):
+        if self._vendor_kernel and self._layer.skips_steps and not self._has_mask(values):
             return self._call_vendor(self._vendor_kernel, names, values)
         tensors = tensors_in(values)
         device = self._device_of(values, tensors)
@@ -205,7 +205,8 @@ class Kernel:
         """Lists the tensors that the operator writes to, and that it may also read."""
         split = len(values) - len(names)
         positional = zip(parameters_of(self._operator), values[:split], strict=False)
-        written = tensors_in([value for parameter, value in positional if parameter.is_written])
+        # The schema of batch_norm does not say that it writes its running statistics.
+        written = tensors_in([value for it, value in positional if it.is_written or it.name.startswith("running_")])
         inputs = {tensor.untyped_storage().data_ptr() for tensor in tensors_in(values[:split])}
         outs = [tensor for tensor in tensors_in(values[split:]) if tensor.untyped_storage().data_ptr() in inputs]
         return [tensor for tensor in (*written, *outs) if not tensor.is_cpu]

@@ -23,7 +23,7 @@ _HERE = Path(__file__).parent
 _FILTERS = (
     *("libascendcl.so", "libruntime.so", "libhccl.so", "libopapi.so", "libascend_hal.so", "libdcmi.so"),
     *("libacl_op_compiler.so", "libacl_tdt_channel.so", "libge_runner.so", "libgraph.so"),
-    *("libprofapi.so", "libascend_dump.so"),
+    *("libprofapi.so", "libascend_dump.so", "libnnopbase.so"),
 )
 _NEWER_THAN_8_1 = (
     *("aclrtGetPrimaryCtxState", "aclrtGetFunctionAddr", "aclrtSetStreamAttribute", "aclrtIpcGetEventHandle"),

@@ -55,23 +55,34 @@ class OperatorLayer:
         self._protect.argtypes = (ctypes.c_void_p, ctypes.c_size_t)
         self._lock = threading.Lock()
         self._thread: int | None = None
+        self._computes_steps = False
 
     @property
     def is_in_trial(self) -> bool:
         """Whether this thread is inside a trial. An operator that it calls there is a step of that trial."""
         return self._thread == threading.get_ident()
 
+    @property
+    def skips_steps(self) -> bool:
+        """Whether this thread is inside a trial whose steps need no values."""
+        return self.is_in_trial and not self._computes_steps
+
     def try_out(
-        self, device: torch.device, call: Callable[[], Any], keep: Iterable[torch.Tensor] = ()
+        self,
+        device: torch.device,
+        call: Callable[[], Any],
+        keep: Iterable[torch.Tensor] = (),
+        computes_steps: bool = False,
     ) -> tuple[Any, list[Choice]]:
         """Gives the results of `call`, which hold no values yet, and the kernels that it chose.
 
-        The tensors in `keep` have the same values afterwards, even if the operator writes to them.
+        The tensors in `keep` have the same values afterwards, even if the operator writes to them. With
+        `computes_steps`, the operators of torch that `call` uses do give values.
         """
         choices, count = (_Choice * _MAX_CHOICES)(), ctypes.c_int32()
         with self._lock, torch.get_device_module("npu").device(device):
             self._check(self._open(drained_stream(device.index)))
-            self._thread = threading.get_ident()
+            self._thread, self._computes_steps = threading.get_ident(), computes_steps
             try:
                 for tensor in keep:
                     if tensor.numel():

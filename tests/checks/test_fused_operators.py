@@ -209,3 +209,16 @@ def test_a_replayed_graph_reads_new_inputs(device):
         x.copy_(fresh)
         replay()
         close(results[-1], attention(*[F.rms_norm(fresh.double(), (16,), eps=1e-6)] * 3))
+
+
+def test_a_graph_of_decoding_takes_new_lengths(device):
+    """This is how vLLM-Ascend replays attention: it replaces that one task of the graph."""
+    inputs = halves((1, 2, 1, 16), (1, 2, 9, 16), (1, 2, 9, 16))
+    on_device, graph = [tensor.to(device) for tensor in inputs], torch.npu.NPUGraph()
+    options = {"num_heads": 2, "input_layout": "BNSD", "scale": 0.25, "actual_seq_lengths_kv": [9]}
+    with torch.npu.graph(graph, auto_dispatch_capture=True):
+        output, _ = torch_npu.npu_fused_infer_attention_score(*on_device, **options)
+    for length in (3, 7):
+        graph.update(cpu_update_input=[{"actual_seq_lengths_kv": [length]}])
+        graph.replay()
+        close(output, attention(inputs[0], *(cache[:, :, :length] for cache in inputs[1:])))

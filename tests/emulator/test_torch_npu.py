@@ -13,7 +13,7 @@ OTHER_QUEUES = [pytest.param(level, marks=pytest.mark.acceptance) for level in "
 def test_the_unmodified_wheel(tmp_path, task_queue):
     run = Run(tmp_path, *FILES, "--target=emulator", TASK_QUEUE_ENABLE=task_queue).wait(0)
     assert {check["outcome"] for check in run.checks()} == {"passed"}
-    assert len(run.checks()) == 110
+    assert len(run.checks()) == 112
 
 
 def test_the_ai_cpu_is_slower_and_a_wrong_operator_is_wrong_on_its_device_alone():

@@ -75,7 +75,8 @@ class FusedKernel:
             found = " and ".join(sorted(map(str, devices)))
             raise RuntimeError(f"Expected all tensors to be on the same device, but {self._name} got {found}")
         device = devices.pop()
-        results, choices = self._layer.try_out(device, call_vendor)
+        # A step can make a result: in a captured graph, attention adds to the offset of its random numbers.
+        results, choices = self._layer.try_out(device, call_vendor, computes_steps=True)
         arguments = self._bind(args, kwargs) | {"outputs": tuple(leaves(results)), "family": self._family.name}
         self._check(choices[-1].name if choices else self._name, arguments)
         operands = {name: map_leaves(detach, value) for name, value in arguments.items()}
