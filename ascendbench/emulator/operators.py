@@ -23,9 +23,11 @@ _UNTOUCHED = {
     *("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "resize_", "resize_as_", "set_"),
     *("copy_", "_to_copy", "to", "clone", "contiguous", "_copy_from", "_copy_from_and_resize", "_local_scalar_dense"),
     *("record_stream", "is_pinned", "pin_memory", "_pin_memory", "is_set_to", "_unsafe_view", "_fused_sdp_choice"),
-    "scaled_dot_product_attention",  # torch_npu builds it from other operators, which are emulated
     *("uniform_", "quantize_per_tensor", "quantize_per_channel"),  # these reach random.c and quantizing.py
 }
+# torch_npu builds attention from other operators. Releases for older versions of torch call one kernel directly.
+if torch.__version__ >= "2.9":
+    _UNTOUCHED.add("scaled_dot_product_attention")
 # torch_npu's code does not run for these. It reads a kernel's result back, or calls the partial kernel of padding.c.
 _WITHOUT_TRIAL = {"histc", "_amp_foreach_non_finite_check_and_unscale_", "constant_pad_nd"}
 _FORMULAS = (
