@@ -1,6 +1,5 @@
 """How near a model's results must be to another computation of them. Sampled text is never compared."""
 
-import pytest
 import torch
 from torch import Tensor
 
@@ -26,7 +25,7 @@ def assert_logits_agree(actual: Tensor, expected: Tensor, layers: int, what: str
     wrong = by_token > tolerance
     if wrong.any():
         sequence, token = (int(index) for index in wrong.nonzero()[0])
-        pytest.fail(
+        raise AssertionError(
             f"{what}: the logits of {int(wrong.sum())} of {wrong.numel()} tokens are wrong. The first, token {token} "
             f"of sequence {sequence}, is off by {by_token[sequence, token]:.1%}, and {tolerance:.1%} is allowed."
         )
@@ -38,4 +37,4 @@ def assert_gradient_agrees(actual: Tensor, expected: Tensor, layers: int, name: 
     tolerance = tolerance_for(actual.dtype, 2 * layers + 1)
     error = float((actual.cpu().float() - expected).square().sum().sqrt() / expected.square().sum().sqrt())
     if not error <= tolerance:
-        pytest.fail(f"The gradient of {name} is off by {error:.1%} from the host's, and {tolerance:.1%} is allowed.")
+        raise AssertionError(f"The gradient of {name} is off by {error:.1%}, and {tolerance:.1%} is allowed.")

@@ -54,7 +54,7 @@ def sizes_for(device: Device) -> Sizes:
     """Gives the layers of Llama 2 with 7 billion parameters, or a tiny model where the host does the arithmetic."""
     if device.supports("real_sizes"):
         return _REAL._replace(layers=by_level(2, 8, 32), training_layers=by_level(1, 2, 4))
-    return _TINY
+    return _TINY._replace(layers=by_level(1, 2))
 
 
 def dtype_for(device: Device) -> torch.dtype:

@@ -1,15 +1,35 @@
 """Serving with each layer split among all devices."""
 
+from collections.abc import Callable
+
 import pytest
 import torch.distributed as dist
 
-from ascendbench.testing import Rank, fits, require
+from ascendbench.testing import Device, Rank, fits, require
 
-from .kernels import kernels_for
+from .kernels import Kernels, kernels_for
 from .model import Decoder
 from .serving import Conversation, Prompt, bytes_for_serving
 from .sizes import dtype_for, sizes_for
 from .weights import Weights
+
+
+def problem_of(verify: Callable[[], None]) -> str | None:
+    """Gives the message of a failed assertion, so that the rank can go on with the others."""
+    try:
+        verify()
+    except AssertionError as error:
+        return str(error)
+    return None
+
+
+def verify_alone(device: Device, weights: Weights, kernels: Kernels) -> None:
+    """Verifies prefill and decode of a whole model on one device."""
+    model = Decoder(weights, device, kernels).load()
+    prompt, conversation = Prompt(device, model, weights), Conversation(device, model, weights.sizes)
+    prompt.prefill()
+    prompt.verify()
+    conversation.verify(conversation.decode_last_tokens(conversation.step), "Eager decode")
 
 
 def test_tensor_parallel(rank: Rank) -> None:
@@ -39,5 +59,12 @@ def test_tensor_parallel(rank: Rank) -> None:
     decoded = conversation.decode_last_tokens(conversation.step)
 
     rank.step("the host's reference")
-    prompt.verify()
-    conversation.verify(decoded, "Eager decode")
+    problem = problem_of(prompt.verify) or problem_of(lambda: conversation.verify(decoded, "Eager decode"))
+    if any(rank.gather(problem is not None)):
+        # One bad card spoils the sums of all ranks. Only work without collectives can tell which card it is.
+        rank.step("each device alone")
+        own_problem = problem_of(lambda: verify_alone(device, Weights(sizes._replace(layers=1), dtype), kernels))
+        if any(rank.gather(own_problem is not None)):
+            problem = own_problem and f"On this device alone too. {own_problem}"
+    if problem:
+        pytest.fail(problem)

@@ -14,6 +14,7 @@ from .nz_format import nz_allowed, to_nz
 from .refusals import reason_of_refusal, skip_if_refused
 
 COMPILING_SECONDS = 300  # before the A2, CANN compiles some operators at their first call
+REFERENCE_SECONDS = 180  # the workers of all devices share the host's cores
 MODEL_BYTES = 2 << 30  # enough for the largest shape of a model, on the device and on the host
 SMALL_BUDGET = 0.02  # seconds for timing a small shape, whose figure says little
 
@@ -30,6 +31,11 @@ class Trial:
         self._operands = [tensor.to(device) for tensor in call.inputs]
         self._results: list[torch.Tensor] = []
         self._expected = call.formula(*(each.double() if each.is_floating_point() else each for each in call.inputs))
+
+    @property
+    def footprint(self) -> int:
+        """The bytes of the inputs and of the last results."""
+        return sum(tensor.nbytes for tensor in (*self._operands, *self._results))
 
     def run(self) -> None:
         """Queues the call."""
@@ -78,8 +84,9 @@ def verified(
     device: Device, notes: Notes, name: str, operator: Operator, sizes: tuple[int, ...], dtype: str
 ) -> Iterator[Trial]:
     """Verifies an eager call before the code inside, and a replayed graph after it."""
-    call, what = operator.make(getattr(torch, dtype), *sizes), f"{name} at this shape"
-    trial = Trial(device, call, getattr(torch, dtype))
+    with extra_time(REFERENCE_SECONDS):
+        call, what = operator.make(getattr(torch, dtype), *sizes), f"{name} at this shape"
+        trial = Trial(device, call, getattr(torch, dtype))
     with contextlib.ExitStack() as stack:
         if call.nz_input is None:
             trial.run_first(what, "Called eagerly")
@@ -106,10 +113,12 @@ def test_model_shape(device: Device, measure: Measure, notes: Notes, name: str, 
     sizes = operator.model if is_real else operator.small
 
     with verified(device, notes, name, operator, sizes, dtype) as trial:
-        measure(trial.run, variant="x".join(map(str, sizes)), budget=None if is_real else SMALL_BUDGET)
+        variant, budget = "x".join(map(str, sizes)), None if is_real else SMALL_BUDGET
+        measure(trial.run, variant=variant, footprint=trial.footprint, budget=budget)
         trial.verify("After many calls")
 
 
+@pytest.mark.software
 @pytest.mark.parametrize(("name", "shape"), ODD_SHAPES)
 def test_odd_shape(device: Device, notes: Notes, name: str, shape: str, dtype: str) -> None:
     """Fused operator in an odd shape.

@@ -13,7 +13,7 @@ from product import Run
 from ascendbench.testing import Device
 
 HOST = Device(0, "host")
-SIZES = model_sizes.sizes_for(HOST)
+SIZES = model_sizes.sizes_for(HOST)._replace(layers=2)
 
 
 @pytest.fixture(scope="module")
@@ -53,14 +53,14 @@ MISTAKES = {
 def test_one_wrong_step_shows_in_the_logits(weights, step):
     prompt = Prompt(HOST, Decoder(weights, HOST, Kernels(**{step: MISTAKES[step]})).load(), weights)
     prompt.prefill()
-    with pytest.raises(pytest.fail.Exception, match="Prefill against the host"):
+    with pytest.raises(AssertionError, match="Prefill against the host"):
         prompt.verify()
 
 
 def test_decode_that_reads_beyond_its_position_disagrees_with_prefill(weights):
     model = Decoder(weights, HOST, Kernels(cached_attention=sees_one_token_ahead)).load()
     conversation = Conversation(HOST, model, SIZES)
-    with pytest.raises(pytest.fail.Exception, match="Decode against prefill"):
+    with pytest.raises(AssertionError, match="Decode against prefill"):
         conversation.verify(conversation.decode_last_tokens(conversation.step), "Decode")
 
 
@@ -70,7 +70,7 @@ def test_one_wrong_logit_among_many_fails(value):
     actual = expected.bfloat16()
     assert_logits_agree(actual, expected, 2, "Prefill")
     actual[1, 5, 77] += value
-    with pytest.raises(pytest.fail.Exception, match=r"1 of 16 tokens are wrong\. The first, token 5 of sequence 1"):
+    with pytest.raises(AssertionError, match=r"1 of 16 tokens are wrong\. The first, token 5 of sequence 1"):
         assert_logits_agree(actual, expected, 2, "Prefill")
 
 

@@ -91,8 +91,8 @@ def test_on_the_a3_nothing_is_skipped(tmp_path):
     ).wait()
     assert {check["outcome"] for check in run.checks()} == {"passed"}
     assert [metric["name"] for metric in run.check("test_decode")["metrics"]] == [
-        "eager decode[2x256]",
-        "graph decode[2x256]",
+        "eager decode[1x256]",
+        "graph decode[1x256]",
     ]
 
 
