@@ -80,7 +80,7 @@ def _show(console: "Console", comparison: "Comparison") -> None:
     for label, changes, most in (
         ("SLOWER ", [change for change in view.undecided if change.slower], 10),
         ("INCONCLUSIVE ", [change for change in view.undecided if not change.slower], 5),
-        ("BETTER ", view.better, 5),
+        ("PASS ", view.better, 5),
     ):
         if changes:
             say(console)

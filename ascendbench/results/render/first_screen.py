@@ -140,7 +140,7 @@ class _Screen:
         for fault in shown[: self._room.whole_faults]:
             self._add_whole_fault(fault)
         for fault in shown[self._room.whole_faults :]:
-            reason = fault.reasons[0].message if fault.reasons else " ".join(fault.remarks)
+            reason = next((f"{each.subject}: {each.message}" for each in fault.reasons), " ".join(fault.remarks))
             text = " ".join(f"FAULT {fault.title}. {reason}".split())
             self.add(text, STYLES["fail"], most=min(2, self._room.message_lines))
         if faults[len(shown) :]:

@@ -53,7 +53,7 @@ def details_of(report: Report) -> Details:
                 failed.add(figure_key(check, metric))
             if metric.headline or metric.verdict == "fail":
                 chart = _chart_title(check, metric)
-                figure = _Figure(chart, metric.headline, metric.size or 0, tuple(check.devices), metric.peak)
+                figure = _Figure(chart, metric.headline, metric.size or 0, tuple(sorted(check.devices)), metric.peak)
                 figures[figure_key(check, metric)] = figure
     titles = [fault.title for fault in faults(report)] if report.verdict == "fail" else []
     machine = f"{wording.cards_of(report)}, target {report.target}, level {report.level}"

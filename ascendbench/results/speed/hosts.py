@@ -35,6 +35,8 @@ class Suspect(msgspec.Struct, kw_only=True):
     reasons: list[str]
     more_reasons: list[str] = []
     """Those beyond the first three."""
+    checks: list[str] = []
+    """The ids of the checks behind the reasons."""
     cause: Cause | None = None
     cause_in_words: str = ""
     next_step: str = ""
@@ -136,7 +138,7 @@ def _suspect(report: Report, checks: list[Check], device: int | None, serial: st
     checks = sorted(checks, key=_loss, reverse=True)
     reasons = [f"{wording.title_of(check)}: {next(iter(check.message.splitlines()), '')}" for check in checks]
     suspect = Suspect(host=report.host.name, device=device, serial=serial, reasons=reasons[:MOST_REASONS])
-    suspect.more_reasons = reasons[MOST_REASONS:]
+    suspect.more_reasons, suspect.checks = reasons[MOST_REASONS:], list(dict.fromkeys(check.id for check in checks))
     if checks:
         first, loss = checks[0], sum(map(_loss, checks))
         suspect.loss = round(loss, 3) if math.isfinite(loss) else None

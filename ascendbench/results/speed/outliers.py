@@ -139,6 +139,7 @@ class Norms:
             loss=round(float(np.minimum(gaps[slow], TEN_TIMES).sum()), 3),  # so that no one figure outweighs many
             reasons=reasons[:MOST_REASONS],
             more_reasons=reasons[MOST_REASONS:],
+            checks=list(dict.fromkeys(self._columns[place].check for place in slow)),
             cause="unknown",
         )
 

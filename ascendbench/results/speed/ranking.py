@@ -1,7 +1,7 @@
 """The order of a fleet's suspects, and the slots that they have in common."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from ascendbench.results.speed.hosts import Card, Suspect
@@ -13,13 +13,22 @@ def _card_of(suspect: Suspect) -> tuple[str, int | None, str | None]:
     return suspect.host, suspect.device, suspect.serial
 
 
+def _is_explained(failure: Suspect, slow: Sequence[Suspect]) -> bool:
+    """A run with no card to compare with names none for its slowness. The fleet may, and then says more."""
+    is_open = failure.device is None and failure.loss is not None
+    return is_open and any(set(failure.checks) <= set(each.checks) for each in slow)
+
+
 def ranked(failed: Sequence[Suspect], slow: Sequence[Suspect]) -> list[Suspect]:
     """Puts cards before hosts, what is wrong before what is slow, and then the largest loss first.
 
     `failed` have failed their own run, and `slow` stand out in the fleet. A card that is in both counts once.
     """
     failed_cards = {_card_of(each): each for each in failed if each.device is not None}
-    suspects = list(failed)
+    slow_on = defaultdict(list)
+    for each in slow:
+        slow_on[each.host].append(each)
+    suspects = [each for each in failed if not _is_explained(each, slow_on[each.host])]
     for each in slow:
         own = failed_cards.get(_card_of(each))
         if own is None:

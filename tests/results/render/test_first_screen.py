@@ -93,14 +93,14 @@ def test_one_fault_is_one_entry_with_a_reason_and_a_command():
     whole = server(4, host_link={1: 3}, broken=[3])
     view, text = overview(whole), words(whole)
     assert [(fault.title, len(fault.checks)) for fault in view.faults] == [
-        ("Device 1 is slow in transfer (host link)", HOST_LINK_CHECKS),
         ("Device 3 reports a fault", 1),
+        ("Device 1 is slow in transfer (host link)", HOST_LINK_CHECKS),
     ]
     assert re.search(r"\(64MiB\): bandwidth is 8\.\d+ GB/s, 67% below the other cards", text)
     assert "Device 3 has counted 3 memory errors." in text
     assert [shlex.split(fault.repeat)[:3] for fault in view.faults] == [
-        ["ascendbench", "run", "transfer"],
         ["ascendbench", "run", "health"],
+        ["ascendbench", "run", "transfer"],
     ]
     assert [(each.slowest, each.standing.word) for each in view.headlines[:3]] == [("device 1", "too slow")] * 3
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from product import ROOT
 from samples import check, metric, report
-from servers import HOST_LINK_CHECKS, server
+from servers import HOST_LINK_CHECKS, PEAKS, server
 
 from ascendbench.results import merge
 from ascendbench.results.render.html import render_page
@@ -91,6 +91,11 @@ def test_a_figure_that_its_own_run_doubts_names_no_one_unless_it_is_far_off(fiel
     for name, value in {"value": 8.0, "samples": [6.0, 8.0, 20.0], "repeats": [], **fields}.items():
         setattr(hosts[0].checks[5].metrics[0], name, value)
     assert named(merge(hosts)) == suspects
+
+
+def test_a_card_that_is_slow_in_its_own_run_and_in_the_fleet_is_one_suspect():
+    hosts = [server(1, host_link={0: 4 if n == 2 else 1}, peaks=PEAKS, name=f"n{n}", seed=n) for n in range(5)]
+    assert (hosts[2].verdict, hosts[2].devices[0].verdict, named(merge(hosts))) == ("fail", "pass", [("n2", 0)])
 
 
 def test_the_same_slot_slow_on_every_host_is_noted_and_blames_no_card():

@@ -43,7 +43,7 @@ def is_it_right(report: Report) -> Answer:
         return Answer(question, "fail", "No", [f"{count} found a fault or broke down{_where(broken)}."])
     if not ran:
         return Answer(question, "warn", "Not known", ["No check ran."])
-    subject = f"All {len(ran):,} checks that ran" if ran[1:] else "The one check that ran"
+    subject = f"All {len(ran)} checks that ran" if ran[1:] else "The one check that ran"
     sentence = f"{subject} gave right results."
     if not report.complete or any(check.outcome == "not_run" for check in report.checks):
         return Answer(question, "warn", "Not known", [sentence, "Others were due, and did not run."])
@@ -58,7 +58,7 @@ def _basis(report: Report, judges: Counter[str], standings: Counter[Standing]) -
         sentences.append(f"Judged against {wording.listed(named, len(named))}.")
         noisy = standings[standing.TOO_NOISY] + standings[standing.SLOW_OR_NOISE] + standings[standing.SLOW_ONCE]
         counts = {"too noisy to tell": noisy, "not judged": standings[standing.NOT_JUDGED]}
-        undecided = [f"{count:,} {'is' if count == 1 else 'are'} {words}" for words, count in counts.items() if count]
+        undecided = [f"{count} {'is' if count == 1 else 'are'} {words}" for words, count in counts.items() if count]
         sentences += [f"Of {counted(standings.total(), 'figure')}, {wording.listed(undecided)}."] if undecided else []
     else:
         cards = "no other card to compare with" if len(report.devices) < 2 else "no figure that cards share"

@@ -245,9 +245,13 @@ def _other_title(checks: Sequence[Check], report: Report) -> str:
 
 
 def faults(report: Report) -> list[Fault]:
-    """Gives an entry for each card at fault, and then one for each other cause. Every failed check is in an entry."""
+    """Gives an entry for each card at fault, and then one for each other cause. Every failed check is in an entry.
+
+    A card that is only slow comes after those that are wrong.
+    """
     failed = [check for check in report.checks if check.outcome in FAILURES]
     found = list(_card_faults([check for check in failed if check.cause == "card"], report))
+    found.sort(key=lambda fault: bool(fault.checks) and all(map(standing.fails_for_speed, fault.checks)))
     explained = {id(check) for fault in found for check in fault.checks}
     others = [check for check in failed if id(check) not in explained]
     groups = joined(others, lambda check: _keys(check, report))

@@ -136,10 +136,11 @@ def _headlines(changes: Sequence[Change]) -> list[Change]:
 def differences(comparison: Comparison) -> Differences:
     """Sorts the changes of a comparison for a reader."""
     passed = [change for change in comparison.changes if change.verdict == "pass"]
+    better = [change for change in passed if change.faster or change.speed is None]
     return Differences(
         regressions=_regressions(comparison.changes),
         undecided=[change for change in comparison.changes if change.verdict == "inconclusive"],
-        better=[change for change in reversed(passed) if change.faster or change.speed is None],
+        better=sorted(better, key=lambda change: -(change.speed or 0)),
         unchanged=[change for change in passed if not change.faster and change.speed is not None],
         headlines=_headlines(comparison.changes),
     )

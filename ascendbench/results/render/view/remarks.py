@@ -2,14 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from ascendbench.results import wording
-from ascendbench.results.model import Check, Device, Report, counted
+from ascendbench.results.model import Check, Report, counted
 from ascendbench.results.render.view import standing
 
 _READINGS_SUITE = "health"  # Its checks are skipped where a reading is denied or not offered.
+_MEMORY_SUITE = "memory"
 _MOST_SKIP_REASONS = 3
 
 
@@ -69,10 +70,12 @@ def device_remarks(report: Report) -> list[str]:
     return [f"Worth a look on {wording.device_list(each)}: {text}" for text, each in ids.items()]
 
 
-def _memory(devices: Sequence[Device]) -> Iterator[str]:
+def _memory(report: Report) -> Iterator[str]:
+    devices = report.devices
     shares = [device.memory_tested for device in devices if device.memory_tested is not None]
     if not shares:
-        yield "Device memory was not tested."
+        ran = any(check.suite == _MEMORY_SUITE and check.outcome == "passed" for check in report.checks)
+        yield "The report does not say how much memory was tested." if ran else "Device memory was not tested."
         return
     # Rounded down, so that a part never reads as the whole.
     share = wording.span(shares, lambda each: f"{math.floor(1000 * each + 1e-6) / 10:g}%")
@@ -111,4 +114,4 @@ def not_tested(report: Report) -> list[str]:
     untested = [device.id for device in report.devices if device.verdict == "untested"]
     if untested:
         lines.append(f"Untested: no check ran on {wording.device_list(untested)}.")
-    return [*lines, *_suites(report), *(_memory(report.devices) if report.devices else ()), *_skips(report)]
+    return [*lines, *_suites(report), *(_memory(report) if report.devices else ()), *_skips(report)]
