@@ -13,7 +13,9 @@ from typing import Any
 import torch
 
 from ascendbench.cann import Cann
+from ascendbench.cann.socs import family_of
 from ascendbench.emulator.arguments import detach, map_leaves, on_host, tensors_in
+from ascendbench.emulator.kernel_dtypes import refusal
 from ascendbench.emulator.launcher import Launcher, run_on_stream_thread
 from ascendbench.emulator.memory_views import CTensor, Span
 
@@ -51,12 +53,20 @@ class _RandomKernel:
         self._operator = operator
         self._is_in_place = operator.overloadpacket.__name__.endswith("_")
         self._launcher = launcher
+        self._soc = settings["soc"]
+        self._lacks = {getattr(torch, name) for name in family_of(self._soc).lacks}
         self._bytes_per_second = float(settings["memory"]) * 1e9
 
     def __call__(self, *args: Any, generator: torch.Generator | None = None, **kwargs: Any) -> torch.Tensor:
         if args and isinstance(args[-1], torch.Generator):  # rrelu_with_noise takes it by position
             args, generator = args[:-1], args[-1]
         result = self._allocate(args, kwargs)
+        if result.dtype in self._lacks:
+            raise refusal(self._operator.overloadpacket.__name__, result.dtype, self._soc)
+        devices = {tensor.device for tensor in tensors_in(args) if tensor.dim() or not tensor.is_cpu} | {result.device}
+        if len(devices) > 1:
+            found = " and ".join(sorted(map(str, devices)))
+            raise RuntimeError(f"Expected all tensors to be on the same device, but {self._operator} got {found}")
         key = torch.empty(_KEY_NUMBERS, dtype=torch.float32, device=result.device).uniform_(generator=generator)
         key_place, result_place = Span.of(key), Span.of(result)
         names, operands = tuple(kwargs), map_leaves(detach, (args, tuple(kwargs.values())))

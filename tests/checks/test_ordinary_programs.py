@@ -121,6 +121,8 @@ BAD_CALLS = {
     "overlapping out": lambda row: torch.cat([row, row], out=row.expand(2, 4)),
     "overlapping in place": lambda row: row.expand(2, 4).add_(1),
     "overlapping draw": lambda row: row.expand(2, 4).normal_(),
+    "overlapping uniform": lambda row: row.expand(2, 4).uniform_(),
+    "chances on the host": lambda row: row.bernoulli_(torch.ones(1, 4)),
     "negative spread": lambda row: row.normal_(0, -1),
     "empty range": lambda row: row.random_(5, 5),
     "too many samples": lambda row: row.multinomial(5),
@@ -192,3 +194,19 @@ def test_memory_is_expandable_when_that_is_asked_for_and_goes_back(device):
     del tensor
     torch.npu.empty_cache()
     assert torch.npu.mem_get_info()[0] == before
+
+
+def test_a_graph_of_attention_takes_new_lengths(device):
+    query, keys = random_tensor(1, 2, 1, 32).half().npu(), random_tensor(1, 2, 16, 32).half().npu()
+
+    def attend(length):
+        options = {"num_heads": 2, "input_layout": "BNSD", "actual_seq_lengths_kv": [length]}
+        return torch_npu.npu_fused_infer_attention_score(query, keys, keys, **options)[0]
+
+    graph = torch.npu.NPUGraph()
+    with torch.npu.graph(graph, auto_dispatch_capture=True):
+        result = attend(3)
+    graph.update(cpu_update_input=[{"actual_seq_lengths_kv": [16]}])
+    graph.replay()
+    assert torch.equal(result, attend(16))
+    assert not torch.equal(result, attend(3))

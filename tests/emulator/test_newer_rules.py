@@ -268,3 +268,11 @@ def test_a_graph_can_be_dumped_and_each_device_has_its_uuid(tmp_path):
     assert [task["ts"] for task in json.loads((tmp_path / "g.json").read_text())] == [0, 1, 2]
     assert [call("aclrtDeviceGetUuid", index, uuid) for index, uuid in enumerate(uuids)] == [0, 0]
     assert uuids[0].raw != uuids[1].raw
+
+
+def test_asking_for_the_context_does_not_open_the_default_device(tmp_path):
+    (tmp_path / "acl.json").write_text('{"defaultDevice": {"default_device": "0"}}')
+    assert call("aclInit", bytes(tmp_path / "acl.json")) == 0
+    assert call("aclrtGetCurrentContext", ctypes.byref(ctypes.c_uint64())) == 107002
+    assert made("aclrtMalloc", OUT, 64, 0)
+    assert made("aclrtGetCurrentContext", OUT)

@@ -81,7 +81,8 @@ def test_torch_npu_on_a_310p():
     import torch
     big = torch.tensor([7e4, float("nan"), -float("inf"), 3e9]).npu()
     print(big.half().tolist(), big.int().tolist(), big.long()[3].item(), (big.half() * 2)[0].item())
-    for attempt in (lambda: torch.ones(1, dtype=torch.bfloat16, device="npu"), lambda: big.bfloat16().cpu()):
+    lacking = {"dtype": torch.bfloat16, "device": "npu"}
+    for attempt in (lambda: torch.ones(1, **lacking), lambda: torch.randn(1, **lacking), lambda: big.bfloat16().cpu()):
         try:
             attempt()
         except RuntimeError as error:
@@ -89,6 +90,5 @@ def test_torch_npu_on_a_310p():
     """
     assert emulated(code, "--emulator-soc=Ascend310P3").splitlines() == [
         "[65504.0, 0.0, -65504.0, 65504.0] [70000, 0, -2147483648, 2147483647] 2147483647 65504.0",
-        "True",
-        "True",
+        *["True"] * 3,
     ]

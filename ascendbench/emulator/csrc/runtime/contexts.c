@@ -135,6 +135,8 @@ API Status aclrtDestroyContext(Context *context) {
 API Status aclrtGetCurrentContext(Context **context) {
     CANN_CALL;
     REQUIRE(context);
+    /* Unlike other calls, this one does not open the default device. */
+    if (!has_context()) return fail(ACL_ERROR_RT_CONTEXT_NULL, "this thread has no context");
     return context_current(context);
 }
 

@@ -17,6 +17,9 @@ ACCEPTED(aclSetTensorPlaceMent) ACCEPTED(aclSetTensorShape) ACCEPTED(aclopSetAtt
 ACCEPTED(aclopSetAttrFloat) ACCEPTED(aclopSetAttrInt) ACCEPTED(aclopSetAttrListBool) ACCEPTED(aclopSetAttrListFloat)
 ACCEPTED(aclopSetAttrListInt) ACCEPTED(aclopSetAttrListListInt) ACCEPTED(aclopSetAttrString)
 
+/* Asking for an operator's largest workspace makes no executor here. */
+ACCEPTED(aclDestroyAclOpExecutor)
+
 /* Several devices' communicators in one process, and dumps */
 REFUSED(HcclCommInitAll)
 REFUSED(aclmdlFinalizeDump) REFUSED(aclmdlInitDump) REFUSED(aclmdlSetDump)

@@ -36,6 +36,9 @@ static Status plan_draw(Draw draw, uint64_t *workspace, Draw **executor) {
     if (!python_uniform) return fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "random numbers need torch");
     TRY(check_dtype(draw.tensor.dtype));
     REQUIRE_OR(ACLNN_ERR_PARAM_INVALID, draw.low <= draw.high);
+    for (int axis = 0; axis < draw.tensor.rank; axis++)
+        if (draw.tensor.shape[axis] > 1 && !draw.tensor.strides[axis] && byte_count(&draw.tensor))
+            return fail(ACLNN_ERR_PARAM_INVALID, "the tensor's elements overlap in memory");
     *executor = shared_new(sizeof draw, NULL);
     **executor = draw;
     *workspace = 0;
