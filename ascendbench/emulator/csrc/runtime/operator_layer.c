@@ -162,6 +162,3 @@ API Status aclDestroyTensorList(List *list) { return list_free(list); }
 API Status aclDestroyScalarList(List *list) { return list_free(list); }
 API Status aclDestroyFloatArray(List *list) { return list_free(list); }
 API Status aclDestroyBoolArray(List *list) { return list_free(list); }
-
-/* torch_npu calls this after it has asked for the largest workspace. No generated function makes an executor. */
-API Status aclDestroyAclOpExecutor(void) { return ACL_SUCCESS; }
