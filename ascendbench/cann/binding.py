@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ascendbench.cann.install import LIBRARY_FILES, Install, driver_folder, find_install
+from ascendbench.cann.loading import fix_for_load_error
 from ascendbench.cann.prototypes import ctype, prototypes
 from ascendbench.cann.status import CannError
 from ascendbench.errors import StackError
@@ -80,12 +81,9 @@ class Cann:
         try:
             return ctypes.CDLL(str(path))
         except OSError as error:
-            fix = f"Run `source {self.install.set_env}` first."
-            if any(name in str(error) for name in ("libascend_hal", "libdcmi")):
-                fix = f"Install the driver, or mount it into the container, and add {driver_folder()}/lib64/driver "
-                fix += f"and {driver_folder()}/lib64/common to LD_LIBRARY_PATH."
-            elif "camodel" in path.name:
-                fix += f" Then add {path.parent} to LD_LIBRARY_PATH."
+            fix = fix_for_load_error(str(error), self.install) or f"Run `source {self.install.set_env}` first."
+            if "camodel" in path.name:
+                fix = f"Run `source {self.install.set_env}` first. Then add {path.parent} to LD_LIBRARY_PATH."
             raise StackError(f"{path} does not load: {error}.", fix) from error
 
     def unchecked(self, name: str) -> Callable[..., Any]:

@@ -40,8 +40,17 @@ class Install:
     @property
     def version(self) -> str | None:
         """Returns the version on disk, if any. `runtime/version.info` is not read: 8.x has an internal number there."""
-        files = [*self.home.glob("*-linux/ascend_*_install.info"), self.home / "share/info/runtime/version.info"]
-        return read_version(files)
+        records = [file for file in self._records() if not _is_of_operators(file)]
+        toolkit_first = sorted(records, key=lambda file: "toolkit" not in file.name)
+        return read_version([*toolkit_first, self.home / "share/info/runtime/version.info"])
+
+    @property
+    def ops_version(self) -> str | None:
+        """Returns the version of the operator package, which is installed into the same folder, if it has left one."""
+        return read_version(filter(_is_of_operators, self._records()))
+
+    def _records(self) -> list[Path]:
+        return sorted(self.home.glob("*-linux/ascend_*_install.info"))
 
     def library_paths(self, group: str) -> list[Path]:
         """Lists the files for a group of functions. devlib and lib64/stub are left out: they hold link-time stubs."""
@@ -50,6 +59,10 @@ class Install:
     def simulator(self, soc: str) -> Path:
         """Returns the path of the simulator's library for a SoC, which stands in for libruntime.so."""
         return self.home / "tools/simulator" / soc / "lib/libruntime_camodel.so"
+
+
+def _is_of_operators(record: Path) -> bool:
+    return bool({"ops", "opp", "kernels"} & set(re.split("[_-]", record.name)))
 
 
 def is_before(version: str | None, major: int, minor: int) -> bool:

@@ -57,7 +57,8 @@ def _show(diagnosis: "Diagnosis") -> None:
         f"FAIL: the {' and the '.join(sorted(causes))}" if causes else "PASS",
         "bold red" if causes else "green",
     )
-    say(console, ", ".join(f"{name} {version or 'unknown'}" for name, version in diagnosis.stack.items()))
+    if diagnosis.stack:
+        say(console, ", ".join(f"{name} {version or 'unknown'}" for name, version in diagnosis.stack.items()))
     if diagnosis.devices:
         rows = ([_cell(getattr(reading, field)) for field in _COLUMNS] for reading in diagnosis.devices)
         print_table(console, list(_COLUMNS.values()), rows)

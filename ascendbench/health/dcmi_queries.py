@@ -1,12 +1,14 @@
 """One chip's readings through DCMI, and what each of the driver's errors means."""
 
 import contextlib
+import re
 import time
 from collections.abc import Callable
 from ctypes import byref, c_int32, c_uint8, c_uint32
 from typing import TypeVar
 
 from ascendbench.cann import CannError, structs
+from ascendbench.cann.loading import fix_for_load_error
 from ascendbench.cann.socs import family_of
 from ascendbench.errors import StackError
 from ascendbench.health.readings import Reading, UnreadKind, has_failed, mark_unread
@@ -36,6 +38,11 @@ SKIPS: dict[int, tuple[UnreadKind, str]] = {
 }
 """The codes that make a reading a skip. Any other is a failure, but for the exceptions in `classify`."""
 
+_CHECK_THE_CONTAINER = (
+    "If `npu-smi info` works on the host, give the container its /dev/davinciN, /dev/davinci_manager, /dev/devmm_svm, "
+    "/dev/hisi_hdc and the driver's folder. If not, read `dmesg`, and install the driver again for this kernel."
+)
+
 RETRY_PAUSES = (0.2, 0.8)
 """A busy driver may answer with an error once. A failure is an error that lasts through these pauses, in seconds."""
 
@@ -59,6 +66,17 @@ def classify(error: CannError | StackError, name: str = "") -> tuple[UnreadKind,
         # The driver asks about each process in turn, so the query can fail whenever a process is ending.
         return "unavailable", f"{error}."
     return "failed", f"{error}."
+
+
+def fix_for_npu_smi(output: str, status: int | None) -> str:
+    """Gives the fix for what `npu-smi` printed in place of its table. `status` is the driver's code in it."""
+    if status in SKIPS and SKIPS[status] != NOT_OFFERED:
+        return SKIPS[status][1]
+    if "denied" in output.lower():
+        return _DENIED_TO_USER[1]
+    if re.search("(?i)npu-smi: (?:command )?not found|not found: npu-smi|npu-smi.?: no such", output):
+        return "Install the driver, or mount /usr/local/bin/npu-smi into the container."
+    return fix_for_load_error(output, None) or _CHECK_THE_CONTAINER
 
 
 def with_retries(query: Callable[[], _Answer], name: str = "", pauses: tuple[float, ...] = RETRY_PAUSES) -> _Answer:

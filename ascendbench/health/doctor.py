@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
-from msgspec.structs import replace
 
-from ascendbench.cann.install import is_before_8_2
+from ascendbench.cann.install import find_install
+from ascendbench.errors import StackError
 from ascendbench.health import probes
+from ascendbench.health.dcmi_queries import fix_for_npu_smi
 from ascendbench.health.environment import examine_environment, problem, version_of
 from ascendbench.health.findings import Finding, judge_count, judge_reading, skipped_readings
-from ascendbench.health.npu_smi import parse_npu_smi
+from ascendbench.health.npu_smi import parse_pasted
+from ascendbench.health.precedence import one_for_each_cause
 from ascendbench.health.readings import Reading
 from ascendbench.processes.child import Child, read_log
 from ascendbench.results.model import EMULATED_NOTICE
@@ -36,6 +38,8 @@ class Diagnosis(msgspec.Struct):
     stack: dict[str, str | None]
     devices: list[Reading]
     findings: list[Finding]
+    serials: dict[int, str] = {}
+    """By device, those that the driver tells."""
 
 
 def _about_cards(readings: list[Reading], expected: int | None) -> Iterator[Finding]:
@@ -55,8 +59,7 @@ def _concluded(
 ) -> Diagnosis:
     findings: list[Finding] = []
     for finding in sorted(found, key=lambda each: each.severity != "error"):
-        # Several probes can meet the same error, each under its own name.
-        if not any(replace(finding, name=each.name) == each for each in findings):
+        if finding not in findings:
             findings.append(finding)
     failed = any(finding.severity == "error" for finding in findings)
     return Diagnosis(EMULATED_NOTICE if emulated else None, "fail" if failed else "pass", stack, readings, findings)
@@ -64,13 +67,16 @@ def _concluded(
 
 def diagnose_pasted(text: str, expected: int | None) -> Diagnosis | None:
     """Judges saved output of `npu-smi info`. Returns None if the text is no such output."""
-    table = parse_npu_smi(text)
+    table = parse_pasted(text)
     if not table.readings and not table.complaints:
         return None
+    if not table.readings:
+        fix = fix_for_npu_smi(table.complaints[0], table.status)
+        return _concluded(False, {}, [], [problem("npu-smi", f"npu-smi lists no card: {table.complaints[0]}", fix)])
     findings = list(_about_cards(table.readings, expected))
     for line in table.complaints:
         fix = "Check the driver, and that no other container has the cards."
-        findings.append(problem("npu-smi", f"npu-smi says: {line}", fix, "warning" if table.readings else "error"))
+        findings.append(problem("npu-smi", f"npu-smi says: {line}", fix, "warning"))
     if table.is_cut:
         message = "The output is cut short, so cards or processes may be left out."
         findings.append(problem("cut short", message, "Paste all of it.", "warning"))
@@ -120,6 +126,15 @@ def _run_probes(deadline: float | None, slow_seconds: float) -> dict[str, probes
     return results
 
 
+def _versions_on_disk() -> dict[str, str | None]:
+    """Names the toolkit and the operator package apart where both are installed. CANN itself may answer with either."""
+    with contextlib.suppress(StackError):
+        install = find_install()
+        if install.ops_version:
+            return {"cann": install.version, "cann ops": install.ops_version}
+    return {}
+
+
 def diagnose(
     emulated: bool, expected: int | None, deadline: float | None = None, slow_seconds: float = SLOW_SECONDS
 ) -> Diagnosis:
@@ -138,12 +153,11 @@ def diagnose(
         reading.index, reading.name = card.index, card.name
     stack = {name: version for result in results.values() for name, version in result.versions.items()}
     stack.update({name: version_of(name) for name in ("torch", "torch_npu", "numpy")})
-    findings = examine_environment(os.environ, count, emulated)
-    for name, result in results.items():
-        # torch_npu fails whenever what lies under it does, so its failure is shown only if nothing else explains it.
-        has_cause = any(each.severity == "error" for each in findings) or is_before_8_2(stack.get("cann"))
-        if name != "torch" or not has_cause:
-            findings += result.findings
-    return _concluded(
+    stack.update(_versions_on_disk())
+    of_probes = {name: result.findings for name, result in results.items()}
+    findings = one_for_each_cause(examine_environment(os.environ, count, emulated), of_probes, stack.get("cann"))
+    diagnosis = _concluded(
         emulated, stack, readings, [*findings, *_about_cards(readings, expected), *skipped_readings(readings)]
     )
+    diagnosis.serials = {card.id: card.serial for card in (inventory.cards if inventory else []) if card.serial}
+    return diagnosis

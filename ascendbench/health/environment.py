@@ -14,6 +14,7 @@ from ascendbench.errors import StackError
 from ascendbench.health.findings import Finding
 from ascendbench.runtime.inventory import VISIBLE_DEVICES
 
+_GRANTED_DEVICES = "ASCEND_VISIBLE_DEVICES"
 _CONTROL_NODES = ("davinci_manager", "devmm_svm", "hisi_hdc")
 _LEAST_SHM = 1 << 30
 _BYTES_PER_DEVICE = 3 << 30  # a worker and a rank, with their pinned buffers
@@ -52,6 +53,26 @@ def judge_visible_devices(value: str | None, count: int | None) -> Iterator[Find
         return
 
 
+def judge_granted_devices(value: str | None, count: int | None) -> Iterator[Finding]:
+    """Compares ASCEND_VISIBLE_DEVICES with the `count` of devices that the driver shows.
+
+    Only the vendor's container runtime acts on that variable. CANN does not, so elsewhere it hides no card.
+    """
+    granted: set[int] = set()
+    for item in (value or "").split(","):
+        ids = re.fullmatch(r"(?:Ascend\w{1,20}-|npu-)?(\d{1,3})(?:-(\d{1,3}))?", item.strip())
+        if ids is None:  # a virtual card, or `void`
+            return
+        granted.update(range(int(ids[1]), int(ids[2] or ids[1]) + 1))
+    if count is not None and count > len(granted):
+        message = f"{_GRANTED_DEVICES} is {value!r}, and yet {count} devices are visible, which other jobs may have."
+        fix = (
+            "Start the container with the Ascend runtime and without --privileged, or set "
+            f"{VISIBLE_DEVICES}={','.join(map(str, sorted(granted)))}."
+        )
+        yield problem("granted devices", message, fix, "warning")
+
+
 def _cann(environ: Mapping[str, str], root: Path) -> Iterator[Finding]:
     try:
         install = find_install(environ, root)
@@ -60,11 +81,14 @@ def _cann(environ: Mapping[str, str], root: Path) -> Iterator[Finding]:
         return
     if not any(environ.get(name) for name in HOME_VARIABLES):
         yield problem(
-            "cann", f"CANN is in {install.home}, and its variables are not set.", f"Run `source {install.set_env}`."
+            "set_env", f"CANN is in {install.home}, and its variables are not set.", f"Run `source {install.set_env}`."
         )
     if is_before_8_2(install.version):
         message = f"With CANN {install.version} only the checks that need no torch can run."
         yield problem("versions", message, "Upgrade to CANN 8.2 or later.", "warning")
+    if install.version and install.ops_version and install.version.lower() != install.ops_version.lower():
+        message = f"CANN is {install.version}, and its operator package is {install.ops_version}: the two differ."
+        yield problem("operator package", message, f"Install the operator package {install.version}.", "warning")
     folders = [Path(each) for each in environ.get("LD_LIBRARY_PATH", "").split(os.pathsep) if each]
     for library in ("libascend_hal.so", "libascendcl.so"):
         first = next((folder for folder in folders if os.path.exists(folder / library)), None)
@@ -131,5 +155,6 @@ def examine_environment(
         *_cann(environ, root),
         *_packages(),
         *judge_visible_devices(environ.get(VISIBLE_DEVICES), devices),
+        *([] if VISIBLE_DEVICES in environ else judge_granted_devices(environ.get(_GRANTED_DEVICES), devices)),
         *_room(root, devices or 1),
     ]

@@ -3,7 +3,7 @@
 import functools
 import re
 from pathlib import Path
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 Action = Literal["none", "watch", "retry", "restart_job", "reset_when_idle", "reset", "no_new_jobs", "isolate"]
 
@@ -166,7 +166,7 @@ def read_fault_code(text: str) -> FaultCode | None:
 
 def describe_fault_code(number: int) -> FaultCode:
     """Says what a code means, and what to do. A code that no table has is decoded from its bits."""
-    action = cast(Action | None, next((each for each in _ADVICE if number in _table().get(each or "", ())), None))
+    action = next((each for each in _ADVICE if number in _table().get(each or "", ())), None)
     side, is_black_box = {1: "host", 2: "device"}.get(number >> 30), number >> 28 & 3
     part, sensor, state = number >> 17 & 0x7FF, number >> 9 & 0xFF, number & 0x1FF
     cause: Literal["card", "link", "program"] = "card"

@@ -5,6 +5,7 @@ import ctypes
 import importlib
 import importlib.util
 import os
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -14,6 +15,7 @@ import msgspec
 
 from ascendbench.cann import Cann
 from ascendbench.cann.install import find_install
+from ascendbench.cann.loading import fix_for_load_error
 from ascendbench.errors import StackError
 from ascendbench.health.environment import problem, version_of
 from ascendbench.health.findings import Finding
@@ -22,6 +24,11 @@ from ascendbench.health.sensors import DriverError, Sensors
 from ascendbench.runtime.inventory import Inventory, take_inventory
 
 _NEEDED_BY_TORCH_NPU = ("libascendcl.so", "libhccl.so", "libacl_op_compiler.so", "libge_runner.so", "libgraph.so")
+_OF_THE_COMPILER = ("tbe", "te", "te_fusion", "op_compile_tool", "auto_tune", "schedule_search", "opc_tool", "impl")
+_ON_PYPI = {"attr": "attrs", "yaml": "pyyaml", "google": "protobuf", "absl": "absl-py", "ml_dtypes": "ml-dtypes"}
+_NO_OPERATORS = re.compile(
+    r"\b(?:561003|561103|561107|561112)\b|dynamic kernel config|not in libopapi|libopapi.so not found"
+)
 _MISMATCH = "Install a torch_npu and a CANN, with its operator package, that torch_npu's release notes list together."
 
 
@@ -50,7 +57,9 @@ def _libraries(progress: Progress, step: Step) -> None:
         try:
             ctypes.CDLL(name)
         except OSError as error:
-            raise StackError(f"{name} does not load: {error}.", fix) from error
+            raise StackError(
+                f"{name} does not load: {error}.", fix_for_load_error(str(error), install) or fix
+            ) from error
 
 
 def _devices(progress: Progress, step: Step) -> None:
@@ -71,15 +80,26 @@ def _sensors(progress: Progress, step: Step) -> None:
 
 def _compiler(progress: Progress, step: Step) -> None:
     """CANN compiles some operators with Python packages of its own. When those fail, all that shows is 500001."""
-    if importlib.util.find_spec("tbe") is None:
+    install, spec = find_install(), importlib.util.find_spec("tbe")
+    own = install.home / "python/site-packages"
+    if spec is None and (own / "tbe").exists():
+        fix = f"Run `source {install.set_env}`, and after that only add to PYTHONPATH."
+        raise StackError(f"CANN's compiler cannot find its package tbe: PYTHONPATH lacks {own}.", fix)
+    if spec is None:
         return
     step("Importing CANN's tbe package", "Reinstall CANN.")
     try:
-        importlib.import_module("tbe")
+        importlib.import_module("tbe.common")
     except ModuleNotFoundError as error:
-        raise StackError(
-            f"CANN's compiler needs the package {error.name}.", f"Install {error.name} with pip."
-        ) from error
+        package = (error.name or "").partition(".")[0]
+        if package not in _OF_THE_COMPILER:
+            fix = f"Install {_ON_PYPI.get(package, package)} with pip."
+            raise StackError(f"CANN's compiler needs the package {package}.", fix) from error
+        found = Path(next(iter(spec.submodule_search_locations or ()), spec.origin or ""))
+        fix = f"Remove that one, or put {own} before it in PYTHONPATH."
+        if found.resolve().is_relative_to(install.home.resolve().parent):
+            fix = "CANN's Python packages are incomplete: install the toolkit again."
+        raise StackError(f"{error.name} does not import, with the package tbe from {found}.", fix) from error
     except Exception as error:
         if "numpy" in str(error).lower() and not (version_of("numpy") or "1.").startswith("1."):
             cause = f"This CANN cannot use NumPy {version_of('numpy')}: {error}"
@@ -107,6 +127,22 @@ def _torch(progress: Progress, step: Step) -> None:
 PROBES = {"libraries": _libraries, "devices": _devices, "sensors": _sensors, "compiler": _compiler, "torch": _torch}
 
 
+def _about_error(probe: str, progress: Progress, error: BaseException) -> Finding:
+    """Words an error. torch_npu wraps the loader's complaint in advice of its own, so the innermost one counts."""
+    chain = [error]
+    while (inner := chain[-1].__cause__ or chain[-1].__context__) and inner not in chain:
+        chain.append(inner)
+    install = None
+    with contextlib.suppress(StackError):
+        install = find_install()
+    fixes = ((each, fix_for_load_error(str(each), install)) for each in reversed(chain))
+    error, fix = next((pair for pair in fixes if pair[1]), (error, None))
+    if _NO_OPERATORS.search(str(error)):
+        fix = "Install CANN's operator package (kernels or ops) for this chip, in the toolkit's version."
+    line = f"{type(error).__name__}: {error}".splitlines()[0]
+    return problem(probe, f"{progress.step} fails: {line}", fix or progress.fix)
+
+
 def _main(name: str, file: Path) -> None:
     progress = Progress()
 
@@ -121,8 +157,7 @@ def _main(name: str, file: Path) -> None:
     except StackError as error:
         progress.findings.append(problem(name, error.cause, error.fix))
     except Exception as error:
-        line = f"{type(error).__name__}: {error}".splitlines()[0]
-        progress.findings.append(problem(name, f"{progress.step} fails: {line}", progress.fix))
+        progress.findings.append(_about_error(name, progress, error))
     with contextlib.suppress(OSError):
         step("", "")
 

@@ -9,7 +9,15 @@ from pathlib import Path
 from ascendbench.cann import Cann, CannError
 from ascendbench.cann.install import Install, driver_folder, find_install
 from ascendbench.errors import StackError
-from ascendbench.health.dcmi_queries import NOT_OFFERED, RETRY_PAUSES, SKIPS, ChipReader, classify, with_retries
+from ascendbench.health.dcmi_queries import (
+    NOT_OFFERED,
+    RETRY_PAUSES,
+    SKIPS,
+    ChipReader,
+    classify,
+    fix_for_npu_smi,
+    with_retries,
+)
 from ascendbench.health.findings import CHECK_THE_DRIVER
 from ascendbench.health.npu_smi import Table, parse_npu_smi
 from ascendbench.health.pcie import read_pcie_links
@@ -89,7 +97,7 @@ class _NpuSmiSource:
             cause = f"`npu-smi info` does not list the cards: {' '.join(output.split())[-200:] or 'it prints nothing.'}"
             if table.status in SKIPS:
                 raise StackError(cause, SKIPS[table.status][1])
-            raise DriverError(cause, CHECK_THE_DRIVER)
+            raise DriverError(cause, fix_for_npu_smi(output, table.status))
         for reading in table.readings:
             # The table's order gives the ids. Those of the first table are kept, so that a gap does not shift them.
             unused = reading.id if reading.id not in self._ids.values() else max(self._ids.values()) + 1

@@ -3,6 +3,7 @@ import json
 import os
 
 import pytest
+from fake_torch import TORCH_NPU
 from product import ASCENDBENCH, command, write
 
 from ascendbench.cann import Cann
@@ -28,7 +29,6 @@ def test_a_sound_machine_with_a_card_missing():
 
 
 FAKE_TORCH = "compiled_with_cxx11_abi = lambda: True\nfloat32 = None\nimport os\narange = lambda *_, **__: os.abort()"
-NO_HOOK = "import sys, types; sys.modules['ascendbench.emulator.operators'] = types.SimpleNamespace(install=int)"
 
 
 BROKEN_STACKS = {
@@ -36,7 +36,7 @@ BROKEN_STACKS = {
         {"torch_npu.py": "raise ImportError('undefined symbol: _ZN3atb')"},
         ["torch_npu fails: ImportError: undefined"],
     ),
-    "aborts": ({"torch_npu.py": NO_HOOK}, ["Running an operator ends the process, which was killed by signal 6"]),
+    "aborts": ({"torch_npu.py": TORCH_NPU}, ["Running an operator ends the process, which was killed by signal 6"]),
     "wrong versions": (
         {
             "tbe.py": "import numpy; numpy.float_",
@@ -74,7 +74,7 @@ SLOW_TORCH = """
 
 def slow_stack(folder, seconds):
     write(folder / "torch.py", SLOW_TORCH.format(seconds=seconds))
-    write(folder / "torch_npu.py", NO_HOOK)
+    write(folder / "torch_npu.py", TORCH_NPU)
     return str(folder)
 
 
@@ -127,7 +127,7 @@ def test_files_and_variables(tmp_path, monkeypatch):
     write(tmp_path / "site/acl-0.1.dist-info/METADATA", "Name: acl\nVersion: 0.1")
     monkeypatch.syspath_prepend(tmp_path / "site")
     findings = examine_environment({"LD_LIBRARY_PATH": f"{tmp_path / cann}/devlib"}, 1, False, tmp_path)
-    assert [each.name for each in findings] == ["device nodes", "driver", "cann", "stub", "acl", "memory limit"]
+    assert [each.name for each in findings] == ["device nodes", "driver", "set_env", "stub", "acl", "memory limit"]
     assert ("/dev/devmm_svm" in findings[0].message, f"source {tmp_path / cann}" in findings[2].fix) == (True, True)
 
 

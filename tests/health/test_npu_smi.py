@@ -26,6 +26,16 @@ FORMS = {
 }
 
 
+def summarised(readings):
+    return {
+        "name": ",".join({each.name for each in readings}),
+        "health": ",".join(each.health for each in readings),
+        "memory_total_mb": ",".join(str(each.memory_total_mb) for each in readings),
+        "card:chip": ",".join(f"{each.card}:{'-' if each.chip is None else each.chip}" for each in readings),
+        "process_rows": str(sum(len(each.processes or ()) for each in readings)),
+    }
+
+
 @pytest.mark.skipif(not CORPUS.is_dir(), reason="needs ASCENDBENCH_CORPUS")
 @pytest.mark.parametrize("form", FORMS)
 def test_public_captures(form):
@@ -33,13 +43,7 @@ def test_public_captures(form):
     assert len(rows) >= 8
     for row in rows:
         table = parse_npu_smi(FORMS[form]((CORPUS / row["file"]).read_text()))
-        found = {
-            "name": ",".join({each.name for each in table.readings}),
-            "health": ",".join(each.health for each in table.readings),
-            "memory_total_mb": ",".join(str(each.memory_total_mb) for each in table.readings),
-            "card:chip": ",".join(f"{each.card}:{'-' if each.chip is None else each.chip}" for each in table.readings),
-            "process_rows": str(sum(len(each.processes or ()) for each in table.readings)),
-        }
+        found = summarised(table.readings)
         assert found == {key: row[key] for key in found}, row["file"]
         assert not (table.is_cut and row["completeness"].startswith("complete")), row["file"]
 
@@ -97,6 +101,9 @@ HOSTILE = {
     "one long rule": ("+", "=", "x"),
     "complaints": ("", "dcmi ", ""),
     "a warning of blanks": ("[warning]", " ", ""),
+    "one line": ("| +==+", " " * 150 + "x|", ""),
+    "errors": ("npu-smi\n", "error\n", ""),
+    "banners": ("", "npu-smi ", ""),
     "versions": ("", "version: ", ""),
     "a long size": (HEAD + "| 0 | a:b | ", "1", " / 1 |"),
     "a long card": ("| ", "1", " 910B | OK |"),
@@ -114,3 +121,72 @@ def test_hostile_text_of_the_largest_size_is_read(start, piece, end):
 def test_too_many_chips_are_refused():
     with pytest.raises(InputError, match="more than 256 chips"):
         parse_npu_smi("| 0 910B | OK |\n" * 257)
+
+
+MORE = CORPUS.with_name("npu-smi-more")
+
+
+@pytest.mark.skipif(not MORE.is_dir(), reason="needs ASCENDBENCH_CORPUS")
+@pytest.mark.parametrize("form", [form for form in FORMS if form != "twice"])
+def test_texts_from_bug_reports(form):
+    rows = list(csv.DictReader((MORE / "index.tsv").read_text().splitlines(), delimiter="\t"))
+    assert len(rows) >= 19
+    for row in rows:
+        diagnosis = diagnose_pasted(FORMS[form]((MORE / row["file"]).read_text()), None)
+        readings = diagnosis.devices
+        if row["device_count"] == "0":
+            assert [(each.severity, each.cause) for each in diagnosis.findings] == [("error", "environment")], row[
+                "file"
+            ]
+            continue
+        assert len({each.id for each in readings}) == len(readings), row["file"]
+        assert diagnosis.stack["npu-smi"] is None or diagnosis.stack["npu-smi"][:6] in row["file"]
+        # The index leaves out a chip whose row is cut off. Its health is there, so it is judged.
+        whole = [each for each in readings if each.memory_total_mb]
+        assert summarised(whole) == {key: row[key] for key in summarised(whole)}, row["file"]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("DrvMngGetConsoleLogLevel failed. (ret=4)\ndcmi module initialize failed. ret is -8005", "davinci_manager"),
+        ("dcmi model initialized failed, because the device is used. ret is -8020", "Another container"),
+        ("npu get chip info failed. ret is -4321", "dmesg"),
+        ("npu-smi: error while loading shared libraries: libdrvdsmi_host.so: cannot open shared object file", "mount"),
+        ("npu-smi: error while loading shared libraries: libz.so.9: cannot open shared object file", "libz.so.9"),
+        ("npu-smi: symbol lookup error: npu-smi: undefined symbol: dsmi_new_call", "driver"),
+        ("bash: npu-smi: command not found", "/usr/local/bin/npu-smi"),
+        ("$ npu-smi info\nbash: /usr/local/bin/npu-smi: Permission denied", "driver's group"),
+        ("$ npu-smi info\nSegmentation fault (core dumped)", "dmesg"),
+    ],
+)
+def test_an_error_in_place_of_the_table_is_one_finding_with_its_fix(text, words):
+    (finding,) = diagnose_pasted(text, 8).findings
+    assert (finding.severity, finding.cause, words in finding.fix) == ("error", "environment", True), finding
+    assert text.splitlines()[-1] in finding.message
+
+
+@pytest.mark.parametrize("quote", ["", "> "])
+def test_a_table_on_one_line(quote):
+    joined = " ".join(quote + " ".join(line.split()) for line in OURS.splitlines())
+    assert parse_npu_smi(joined) == parse_npu_smi(OURS)
+
+
+def test_the_version_is_npu_smis_own():
+    assert parse_npu_smi(f"PyTorch version: 2.5.1\n{OURS}").version == parse_npu_smi(OURS).version != "2.5.1"
+
+
+def test_a_card_is_named_by_the_number_that_its_owner_sees():
+    rows = "".join(
+        f"| {card} | Ascend950PR | {health} | 90.0 40 0 / 0 |\n| | | NA | 0 0 / 0 1 / 131072 |\n+===+===+\n"
+        for card, health in ((4, "OK"), (7, "Alarm"))
+    )
+    for text in (rows, rows.replace("\n", " ")):
+        (finding,) = diagnose_pasted(text, None).findings
+        assert (finding.device, finding.message[:8], finding.fix.endswith("-i 7`.")) == (7, "Device 7", True)
+
+
+def test_chips_that_all_call_themselves_device_0_get_ids_of_their_own():
+    head = "| NPU Name | Health | Power |\n| Chip Device | Bus-Id | AICore |\n"
+    rows = "".join(f"| {card} 310B1 | OK | 9.0 50 0 / 0 |\n| 0 0 | NA | 0 1 / 10810 |\n" for card in (0, 1))
+    assert [each.id for each in parse_npu_smi(head + rows).readings] == [0, 1]
