@@ -21,6 +21,8 @@ NAMES = (
     "pipelines",
     "collectives",
     "large_fleet",
+    "probe_cost",
+    "large_logs",
 )
 
 

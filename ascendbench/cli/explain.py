@@ -1,0 +1,50 @@
+"""Say why a job failed, from its logs, saved output of hccn_tool, or error codes."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ascendbench.cli.on_target import add_target_options
+from ascendbench.errors import InputError
+
+if TYPE_CHECKING:
+    from ascendbench.health.logs.explain import Explanation
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Adds the command's arguments to its parser."""
+    parser.add_argument("inputs", nargs="*", metavar="FILE|DIR|CODE", help="- is standard input")
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    add_target_options(parser)  # it reads no card, and takes them so that a script can pass one set to every command
+
+
+def _lines(explanation: "Explanation") -> Iterator[str]:
+    if not explanation.findings:
+        yield "Nothing was recognised."
+    for place, each in enumerate(explanation.findings):
+        heading = "Warning" if each.severity != "error" else "Also" if place else "Root cause"
+        yield from [""] * (place > 0)
+        yield f"{heading} ({', '.join(filter(None, [each.cause, each.code]))}): {each.message}"
+        if each.line:
+            among = f", the first of {each.processes} processes" if each.processes > 1 else ""
+            yield f"  {each.file}:{each.line_number}{among}:"
+            yield f"    {each.line}"
+        yield f"  Next: {each.fix}"
+    yield from explanation.notes
+
+
+def execute(options: argparse.Namespace, extra: list[str]) -> int:
+    """Prints the findings. Returns 1 if one of them is a fault, and else 0."""
+    from ascendbench.health.logs.explain import explain
+    from ascendbench.results.store.files import render_json
+    from ascendbench.results.wording import printable
+
+    if not options.inputs and not extra:
+        raise InputError("give a log, a folder of logs or a code, as in `ascendbench explain ~/ascend/log`")
+    explanation = explain([*options.inputs, *extra])
+    if options.json:
+        sys.stdout.buffer.write(render_json(explanation).encode())
+    else:
+        print("\n".join(map(printable, _lines(explanation))))
+    return int(explanation.has_fault)

@@ -1,0 +1,187 @@
+"""Explaining logs, saved output of the vendor's tools, and codes."""
+
+import contextlib
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from ascendbench.cann.status import status_name
+from ascendbench.errors import InputError
+from ascendbench.health.fault_codes import read_fault_code
+from ascendbench.health.findings import judge_reading
+from ascendbench.health.logs.evidence import Evidence
+from ascendbench.health.logs.files import decode_line, list_logs, open_log
+from ascendbench.health.logs.ranking import Candidate, LogFinding, candidates_of, of_fault_code, of_rule, ranked
+from ascendbench.health.logs.rules import rule_of_code
+from ascendbench.health.network.saved import parse_saved_output
+from ascendbench.health.npu_smi import parse_pasted
+from ascendbench.results.model import counted
+
+MOST_FINDINGS = 50
+_MOST_SAVED_BYTES = 8 << 20  # the parsers of saved output are a hundred times slower than the search of logs
+_CODE = re.compile(r"(?i)(?:0x)?[0-9a-f]{8}|[EW][A-Z0-9]\d{4}|ERR\d{5}|-?\d{4,6}|ACL_ERROR_\w+")
+_CANN_RECORD = re.compile(rb"\] ?[A-Z]{2,12}\(\d{1,9},")
+_SAVED_WORDS = (
+    b"link",
+    b"ipaddr",
+    b"no ip",
+    b"health",
+    b"fec",
+    b"tls",
+    b"speed",
+    b"present",
+    b"power",
+    b"packet",
+    b"pkt",
+)
+
+
+class Explanation(msgspec.Struct):
+    """The answer of `explain`. The first finding is the root cause, and `notes` say what was not understood."""
+
+    findings: list[LogFinding]
+    notes: list[str]
+    files: int
+    """How many were read."""
+
+    @property
+    def has_fault(self) -> bool:
+        """Tells whether any finding is an error."""
+        return any(each.severity == "error" for each in self.findings)
+
+
+def _of_code(word: str) -> Candidate | None:
+    found, fault_code = rule_of_code(word), read_fault_code(word)
+    if found:
+        return of_rule(*found)
+    return of_fault_code(fault_code) if fault_code and fault_code.number >> 30 in (1, 2) else None
+
+
+def _about_unknown_code(word: str) -> str:
+    if word[0].isalpha() and word.endswith("9999"):
+        return f"{word} stands for any inner error. Give the log, whose next lines tell more."
+    name = status_name(int(word), "dcmi" if word[0] == "-" else "acl") if word.lstrip("-").isdecimal() else ""
+    return f"The code {word} is {name}, which does not tell the cause." if name.isupper() else f"{word} is not known."
+
+
+def _of_saved_output(name: str, text: str) -> Iterator[Candidate]:
+    saved = parse_saved_output(text)
+    for each in saved.findings():
+        evidence = saved.evidence(each)
+        finding = LogFinding(
+            cause="environment" if each.is_setting else "link",
+            device=each.devices[0] if len(each.devices) == 1 else None,
+            message=each.message,
+            fix=each.fix,
+            severity=each.severity,
+            file=name,
+            line_number=evidence.number,
+            line=evidence.text,
+        )
+        yield Candidate(finding, "cause" if each.is_setting else "hardware")
+    for reading in parse_pasted(text).readings if "|" in text and "Health" in text else []:
+        for fault in judge_reading(reading):
+            finding = LogFinding(cause="card", device=fault.device, message=fault.message, fix=fault.fix, file=name)
+            finding.severity = fault.severity
+            yield Candidate(finding, "hardware")
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.evidence = Evidence()
+        self.candidates: list[Candidate] = []
+        self.notes: list[str] = []
+        self.files = self.passed_over = self._saved_bytes = 0
+
+    def read_folder(self, folder: Path) -> None:
+        before = self.files
+        for path in list_logs(folder):
+            try:
+                self.passed_over += not self.read_file(path)
+            except InputError as error:  # as when a log is rotated away; the others may still tell the cause
+                self.notes.append(f"Not all was read: {error}.")
+        if self.files == before:
+            raise InputError(f"{folder} holds no log that can be read")
+
+    def read_file(self, path: Path) -> bool:
+        """Gives False if the file is no text."""
+        with open_log(path) as file:
+            if file is None:
+                return False
+            whole = self.evidence.read(str(path), file)
+        self.files += 1
+        if whole and self._saved_bytes < _MOST_SAVED_BYTES and not _CANN_RECORD.search(whole.text):
+            lower = whole.text.lower()
+            if any(word in lower for word in _SAVED_WORDS):
+                self._saved_bytes += len(whole.text)
+                self.candidates += _of_saved_output(str(path), decode_line(whole.text))
+                if self._saved_bytes >= _MOST_SAVED_BYTES:
+                    self.notes.append(f"After {path}, no file was searched for output of hccn_tool or npu-smi.")
+        return True
+
+    def read_codes(self, words: list[str]) -> None:
+        for word in words:
+            candidate = _of_code(word)
+            if candidate:
+                self.candidates.append(candidate)
+            else:
+                self.notes.append(_about_unknown_code(word))
+
+
+def explain(inputs: Sequence[str]) -> Explanation:
+    """Explains files, folders and codes together. Raises `InputError` for one that is none of these."""
+    reader = _Reader()
+    for given in dict.fromkeys(inputs):
+        path, words = Path(given), given.replace(",", " ").split()
+        if words and all(map(_CODE.fullmatch, words)) and not path.exists():
+            reader.read_codes(words)
+        elif given and path.is_dir():
+            reader.read_folder(path)
+        elif not reader.read_file(path):
+            raise InputError(f"{path} is not text; if it is an archive, unpack it first")
+    return _concluded(reader)
+
+
+def explain_texts(texts: Mapping[str, str]) -> Explanation:
+    """Explains logs that are in memory, by their names."""
+    reader = _Reader()
+    reader.files = len(texts)
+    for name, text in texts.items():
+        reader.evidence.read(name, io.BytesIO(text.encode(errors="replace")))
+    return _concluded(reader)
+
+
+def explain_parts(parts: Sequence[tuple[Path, int]]) -> Explanation:
+    """Explains a worker's logs, each from the given byte on.
+
+    The messages name no device, since a worker numbers its own from 0.
+    """
+    reader = _Reader()
+    for path, start in parts:
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            file.seek(start)
+            reader.evidence.read(path.name, file)
+            reader.files += 1
+    return _concluded(reader, with_places=False)
+
+
+def _concluded(reader: _Reader, with_places: bool = True) -> Explanation:
+    # A healthy card logs codes that need no action, such as the one for its start.
+    in_logs = candidates_of(reader.evidence)
+    for each in in_logs if with_places else []:
+        each.finding.message = f"{each.place}: {each.finding.message}" if each.place else each.finding.message
+    mild = {each.finding.message for each in in_logs if each.finding.severity != "error"}
+    findings = ranked([*(each for each in in_logs if each.finding.severity == "error"), *reader.candidates])
+    notes = [*reader.notes[:MOST_FINDINGS], *(f"{text} That is no fault." for text in sorted(mild)[:MOST_FINDINGS])]
+    if len(findings) > MOST_FINDINGS:
+        notes.append(f"Left out: {counted(len(findings) - MOST_FINDINGS, 'more finding')}.")
+    if reader.passed_over:
+        notes.append(f"Passed over as no text: {counted(reader.passed_over, 'file')}.")
+    error = reader.evidence.first_error
+    if error and not findings:
+        where = f", at {error.file}:{error.number}" if with_places else ""
+        notes.append(f"No rule knows the first error{where}: {error.text}")
+    return Explanation(findings[:MOST_FINDINGS], notes, reader.files)

@@ -1,0 +1,167 @@
+"""Finding the lines of a block that fit a rule, in time that is linear in its size.
+
+A block is first reduced to the set of its words. Only phrases whose words are all there are then searched for.
+"""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ascendbench.health.fault_codes import FaultCode, describe_fault_code
+from ascendbench.health.logs.files import LONGEST_LINE, Block, decode_line
+from ascendbench.health.logs.rules import Phrase, Rule, pattern_of, phrases_by_word
+from ascendbench.health.logs.vocabulary import Vocabulary
+
+MOST_BYTES_OF_A_PHRASE = 1 << 20
+"""After so many bytes of lines with one phrase, only the first few lines with it in each block are read."""
+SHOWN_BYTES = 500
+_FEW_BYTES = 500
+_LEAST_COST = 100  # a short line takes about as long as one of this many bytes
+
+_TO_WORDS = bytes(
+    ord(char.lower()) if char.isascii() and char.isalnum() else ord("\n" if char in "\r\n" else " ")
+    for char in map(chr, range(256))
+)
+_QUIET_WORDS = (b"INFO", b"DEBUG", b"WARN", b"EVENT", b"[info", b"[debug", b"[warn", b"Warning: ", b"[I", b"[W")
+_QUIET = re.compile(rb"\b(?:INFO|DEBUG|WARN|WARNING|EVENT)\b|\[(?:info|debug|warn|warning)\]|Warning: |\[[IW][ \d]")
+_QUIET_RECORD = re.compile(rb"\[(?:INFO|DEBUG|WARNING|EVENT)\] ?[A-Z_]{2,20}\(\d")  # whatever its prefix says
+_LOUD = re.compile(rb"\bERROR \d|\bE[A-Z]\d{4}[:)]|NPU warning, error code is")
+# What follows these is the vendor's advice, which names every error that it might be.
+_ADVICE_WORDS = (b"possible cause", b"possible reason", b"solution:", b"potential root cause")
+_NUMBERED_ADVICE = re.compile(rb"\.(?<=[\]\s:]\d\.) ?[a-z]{2}")
+_FAULT_CODES = re.compile(rb"(?: {1,40}(?:0x)?[4-9ab][0-9a-f]{7}(?!\w)){1,32}")
+_BEFORE_FAULT_CODES = ("event id", "eventid", "error code", "errorcode", "fault code", "faultcode", "excep code")
+_FAULT_WORDS = {phrase: tuple(phrase.encode().split()) for phrase in _BEFORE_FAULT_CODES}
+_RECOVERED = re.compile(rb"\b(?:assert(?:ion)? 0|resume|recover(?:ed)?)\b")
+
+
+class Hit(NamedTuple):
+    """A line that fits a rule, or has fault codes of the driver."""
+
+    line_number: int
+    line: str
+    excerpt: str
+    """The line, or of a long one its start and the part that has the sign."""
+    rule: Rule | None
+    code: str | None
+    fault_codes: list[FaultCode]
+
+
+@functools.cache
+def _vocabulary() -> Vocabulary:
+    phrases = [phrase for each in phrases_by_word().values() for phrase in each]
+    texts = [*(part for phrase in phrases for part in phrase.also), *_BEFORE_FAULT_CODES]
+    others = " ".join(texts).replace("|", " ").encode().split()
+    return Vocabulary([*others, *(word for phrase in phrases for word in phrase.words)])
+
+
+@functools.cache
+def _word_sets(alternatives: str) -> list[set[bytes]]:
+    return [set(phrase.encode().split()) for phrase in alternatives.split("|")]
+
+
+def is_quiet(line: bytes) -> bool:
+    """Tells whether the line is only information or a warning. Healthy runs print those about retries."""
+    if b"[ERROR]" in line or not any(word in line for word in _QUIET_WORDS):  # quicker than the patterns
+        return False
+    return bool(_QUIET_RECORD.search(line) or (_QUIET.search(line) and not _LOUD.search(line)))
+
+
+def _is_advice(text: bytes) -> bool:
+    lower = b" " + text.lower()
+    return any(words in lower for words in _ADVICE_WORDS) or bool(_NUMBERED_ADVICE.search(lower))
+
+
+@functools.cache
+def _spaced(alternatives: str) -> list[bytes]:
+    return [f" {phrase} ".encode() for phrase in alternatives.split("|")]
+
+
+class Matcher:
+    """Finds the hits in one block after another."""
+
+    def __init__(self) -> None:
+        self._bytes_read: Counter[object] = Counter()
+        self._text = self._words = b""
+
+    def hits(self, block: Block) -> Iterator[Hit]:
+        """Gives the block's hits in order, at most one for each line."""
+        self._text = block.text
+        # JSON and Python's repr write a line end as `\n`, which would stick to the next word. The length is kept.
+        self._words = (block.text.replace(b"\\n", b"  ") if b"\\" in block.text else block.text).translate(_TO_WORDS)
+        present = _vocabulary().found_in(self._words)
+        phrases: dict[tuple[int, int], Phrase] = {}
+        for phrase in (each for word in present for each in phrases_by_word().get(word, ())):
+            needed = ([set(phrase.words)], *map(_word_sets, phrase.also))
+            if all(any(words <= present for words in alternatives) for alternatives in needed):
+                for span in self._lines_with(phrase):
+                    if span not in phrases or phrase.order < phrases[span].order:
+                        phrases[span] = phrase
+        fault_codes: dict[tuple[int, int], list[FaultCode]] = {}
+        for text, words in _FAULT_WORDS.items():
+            if present.issuperset(words):
+                fault_codes.update(self._fault_codes_after(text))
+        number, counted_to = block.first_line, 0
+        for start, end in sorted({*phrases, *fault_codes}):
+            number, counted_to = number + self._text.count(b"\n", counted_to, start), start
+            best = phrases.get((start, end))
+            line, excerpt = decode_line(self._text[start:end]).strip(), self._excerpt(start, end, best)
+            yield Hit(number, line, excerpt, best and best.rule, best and best.code, fault_codes.get((start, end), []))
+
+    def _excerpt(self, start: int, end: int, phrase: Phrase | None) -> str:
+        line = self._text[start:end]
+        if len(line) > SHOWN_BYTES:
+            match = phrase and pattern_of(b" ".join(phrase.words).decode()).search(self._words, start, end)
+            near = (match.start() - start if match else 0) - SHOWN_BYTES // 4
+            line = (line[: SHOWN_BYTES // 4] + b" ... " + line[near:] if near > SHOWN_BYTES // 2 else line)[
+                :SHOWN_BYTES
+            ]
+            line = line.rstrip(bytes(range(128, 256)))  # the cut may have split a character
+        return decode_line(line).strip()
+
+    def _span(self, position: int) -> tuple[int, int]:
+        """Gives the line around a position, or of a very long line the part that is near."""
+        least, most = max(0, position - LONGEST_LINE // 2), position + LONGEST_LINE // 2
+        end = self._words.find(b"\n", position, most)
+        return max(least, self._words.rfind(b"\n", least, position) + 1), most if end < 0 else end
+
+    def _search(self, key: object, pattern: re.Pattern[bytes]) -> Iterator[tuple[re.Match[bytes], int, int]]:
+        """Gives each match that is neither in a quiet line nor in advice, with the span of its line."""
+        position, extra = 0, 0
+        while extra < _FEW_BYTES and (match := pattern.search(self._words, position)):
+            start, position = self._span(match.start())
+            cost = max(position - start, _LEAST_COST)
+            self._bytes_read[key] += cost
+            is_flood = self._bytes_read[key] > MOST_BYTES_OF_A_PHRASE
+            if not is_quiet(self._text[start:position]):
+                extra += cost if is_flood else 0
+                if not _is_advice(self._text[start : match.end()].rpartition(b"\\n")[2]):
+                    yield match, start, position
+            elif is_flood:  # information must not use up the few tries, so go on at the next error
+                extra += _LEAST_COST
+                error = self._text.find(b"ERROR", position)
+                error = self._words.find(b"error", position) if error < 0 else error
+                position = len(self._words) if error < 0 else max(position, self._span(error)[0])
+
+    def _lines_with(self, phrase: Phrase) -> Iterator[tuple[int, int]]:
+        rule = phrase.rule
+        for _, start, end in self._search(phrase, pattern_of(b" ".join(phrase.words).decode())):
+            line = b" " + b" ".join(self._words[start:end].split()) + b" "
+            fits = all(any(words in line for words in _spaced(part)) for part in phrase.also)
+            if fits and phrase.code is None:
+                fits = not (rule.unless and any(words in line for words in _spaced(rule.unless)))
+                fits = fits and bool(re.search(rule.pattern.encode(), self._text[start:end]))
+            if fits:
+                yield start, end
+
+    def _fault_codes_after(self, phrase: str) -> Iterator[tuple[tuple[int, int], list[FaultCode]]]:
+        pattern = re.compile(pattern_of(phrase).pattern + b"(" + _FAULT_CODES.pattern + b")")
+        for match, start, end in self._search(phrase, pattern):
+            codes = [describe_fault_code(int(word, 16)) for word in match[1].split()]
+            # A core's exception also has an "error code" of 8 digits. So only the driver's lists give unknown codes.
+            is_drivers = phrase.startswith("fault") or b"Error Code" in self._text[start:end]
+            codes = [code for code in codes if code.action or is_drivers]
+            if codes and not _RECOVERED.search(self._words, start, end):
+                yield (start, end), codes
