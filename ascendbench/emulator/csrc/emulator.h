@@ -63,7 +63,8 @@ void plan_failure(const char *function, uint64_t nth, Status status);
 
 /* errors.c */
 void note_failure(const char *format, ...) __attribute__((format(printf, 1, 2)));
-#define fail(status, ...) (note_failure(__VA_ARGS__), (Status)(status))
+Status logged(Status status);
+#define fail(status, ...) (note_failure(__VA_ARGS__), logged((Status)(status)))
 const char *last_message(void);
 void *checked(void *allocated);
 

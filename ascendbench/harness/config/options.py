@@ -140,6 +140,7 @@ OPTIONS = (
         "how long to wait for devices that another run holds (default: 600)",
         lambda text: _seconds(text, allow_zero=True),
     ),
+    Option("keep-logs", None, "keep CANN's logs of the workers, in cann-logs beside the reports"),
     Option("allow-busy", None, "test a device even if another process is using it"),
     Option("require-judged", None, "fail if any metric is unjudged or inconclusive"),
     Option("strict", None, "fail if there is any warning, such as a figure that is low against its peak"),

@@ -53,6 +53,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     out: str | None = None
     lock_dir: str = DEFAULT_LOCK_DIR
     lock_wait: float = 600
+    keep_logs: bool = False
     allow_busy: bool = False
     require_judged: bool = False
     strict: bool = False

@@ -31,6 +31,7 @@ from ascendbench.harness.run.remeasure import judge_and_remeasure, require_rules
 from ascendbench.harness.run.saving import save_reports
 from ascendbench.harness.run.signals import interruptible
 from ascendbench.harness.symptoms import symptom_of_error
+from ascendbench.harness.workers.cann_logs import LOG_PATH, CannLogs
 from ascendbench.harness.workers.dispatch import START_SECONDS
 from ascendbench.harness.workers.factory import Dispatch, worker_factory
 from ascendbench.harness.workers.protocol import Assignment, Collected, Done, Planned
@@ -85,6 +86,7 @@ class Run:
         self._pytest_args = list(pytest_args)
         self._observer = observer
         self._environment: dict[str, str] = {}
+        self._logs: CannLogs | None = None
         self._cluster: Cluster | None = None
         self._reserve: list[Planned] = []
 
@@ -104,6 +106,7 @@ class Run:
             self._recorder = Recorder(journal, header, self._on_result, functools.partial(self._on_disk_error, out))
             try:
                 with self._scratch_folder(out) as self._scratch:
+                    self._logs = CannLogs(out, self._scratch, self._settings.keep_logs, header.id)
                     complete = self._run_checks()
                     ignore_signals()
             except KeyboardInterrupt:
@@ -180,12 +183,16 @@ class Run:
         )
 
     def _on_result(self, nodeid: str, done: Done) -> None:
+        if self._logs and self._logs.add_to(done.check):
+            self._recorder.revise({nodeid: done.check})
         self._observer.result(nodeid, done, len(self._recorder.plan or []))
 
     def _discover(self) -> tuple[list[Card], Inventory]:
         """Gives the cards that the user asked for, and all that there is."""
         self._environment = target_environment(self._target, self._settings, self._scratch)
         self._environment[RUN_VARIABLE] = self._recorder.header.id
+        if self._logs and self._target.backend.uses_cann:
+            self._environment[LOG_PATH] = str(self._logs.folder)
         self._observer.waiting("the driver to list the devices")
         inventory = discover(self._target.backend, self._environment, self._scratch)
         wanted = self._settings.devices

@@ -12,6 +12,7 @@ from ascendbench.cann.install import find_install
 from ascendbench.emulator.layout import SAMPLE_CONFIG
 from ascendbench.harness.config.settings import Settings, read_config
 from ascendbench.harness.machine.targets import Target, restrict
+from ascendbench.harness.workers.cann_logs import with_own_logs
 from ascendbench.harness.workers.dispatch import START_SECONDS, Dispatcher
 from ascendbench.harness.workers.protocol import Assignment, Collected, Planned
 from ascendbench.harness.workers.queues import Worker
@@ -62,7 +63,8 @@ def worker_factory(
 
     def spawn(visible: Sequence[Card]) -> Worker:
         own = replace(assignment, cards=list(visible), log=str(scratch / f"worker-{next(numbers)}.log"))
-        return Worker(own, restrict(variables, target, visible), [each for card in visible for each in leases[card.id]])
+        environment = with_own_logs(restrict(variables, target, visible), [card.id for card in visible])
+        return Worker(own, environment, [each for card in visible for each in leases[card.id]])
 
     def dispatch(
         recorder: Recorder,
