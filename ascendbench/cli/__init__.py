@@ -17,6 +17,8 @@ _COMMANDS = (
     "list",
     "doctor",
     "probe",
+    "explain",
+    "bundle",
     "selfcheck",
     "report",
     "compare",

@@ -1,0 +1,1 @@
+"""One archive with what a vendor's ticket needs. docs/bundle.md is the guide."""
