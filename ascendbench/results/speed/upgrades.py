@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from ascendbench import __version__
 from ascendbench.results import wording
 from ascendbench.results.model import Check, Report, counted, figure_key
 from ascendbench.results.speed.changes import Change, Side, Where
@@ -11,6 +12,7 @@ from ascendbench.results.speed.ratios import Ratios
 from ascendbench.results.store.history import Method, Past
 
 _MOST_NAMED = 3
+_BUILT_IN = ("built_in", "exact")
 
 
 def is_same_release(before: Report, after: Report) -> bool:
@@ -29,7 +31,7 @@ def is_ours(check: Check, report: Report) -> bool:
 
     The first release stored neither kinds nor titles, and let no user's folder take the name of a suite.
     """
-    return check.suite in report.suites and (check.kind in ("built_in", "exact") or not check.title)
+    return check.suite in report.suites and (check.kind in _BUILT_IN or not check.title)
 
 
 def would_have_run(check: Check, report: Report) -> bool:
@@ -90,14 +92,23 @@ def notes_on_comparison(speed: Ratios, absent: Sequence[Check], facts: Sequence[
 
 
 def notes_on_history(past: Past, checks: Sequence[Check]) -> Iterator[str]:
-    """Says which figures start a new baseline, beside the last run that passed."""
+    """Says which figures start a new baseline, and which have gone with an upgrade, since the last run that passed."""
     last = next((run for run in reversed(past.runs) if run.passed), None)
-    methods = last.methods if last else {}
+    if last is None:
+        return
     revised = [
         check
         for check in checks
         for metric in check.metrics
-        if methods.get(figure_key(check, metric), Method.of(metric)).revision != metric.revision
+        if last.methods.get(figure_key(check, metric), Method.of(metric)).revision != metric.revision
     ]
     if revised:
         yield _note_on_new_methods(revised)
+    release = last.stack.get("ascendbench")
+    if release not in (None, __version__):
+        suites = tuple({f"{check.suite}/" for check in checks if check.kind in _BUILT_IN})
+        failed = tuple(f"{check.id} " for check in checks if check.outcome != "passed")
+        keys = {figure_key(check, metric) for check in checks for metric in check.metrics}
+        gone = [key for key in last.values.keys() - keys if key.startswith(suites) and not key.startswith(failed)]
+        if gone:
+            yield f"ascendbench {release} took {counted(len(gone), 'figure')} that this run does not. That is no fault."

@@ -41,6 +41,14 @@ def test_the_first_bad_night_and_the_changes_of_the_stack_are_marked(tmp_path, c
     assert "2026-03-04 02:00: Device 1 is slow in transfer (host link). Just before it: cann 8.3 to 8.5." in text
 
 
+def test_a_size_that_an_upgrade_has_dropped_is_noted(tmp_path):
+    past = nights(tmp_path, server(1, stack={"ascendbench": "0.0.1"})).past_of(server(1))
+    checks = [each for each in server(1).checks if each.variant != "4KiB"]
+    assert list(notes_on_history(past, checks)) == [
+        "ascendbench 0.0.1 took 3 figures that this run does not. That is no fault."
+    ]
+
+
 def test_a_new_method_breaks_the_curve_and_is_noted(tmp_path):
     old, new = server(1), server(1)
     (revised,) = [each for each in new.checks if each.id.endswith("test_host_to_device[64MiB]")]
