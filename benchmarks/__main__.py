@@ -21,8 +21,12 @@ NAMES = (
     "pipelines",
     "collectives",
     "large_fleet",
+<<<<<<< Updated upstream
     "probe_cost",
     "large_logs",
+=======
+    "large_page",
+>>>>>>> Stashed changes
 )
 
 
