@@ -12,27 +12,33 @@ from ascendbench import __version__
 from ascendbench.cann import CannError
 from ascendbench.errors import InputError, StackError
 
-_COMMANDS = (
-    "run",
-    "list",
-    "doctor",
-    "probe",
-    "explain",
-    "bundle",
-    "selfcheck",
-    "report",
-    "compare",
-    "fleet",
-    "history",
-    "limits",
-    "mesh",
-    "convert",
-    "infer",
-    "emulate",
-)
+# Each command is a module of this package. Its words here are the example that its `--help` shows.
+_COMMANDS = {
+    "run": "--target npu --expect-devices 8",
+    "list": "transfer",
+    "doctor": "--target npu --expect-devices 8",
+    "probe": "--target npu --expect-devices 8",
+    "explain": "train.log ~/ascend/log",
+    "bundle": "tonight -o ticket.tar.gz --anonymise",
+    "selfcheck": "slow-copy stuck-bit",
+    "report": "tonight --format markdown",
+    "compare": "--baseline before --candidate after --out comparison",
+    "fleet": "all-hosts --expect-hosts hosts.txt --out overview",
+    "history": "show history --out trends",
+    "limits": "good-runs > limits.toml",
+    "mesh": "--world 16 --tp 2 --pp 4",
+    "convert": "model.onnx --batch-sizes 1,4,16",
+    "infer": "model.onnx --input samples.npy",
+    "emulate": "--emulator-devices 4 -- python train.py",
+}
 
 
 class _Parser(argparse.ArgumentParser):
+    example = "ascendbench run --help"
+
+    def format_help(self) -> str:
+        return f"{super().format_help()}\nexample:\n  {self.example}\n"  # argparse would break an epilog's line
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message} (see `{self.prog} --help`)\n")
 
@@ -49,7 +55,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     modules = {name: importlib.import_module(f"{__name__}.{name}") for name in _COMMANDS}
     for name, module in modules.items():
-        module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False))
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        command.example = f"ascendbench {name} {_COMMANDS[name]}"
+        module.configure(command)
     if not words or words[0] not in modules:
         parser.parse_args(words[:1])  # prints the help, the version or the error, and exits
     name = words[0]

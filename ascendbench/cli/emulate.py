@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ascendbench.cli.arguments import add_options
 from ascendbench.errors import InputError
 from ascendbench.harness.config.options import EMULATOR_OPTIONS
 
@@ -17,8 +18,7 @@ if TYPE_CHECKING:
 def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the command's options to its parser."""
     parser.usage = "%(prog)s [options] -- COMMAND..."
-    for option in EMULATOR_OPTIONS:
-        parser.add_argument(f"--{option.name}", **option.argparse_keywords())
+    add_options(parser, EMULATOR_OPTIONS)
 
 
 def run_emulated(machine: "Machine", command: list[str], variables: dict[str, str]) -> int:

@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 
+from ascendbench.cli.arguments import add_options
 from ascendbench.errors import InputError
 from ascendbench.harness.config.options import OPTIONS
 from ascendbench.harness.config.suites import registered_suites
@@ -15,9 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the command's options to its parser."""
     parser.add_argument("what", nargs="*", metavar="SUITE|PATH|ID", help="what to list (default: every suite)")
     parser.add_argument("--json", action="store_true", help="print one JSON document")
-    for option in OPTIONS:
-        if option.name in _OPTIONS:
-            parser.add_argument(f"--{option.name}", **option.argparse_keywords())
+    add_options(parser, [option for option in OPTIONS if option.name in _OPTIONS])
 
 
 def execute(options: argparse.Namespace, pytest_args: list[str]) -> int:

@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from ascendbench.cli.arguments import add_options
 from ascendbench.harness.config.options import EMULATOR_OPTIONS
 
 
@@ -12,8 +13,7 @@ def add_target_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target", choices=choices, type=str.lower, default="auto", help="as for `run` (default: auto)"
     )
-    for option in EMULATOR_OPTIONS:
-        parser.add_argument(f"--{option.name}", **option.argparse_keywords())
+    add_options(parser, EMULATOR_OPTIONS)
 
 
 def rerun_if_emulated(options: argparse.Namespace) -> int | None:

@@ -5,6 +5,7 @@ import sys
 import time
 from pathlib import Path
 
+from ascendbench.cli.arguments import add_options
 from ascendbench.cli.on_target import add_target_options
 from ascendbench.errors import InputError
 from ascendbench.harness.config.options import OPTIONS
@@ -14,9 +15,7 @@ _DEADLINE_SECONDS = 4.0  # node-problem-detector gives a plugin 5 s
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the command's options to its parser."""
-    for option in OPTIONS:
-        if option.name in ("expect-devices", "devices", "config"):
-            parser.add_argument(f"--{option.name}", **option.argparse_keywords())
+    add_options(parser, [option for option in OPTIONS if option.name in ("expect-devices", "devices", "config")])
     parser.add_argument("--strict", action="store_true", default=None, help="fail on a warning too")
     formats = ("text", "json", "prometheus")
     parser.add_argument("--format", choices=formats, type=str.lower, default="text", help="default: text")

@@ -5,6 +5,7 @@ import contextlib
 import os
 from pathlib import Path
 
+from ascendbench.cli.arguments import add_options
 from ascendbench.harness.config.options import OPTIONS
 from ascendbench.harness.config.suites import registered_suites
 
@@ -21,8 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "what", nargs="*", metavar="SUITE|PATH|ID", help=f"your own tests, a check's id, or {suites}".replace("%", "%%")
     )
-    for option in OPTIONS:
-        parser.add_argument(f"--{option.name}", **option.argparse_keywords())
+    add_options(parser, OPTIONS)
 
 
 def execute(options: argparse.Namespace, pytest_args: list[str]) -> int:
