@@ -21,12 +21,9 @@ NAMES = (
     "pipelines",
     "collectives",
     "large_fleet",
-<<<<<<< Updated upstream
     "probe_cost",
     "large_logs",
-=======
     "large_page",
->>>>>>> Stashed changes
 )
 
 
