@@ -77,7 +77,7 @@ class Fixtures:
         """`torch.manual_seed` is slow: it stores a stack trace for each kind of device that is absent."""
         torch.default_generator.manual_seed(seed)
         backend = next(iter(self._devices.values()), HOST).backend
-        if not backend.is_host:
+        if not backend.is_host and hasattr(torch, backend.device_type):  # CANN 8.1 runs without torch_npu
             getattr(torch, backend.device_type).manual_seed_all(seed)
 
     @pytest.fixture(scope="session")

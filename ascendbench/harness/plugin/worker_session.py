@@ -5,6 +5,7 @@ import gc
 import time
 import traceback
 import warnings
+from bdb import BdbQuit
 from collections.abc import Generator
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -147,8 +148,7 @@ class WorkerSession:
             if not self.fatal_error:
                 self._send(done)
         except (pytest.exit.Exception, KeyboardInterrupt) as error:
-            hint = " For a debugger, pass --debug." if self._has_debugged else ""
-            self._send_error(item, "raised", f"The check tried to end pytest. {explain(error)}{hint}")
+            self._send_error(item, "raised", f"The check tried to end pytest. {explain(error)}")
         except Exception as error:
             self._send_error(
                 item, "host_fault" if symptom_of_error(error) == "host_fault" else "internal", explain(error)
@@ -165,6 +165,10 @@ class WorkerSession:
         self._phases = []
         findings = self._findings = item.stash[FINDINGS] = Findings()
         has_quit = not self._run_protocol(item, following)
+        if has_quit and not self._assignment.settings.debug:  # the debugger has met the end of its input
+            check = replace(item.stash[CHECK], outcome="error", symptom="bad_request")
+            check.message = "It stopped at a breakpoint, and has no terminal. For a debugger, pass --debug."
+            return protocol.Done(check, must_restart=True)
         if has_quit and not any(phase.report.failed for phase in self._phases):
             check = replace(item.stash[CHECK], message="The debugger was quit.", next_step=RUN_AGAIN)
             return protocol.Done(check, must_restart=True, stops_run=True)
@@ -192,10 +196,11 @@ class WorkerSession:
         try:
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         except pytest.exit.Exception:
-            if self._has_debugged and self._assignment.settings.debug:
+            if self._has_debugged:
                 return False
             raise
-        return True
+        phases, self._phases = self._phases, [each for each in self._phases if not isinstance(each.error, BdbQuit)]
+        return len(phases) == len(self._phases)
 
     def _release_caches(self) -> None:
         """What torch keeps from one suite would be missing in the next, for CANN itself and for other processes."""
