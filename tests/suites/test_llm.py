@@ -1,5 +1,7 @@
 """The llm suite: its model against Hugging Face's Llama, and what its comparisons allow."""
 
+import sys
+
 import pytest
 import torch
 from ascendbench.suites.llm import sizes as model_sizes
@@ -75,7 +77,9 @@ def test_one_wrong_logit_among_many_fails(value):
 
 
 @pytest.mark.acceptance
-def test_the_reference_is_llama(weights):
+def test_the_reference_is_llama(weights, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch_npu", None)  # transformers would import it, and there is no CANN here
+    monkeypatch.setitem(sys.modules, "kernels", None)  # it would take our tests/kernels.py for a package of that name
     from transformers import LlamaConfig, LlamaForCausalLM
 
     config = LlamaConfig(
