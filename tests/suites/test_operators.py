@@ -106,7 +106,7 @@ def test_the_310p_skips_what_it_refuses(tmp_path):
 
 
 def run_one_operator(folder, name, *words, out="out"):
-    chosen = f"test_model_shape[{name}-float16 or test_model_shape[matmul_nz-float16"
+    chosen = f"test_model_shape and (-{name}-float16 or -matmul_nz-float16)"
     return Run(folder, "operators", "--target=emulator", *words, pytest_args=["-k", chosen], out=out)
 
 
