@@ -75,7 +75,7 @@ def is_it_fast(report: Report) -> Answer:
     question = "Is it fast?"
     figures = [(check, metric, standing.of_metric(metric)) for check in report.checks for metric in check.metrics]
     if not figures:
-        return Answer(question, "none", "Not measured", ["No check of this run measures speed."])
+        return Answer(question, "none", "Not measured", ["No check of this run gave a figure."])
     standings = Counter(each for _, _, each in figures)
     judges = Counter[str](judge for _, metric, _ in figures for judge in {each.judge for each in metric.judgements})
 
