@@ -78,7 +78,7 @@ def _stack_of(saved: _Saved) -> dict[str, str | None]:
         "cpu": cpu.get("brand_raw") if isinstance(cpu, dict) else None,
         "pytest-benchmark": saved.version,
     }
-    return {"python": str(machine.get("python_version"))} | {name: str(fact) for name, fact in facts.items() if fact}
+    return {"python": str(machine.get("python_version")), **{name: str(fact) for name, fact in facts.items() if fact}}
 
 
 def read_benchmarks(data: bytes) -> Report | None:

@@ -25,11 +25,6 @@ class Regression(NamedTuple):
     next_step: str
     repeat: str
 
-    @property
-    def example(self) -> Change:
-        """The change that says most to a reader, which is a headline at its largest size."""
-        return max(self.changes, key=lambda change: (bool(change.headline), change.size or 0))
-
 
 class Differences(NamedTuple):
     """All changes of a comparison, each in one of these lists."""
