@@ -30,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the command's options to its parser."""
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     parser.add_argument("--npu-smi", type=Path, metavar="FILE", help="judge saved output of `npu-smi info` instead")
+    parser.add_argument("--rank-table", type=Path, metavar="FILE", help="also check this rank table")
     parser.add_argument("--expect-devices", type=int, metavar="N", help="fail unless there are this many")
     parser.add_argument(
         "--deadline", type=float, metavar="SECONDS", help="how long a probe may take (default: 180; the driver's: 60)"
@@ -59,6 +60,8 @@ def _show(diagnosis: "Diagnosis") -> None:
     )
     if diagnosis.stack:
         say(console, ", ".join(f"{name} {version or 'unknown'}" for name, version in diagnosis.stack.items()))
+    if diagnosis.rank_table:
+        say(console, f"Rank table: {diagnosis.rank_table}")
     if diagnosis.devices:
         rows = ([_cell(getattr(reading, field)) for field in _COLUMNS] for reading in diagnosis.devices)
         print_table(console, list(_COLUMNS.values()), rows)
@@ -82,15 +85,19 @@ def execute(options: argparse.Namespace, _: list[str]) -> int:
     import msgspec
 
     from ascendbench.emulator.machine import VARIABLE
-    from ascendbench.health.doctor import diagnose, diagnose_pasted
+    from ascendbench.health.doctor import diagnose, diagnose_pasted, with_rank_table
+    from ascendbench.health.network.rank_table import read_rank_table
     from ascendbench.results.store.files import read_text
 
+    table = options.rank_table and read_rank_table(options.rank_table)
     if options.npu_smi:
         diagnosis = diagnose_pasted(read_text(options.npu_smi, "output"), options.expect_devices)
     else:
         diagnosis = diagnose(VARIABLE in os.environ, options.expect_devices, options.deadline)
     if diagnosis is None:
         raise InputError(f"{options.npu_smi} holds no card of the table that `npu-smi info` prints")
+    if table:
+        diagnosis = with_rank_table(diagnosis, table, is_of_this_host=not options.npu_smi)
     if options.json:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(diagnosis), indent=1) + b"\n")
     else:

@@ -17,6 +17,8 @@ from ascendbench.health import probes
 from ascendbench.health.dcmi_queries import fix_for_npu_smi
 from ascendbench.health.environment import examine_environment, problem, version_of
 from ascendbench.health.findings import Finding, judge_count, judge_reading, skipped_readings
+from ascendbench.health.network.rank_table import RankTable
+from ascendbench.health.network.rank_table_host import examine_rank_table
 from ascendbench.health.npu_smi import parse_pasted
 from ascendbench.health.precedence import one_for_each_cause
 from ascendbench.health.readings import Reading
@@ -40,6 +42,8 @@ class Diagnosis(msgspec.Struct):
     findings: list[Finding]
     serials: dict[int, str] = {}
     """By device, those that the driver tells."""
+    rank_table: str | None = None
+    """What the rank table holds, and whether this host is in it. None if none was given."""
 
 
 def _about_cards(readings: list[Reading], expected: int | None) -> Iterator[Finding]:
@@ -63,6 +67,16 @@ def _concluded(
             findings.append(finding)
     failed = any(finding.severity == "error" for finding in findings)
     return Diagnosis(EMULATED_NOTICE if emulated else None, "fail" if failed else "pass", stack, readings, findings)
+
+
+def with_rank_table(diagnosis: Diagnosis, table: RankTable, is_of_this_host: bool) -> Diagnosis:
+    """Adds the findings on a rank table. It is compared with the cards if the diagnosis `is_of_this_host`."""
+    summary, findings = examine_rank_table(table, diagnosis.devices if is_of_this_host else None)
+    findings = sorted([*findings, *diagnosis.findings], key=lambda each: each.severity != "error")
+    failed = any(finding.severity == "error" for finding in findings)
+    return msgspec.structs.replace(
+        diagnosis, verdict="fail" if failed else "pass", findings=findings, rank_table=summary
+    )
 
 
 def diagnose_pasted(text: str, expected: int | None) -> Diagnosis | None:

@@ -87,15 +87,15 @@ def load_report(path: Path | str) -> Report:
     return with_new_fields(decode_versioned(path, Report, "report"))
 
 
-def read_text(path: Path, noun: str) -> str:
+def read_text(path: Path, noun: str, most_bytes: int = MAX_TEXT_BYTES) -> str:
     """Reads a small file that a person has saved: in UTF-8 or UTF-16, or else in Chinese Windows' GB 18030."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_TEXT_BYTES + 1)
+            data = file.read(most_bytes + 1)
     except OSError as error:
         raise InputError(f"cannot read the {noun} {path}: {error.strerror}") from error
-    if len(data) > MAX_TEXT_BYTES:
-        raise InputError(f"the {noun} {path} is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
+    if len(data) > most_bytes:
+        raise InputError(f"the {noun} {path} is larger than the limit of {most_bytes >> 20} MiB")
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeError:
