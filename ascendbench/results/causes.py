@@ -17,7 +17,7 @@ _CAUSE_OF_SYMPTOM: dict[Symptom, Cause] = {
     "out_of_device_memory": "unknown",
     "internal": "unknown",
 }
-LINK_SYMPTOMS: tuple[Symptom, ...] = ("link_fault", "port_fault", "link_setting")
+LINK_SYMPTOMS: tuple[Symptom, ...] = ("link_fault", "port_fault", "host_link", "link_setting")
 """These have the cause `link`, and keep it even where they name the cards whose links they are."""
 
 
@@ -148,9 +148,8 @@ def _attribute(check: Check, others: Sequence[Check], working: set[int]) -> Attr
     symptom = symptom_of(check)
     if symptom in LINK_SYMPTOMS:
         return Attribution("link", check.blames)
-    is_narrowed_down = bool(check.blames or check.blames_ranks)  # already, by further tests
-    if is_narrowed_down and check.cause != "link":
-        return Attribution("card", check.blames)
+    if check.blames or check.blames_ranks:  # it has been narrowed down already, by further tests
+        return Attribution("link" if check.cause == "link" else "card", check.blames)
     if symptom in _CAUSE_OF_SYMPTOM:
         return Attribution(_CAUSE_OF_SYMPTOM[symptom])
     if symptom == "device_fault":
@@ -184,7 +183,8 @@ def _explains(fault: Check, check: Check, attribution: Attribution) -> bool:
     """Tells whether a fault that a port or a link reports accounts for another failure, for which no card is named."""
     is_open = attribution.may_be_card or attribution.cause == "link"
     spans_hosts = bool(fault.blames_ranks)
-    if attribution.cards or attribution.cause == "card" or check.kind == "setup" or symptom_of(check) in LINK_SYMPTOMS:
+    is_named = attribution.cards or check.blames_ranks or attribution.cause == "card"
+    if is_named or check.kind == "setup" or symptom_of(check) in LINK_SYMPTOMS:
         return False
     if not spans_hosts:
         slow_ends = [end for metric in _failed_metrics(check) for end in metric.link]
@@ -202,6 +202,34 @@ def _with_reported_links(check: Check, attribution: Attribution, faults: Sequenc
         return attribution
     cards = {id for fault in causes for id in fault.blames}.intersection(check.devices)
     return Attribution("link", sorted(cards), ranks=sorted({rank for fault in causes for rank in fault.blames_ranks}))
+
+
+def _within_its_host(check: Check, attribution: Attribution, known: Sequence[tuple[Check, Cause]]) -> Attribution:
+    """A host that is bad with every other is explained by a card or a port of it that is known to be faulty."""
+    if attribution.cause != "link" or symptom_of(check) not in ("host_link", "slow"):
+        return attribution
+    for cause in ("card", "link"):
+        sources = [other for other, its_cause in known if its_cause == cause]
+        ranks = {rank for other in sources for rank in other.blames_ranks}.intersection(check.blames_ranks)
+        if ranks:
+            cards = {id for other in sources for id in other.blames}.intersection(check.blames)
+            return Attribution("card" if cause == "card" else "link", sorted(cards), ranks=sorted(ranks))
+    return attribution
+
+
+def _with_links(checks: Sequence[Check], found: Sequence[Attribution | None]) -> list[Attribution | None]:
+    """Lets the faults of ports, links and hosts explain the failures that they must have caused."""
+    named = [(check, each) for check, each in zip(checks, found, strict=True) if each]
+    named = [(check, each) for check, each in named if check.blames or check.blames_ranks]
+    reported = [check for check, _ in named if check.symptom in LINK_SYMPTOMS and check.symptom != "host_link"]
+    known: list[tuple[Check, Cause]] = [(check, "card") for check, each in named if each.cause == "card"]
+    known += [(check, "link") for check in reported if check.symptom != "link_setting"]
+    hosts = [(check, each) for check, each in named if check.symptom == "host_link"]
+    faults = [*reported, *(check for check, each in hosts if _within_its_host(check, each, known) is each)]
+    return [
+        each and _with_reported_links(check, _within_its_host(check, each, known), faults)
+        for check, each in zip(checks, found, strict=True)
+    ]
 
 
 def attribute_failures(checks: Sequence[Check]) -> list[Attribution | None]:
@@ -224,9 +252,4 @@ def attribute_failures(checks: Sequence[Check]) -> list[Attribution | None]:
         cards = sorted(faulty.intersection(check.devices))
         if attribution and attribution.may_be_card and cards:
             found[place] = Attribution("card", cards)
-    faults = [
-        check
-        for check in checks
-        if check.outcome in FAILURES and check.symptom in LINK_SYMPTOMS and (check.blames or check.blames_ranks)
-    ]
-    return [each and _with_reported_links(check, each, faults) for check, each in zip(checks, found, strict=True)]
+    return _with_links(checks, found)

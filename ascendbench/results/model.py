@@ -25,6 +25,7 @@ Symptom = Literal[
     "device_fault",  # the driver or the device reported a fault of the hardware
     "link_fault",  # it is wrong only between certain cards, or the driver reports a fault of a link between them
     "port_fault",  # a card's RoCE port reports a fault
+    "host_link",  # it is wrong, hung or slow only between one host and the others
     "link_setting",  # a card has a setting, such as TLS, with which the others cannot connect to it
     "alike_on_ranks",  # it failed in the same way on every rank
     "not_opened",  # the device could not be opened at the start

@@ -2,6 +2,7 @@
 
 import pytest
 
+from ascendbench.health.network.across_hosts import HostPorts
 from ascendbench.health.network.assessment import PortFault, assess
 from ascendbench.health.network.counters import judge_growth
 from ascendbench.health.network.ports import Port, PortFinding, Subject
@@ -10,7 +11,7 @@ from ascendbench.health.network.rules import is_up, judge_ports
 from ascendbench.runtime.inventory import Card
 from ascendbench.testing import Device, Notes, extra_time
 
-pytestmark = pytest.mark.cann
+pytestmark = [pytest.mark.cann, pytest.mark.all_hosts]
 
 _FIRST_READING = pytest.StashKey[list[Port]]()
 
@@ -24,17 +25,19 @@ def read(devices: list[Device], subjects: tuple[Subject, ...]) -> list[Port]:
         return read_ports(cards, subjects)
 
 
-class Server:
-    """The ports of this server, and the notes of the check that judges them."""
+class Network:
+    """One reading of the ports of this server, or under torchrun of all hosts, with the notes of the check."""
 
-    def __init__(self, ports: list[Port], devices: list[Device], notes: Notes) -> None:
+    def __init__(self, ports: list[Port], devices: list[Device], hosts: HostPorts | None, notes: Notes) -> None:
         ids = {device.id for device in devices}
-        self.ports, self.chosen, self.notes = ports, [port for port in ports if port.id in ids], notes
+        self.ports, self.notes, self.must_work = ports, notes, bool(hosts and hosts.must_work)
+        self.chosen = [port for port in ports if (port.rank is not None if hosts else port.id in ids)]
+        self.own = {port.id: port for port in self.chosen if port.id is not None and port.node == 0}
 
     def require(self, subject: Subject, findings: list[PortFinding] | None = None) -> None:
         """Fails, skips or warns, as the findings on one subject say. By default they are those of the rules."""
-        findings = judge_ports(self.ports) if findings is None else findings
-        assessment = assess(subject, findings, self.ports, self.chosen, must_work=False)
+        findings = judge_ports(self.ports, self.must_work) if findings is None else findings
+        assessment = assess(subject, findings, self.ports, self.chosen, self.must_work)
         for warning in assessment.warnings:
             self.notes.warn(warning)
         if assessment.errors:
@@ -46,70 +49,74 @@ class Server:
 
 
 @pytest.fixture
-def server(request: pytest.FixtureRequest, devices: list[Device], notes: Notes) -> Server:
+def network(pytestconfig: pytest.Config, devices: list[Device], host_ports: HostPorts | None, notes: Notes) -> Network:
     """Gives the first reading of this process, and takes it if there is none yet."""
-    if _FIRST_READING not in request.config.stash:
-        request.config.stash[_FIRST_READING] = read(devices, ALL_SUBJECTS)
-    return Server(request.config.stash[_FIRST_READING], devices, notes)
+    if _FIRST_READING not in pytestconfig.stash:
+        pytestconfig.stash[_FIRST_READING] = host_ports.first_reading() if host_ports else read(devices, ALL_SUBJECTS)
+    return Network(pytestconfig.stash[_FIRST_READING], devices, host_ports, notes)
 
 
-def test_link(server: Server) -> None:
+def test_link(network: Network) -> None:
     """Each RoCE port is up."""
-    server.require("link")
+    network.require("link")
 
 
-def test_address(server: Server, notes: Notes) -> None:
+def test_address(network: Network, notes: Notes) -> None:
     """Each port has an address of its own."""
-    for port in server.chosen:
-        if port.id is not None and port.address and is_up(port) is not False:
-            notes.port(port.id, address=port.address)
-    server.require("address")
+    for id, port in network.own.items():
+        if port.address and is_up(port) is not False:
+            notes.port(id, address=port.address)
+    network.require("address")
 
 
-def test_reachability(server: Server) -> None:
+def test_reachability(network: Network) -> None:
     """Each port reaches its network."""
-    server.require("reachability")
+    network.require("reachability")
 
 
-def test_speed(server: Server) -> None:
+def test_speed(network: Network) -> None:
     """All ports run at the same speed."""
-    server.require("speed")
+    network.require("speed")
 
 
-def test_fec(server: Server) -> None:
+def test_fec(network: Network) -> None:
     """Each port corrects errors (FEC)."""
-    server.require("fec")
+    network.require("fec")
 
 
-def test_tls(server: Server, notes: Notes) -> None:
+def test_tls(network: Network, notes: Notes) -> None:
     """All cards agree on TLS."""
-    for port in server.chosen:
-        if port.id is not None and port.tls:
-            notes.port(port.id, tls=port.tls.is_on)
-    server.require("tls")
+    for id, port in network.own.items():
+        if port.tls:
+            notes.port(id, tls=port.tls.is_on)
+    network.require("tls")
 
 
-def test_optics(server: Server) -> None:
+def test_optics(network: Network) -> None:
     """The optical modules send and receive enough light."""
-    server.require("optics")
+    network.require("optics")
 
 
-def test_flaps(server: Server) -> None:
+def test_flaps(network: Network) -> None:
     """No port has gone down in the last day."""
-    server.require("flaps")
+    network.require("flaps")
 
 
-def test_hccs(server: Server) -> None:
+def test_hccs(network: Network) -> None:
     """The HCCS links have all their lanes."""
-    server.require("hccs")
+    network.require("hccs")
 
 
 @pytest.mark.last
-def test_error_counters(request: pytest.FixtureRequest, devices: list[Device], notes: Notes) -> None:
+def test_error_counters(
+    pytestconfig: pytest.Config, devices: list[Device], host_ports: HostPorts | None, notes: Notes
+) -> None:
     """Ports and HCCS links count few errors during the run."""
-    before = request.config.stash.get(_FIRST_READING, None)
-    if before is None:  # a filter has left out the other checks, or this process has replaced one that ended
+    if host_ports:
+        before, after = host_ports.first_reading(), host_ports.read_again(lambda: read(devices, CHANGING_SUBJECTS))
+    else:
+        before, after = pytestconfig.stash.get(_FIRST_READING, []), read(devices, CHANGING_SUBJECTS)
+    if not before:  # a filter has left out the other checks, or this process has replaced one that ended
         notes.warn("The growth of the error counters is not known, because they were not read before the load.")
-    after = read(devices, CHANGING_SUBJECTS)
-    findings = [*judge_ports(before or after), *judge_growth(before or [], after)]
-    Server(after, devices, notes).require("counters", findings)
+    findings = [*judge_ports(before or after), *judge_growth(before, after)]
+    Network(after, devices, host_ports, notes).require("counters", findings)

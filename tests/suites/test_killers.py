@@ -10,6 +10,7 @@ import models
 import msgspec
 import pytest
 from product import CHECKS, ROOT, Run, write
+from torchrun_hosts import run_on_hosts
 
 
 class Kill(msgspec.Struct, forbid_unknown_fields=True):
@@ -29,6 +30,7 @@ class Killer(msgspec.Struct, forbid_unknown_fields=True):
     config: str = ""
     sabotage: bool = False
     changes: list[Change] = []
+    hosts: int = 1
 
 
 KILLERS = msgspec.toml.decode(Path(__file__).with_name("killers.toml").read_bytes(), type=dict[str, Killer])
@@ -82,7 +84,11 @@ def test_the_checks_fail(tmp_path, name):
         environment["CC"] = f"{sys.executable} -S {CHECKS / 'mutating_cc.py'} {changes}"
         environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")
 
-    run = Run(tmp_path, *words, pytest_args=pytest_args, **environment).wait(1)
+    if killer.hosts > 1:
+        suites = [word for word in words if word not in killer.options]
+        run = run_on_hosts(tmp_path, suites, [killer.options, *[[]] * (killer.hosts - 1)], pytest_args[1])
+    else:
+        run = Run(tmp_path, *words, pytest_args=pytest_args, **environment).wait(1)
 
     survivors = []
     for check, kill in killer.kills.items():

@@ -27,6 +27,7 @@ _MARKERS = (
     "exclusive: its timing shares a host link or host cores, so it runs alone",
     "together: it runs on all devices at once, even where they share host cores",
     "last: it runs after all other checks on its devices, whatever its suite",
+    "all_hosts: a built-in check that covers every host of the run from the worker, and is not sent to the ranks",
     "once: it takes long, so a figure that looks slow is decided without measuring it again",
     "cann: it calls CANN and not torch, so it also runs where torch_npu cannot",
     "exact: a built-in check of the hardware with exact answers, whose failure names even the only card",

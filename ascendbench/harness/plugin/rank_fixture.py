@@ -66,7 +66,7 @@ class RankFixture:
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
         """Has the ranks run a test that takes `rank`, and takes over what they found."""
         coordinator = pyfuncitem.funcargs.get("rank")
-        if not isinstance(coordinator, Coordinator):
+        if not isinstance(coordinator, Coordinator) or pyfuncitem.get_closest_marker("all_hosts"):
             return None
         order = Order(pyfuncitem.stash[MODULE], name_in_file(pyfuncitem), following=self._following.get(pyfuncitem))
         with extra_time(coordinator.most_seconds):  # the coordinator keeps the deadline itself

@@ -80,7 +80,8 @@ def describe_selection(config: pytest.Config, collected: int, kept: int, spans_h
         filters += [f"{flag} {shlex.quote(str(each))}" for each in ([value] if isinstance(value, str) else value)]
     filters += [shlex.quote(name) for _, name in _named_checks(config)]
     filters += ["--lf"] if _wants_last_failed(config) and kept < collected else []
-    filters += ["only checks on ranks, as the run spans hosts"] if spans_hosts and kept < collected else []
+    if spans_hosts and kept < collected:
+        filters.append("only checks on ranks and of the network, as the run spans hosts")
     if kept == collected:
         return ", ".join(filters) or None
     return f"{', '.join(filters) or 'a conftest.py or a plugin'}: {collected - kept} of {collected} checks left out"

@@ -117,7 +117,7 @@ class Collection:
         name_checks([item for item in items if CHECK not in item.stash], self._assignment.settings)  # a plugin's own
         items[:] = only_requested(config, without_unnamed_suites(config, items, has_duration))
         if self._assignment.cluster:  # the others would test the first host alone
-            items[:] = filter(takes_ranks, items)
+            items[:] = [item for item in items if takes_ranks(item) or item.get_closest_marker("all_hosts")]
 
     def result(self, session: pytest.Session) -> Collected:
         """Gives what the controller is told after the collection."""

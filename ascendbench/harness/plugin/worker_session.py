@@ -23,6 +23,7 @@ from ascendbench.harness.checks.event_clock import why_clock_is_wrong
 from ascendbench.harness.checks.findings import RETURNED_A_VALUE, Findings
 from ascendbench.harness.config.options import WORKER
 from ascendbench.harness.plugin.fixtures import FINDINGS, Fixtures
+from ascendbench.harness.plugin.host_fixtures import HostFixtures
 from ascendbench.harness.plugin.identity import CHECK, KEY
 from ascendbench.harness.plugin.outcomes import Phase, Test, conclude
 from ascendbench.harness.plugin.rank_fixture import RankFixture
@@ -73,6 +74,7 @@ class WorkerSession:
         config.pluginmanager.register(self._collection)
         config.pluginmanager.register(Fixtures(self._assignment.selected, self._devices))
         config.pluginmanager.register(RankFixture(self._assignment, self._devices))
+        config.pluginmanager.register(HostFixtures(self._assignment.cluster))
 
     def pytest_exception_interact(self, call: pytest.CallInfo[Any]) -> None:
         """Sees each error of a collection or a test."""

@@ -9,7 +9,9 @@ from collections.abc import Callable
 
 from ascendbench.harness import advice
 from ascendbench.harness.checks.context import CURRENT
+from ascendbench.harness.checks.inputs import extra_time
 from ascendbench.harness.ranks.diagnosis import ENDINGS, FAILED_ENDINGS, RanksFailed, diagnose, name_ranks, narrow_down
+from ascendbench.harness.ranks.host_search import HostSearch, add_finding, may_come_from_a_host
 from ascendbench.harness.ranks.launcher import PROBES, Launcher
 from ascendbench.harness.ranks.store import Cluster, Event, Order, RankStore, loopback_store
 from ascendbench.results.model import Member
@@ -20,6 +22,7 @@ _GRACE_SECONDS = 3.0  # for the other ranks to say what happened to them
 _ALONE_SECONDS = 30.0
 _PAIRS_SECONDS = 600.0
 _MOST_DEADLINES = 10  # each step renews the deadline, and a check that steps for ever must still end
+_HOSTS_SECONDS = 120.0
 _TICK_SECONDS = 0.005
 _PORTS = range(20_000, 32_000, 32)  # below those that Linux hands out; HCCL takes 32
 
@@ -37,6 +40,8 @@ class Coordinator:
             cluster = Cluster(self._server.host, self._server.port, "ascendbench", members)
         self.members, self._hosts, self._deadline = cluster.members, cluster.hosts, deadline
         self._store, self._launcher = RankStore.of(cluster), make_launcher(cluster)
+        self._obstacle = cluster.obstacle
+        self._host_search: HostSearch | None = None
         self._job: RankStore | None = None
         self._allowed = deadline
         """The limit that applied when the last wait ended: for one step, or for the whole order."""
@@ -63,10 +68,22 @@ class Coordinator:
         elif failure.symptom == "hung" and not (failure.suspects and is_built_in):
             # In a user's check, a rank that stays behind may only have a call that the others lack.
             reason = self._try_each(failure, Order(PROBES, "alone", joins=False), "Never arrived even when tried alone")
+        if may_come_from_a_host(failure, self.members, is_built_in):
+            reason += "\n" + add_finding(failure, self._host_search or self.search_hosts())  # once is enough
         if failure.on_every_rank and failure.symptom == "wrong" and not failure.suspects:
             failure.symptom = "alike_on_ranks"
         failure.message = f"{failure.message}\n{reason}".strip()
         raise failure
+
+    def search_hosts(self) -> HostSearch:
+        """Tries the hosts in pairs, and then each suspect with a good one."""
+
+        def probe(order: Order) -> list[Event]:
+            with extra_time(self.most_seconds):
+                return self._carry_out(order, min(self._deadline, _HOSTS_SECONDS), waits_for_all=True)
+
+        self._host_search = HostSearch(self.members, probe)
+        return self._host_search
 
     def _try_pairs(self, failure: RanksFailed) -> str:
         """Sets the failure's suspects and symptom from collectives in pairs, and gives the reason."""
@@ -107,6 +124,8 @@ class Coordinator:
         return [event for event in events if event.kind != "log"] + self._end(broken=True)  # that gives the whole logs
 
     def _start(self) -> None:
+        if self._obstacle:
+            raise RanksFailed("not_run", "link_setting", self._obstacle, advice.FIX_FIRST)
         running = self._store.count("job")
         number = running + 1 + running % 2  # a worker that was killed has left its job running
         self._job, self._orders, self._seen = self._store.within(number), 0, 0

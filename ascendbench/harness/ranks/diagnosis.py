@@ -48,6 +48,20 @@ def name_ranks(ranks: Iterable[int], members: Sequence[Member]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + (f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else "")
 
 
+def name_host(member: Member) -> str:
+    """Writes a rank's host with its number in torchrun, since containers often share a name."""
+    return f"host {member.node} ({member.host})"
+
+
+def name_hosts(nodes: Iterable[int], members: Sequence[Member]) -> str:
+    """Writes the hosts that have these numbers."""
+    of_node = {member.node: member for member in members}
+    names = [name_host(of_node[node]) for node in sorted(nodes)]
+    if names[_MOST_NAMED:]:
+        names[_MOST_NAMED:] = [f"{len(names) - _MOST_NAMED} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 def _first_error(errors: Sequence[Event], members: Sequence[Member]) -> RanksFailed:
     """A death is noticed later than the errors that it causes, and a device's own fault may be too. So those lead."""
     own = [event for event in errors if event.kind == "died" or event.symptom in _OWN_SYMPTOMS]

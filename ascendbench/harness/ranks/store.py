@@ -23,6 +23,8 @@ class Cluster(msgspec.Struct):
     port: int
     prefix: str
     members: list[Member]
+    obstacle: str = ""
+    """Why no collective is to be tried, if the hosts are known not to fit together."""
 
     @property
     def hosts(self) -> int:

@@ -22,11 +22,13 @@ from ascendbench.harness.machine.discovery import discover
 from ascendbench.harness.machine.leases import Leases
 from ascendbench.harness.machine.peaks import find_peaks
 from ascendbench.harness.machine.targets import Target, target_environment
+from ascendbench.harness.ranks.host_ports import PortCollector, PortReporter
 from ascendbench.harness.ranks.store import Cluster
 from ascendbench.harness.ranks.torchrun import Rendezvous, torchrun_node
 from ascendbench.harness.run.emulation import describe_emulation, modelled_rates
 from ascendbench.harness.run.header import first_header
 from ascendbench.harness.run.health_watch import record_missing, watching
+from ascendbench.harness.run.host_comparison import compare_hosts
 from ascendbench.harness.run.remeasure import judge_and_remeasure, require_rules_to_match
 from ascendbench.harness.run.saving import save_reports
 from ascendbench.harness.run.signals import interruptible
@@ -260,9 +262,15 @@ class Run:
 
     def _join_other_hosts(self, cards: list[Card], inventory: Inventory) -> None:
         if self._rendezvous:
+            store, uses_cann = self._rendezvous.store, self._target.backend.uses_cann
+            if uses_cann:
+                PortReporter(store, 0, cards, self._environment, self._scratch).poll()
             self._rendezvous.offer(cards, inventory.emulated, self._recorder.header.stack)
             self._cluster = self._rendezvous.join(self._settings.lock_wait + START_SECONDS)
             self._recorder.update(ranks=self._cluster.members)
+            if uses_cann:
+                ports = PortCollector(store, self._cluster.members)
+                self._cluster.obstacle = compare_hosts(self._recorder, ports, self._observer.note)
 
     def _require_planted_failures(self) -> None:
         """A run in which a planted failure never happened has not shown what it was meant to."""

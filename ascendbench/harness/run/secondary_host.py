@@ -7,12 +7,14 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from ascendbench.backends.registry import backend_named
 from ascendbench.errors import StackError
 from ascendbench.harness.config.settings import Settings
 from ascendbench.harness.config.suites import distinct_module_names
 from ascendbench.harness.machine.discovery import discover
 from ascendbench.harness.machine.leases import Leases
 from ascendbench.harness.machine.targets import choose_target, restrict, target_environment
+from ascendbench.harness.ranks.host_ports import PortReporter
 from ascendbench.harness.ranks.launcher import Launcher, RankResources
 from ascendbench.harness.ranks.store import Cluster
 from ascendbench.harness.ranks.torchrun import Node, Rendezvous
@@ -57,17 +59,21 @@ def lend_ranks(node: Node, settings: Settings, paths: Sequence[str], pytest_args
     """Runs this host's ranks for the first host until its run ends, and gives that run's exit status."""
     from torch.distributed import DistError
 
-    rendezvous, launcher = Rendezvous(node), None
+    rendezvous, launcher, reporter = Rendezvous(node), None, None
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ascendbench-")))
         try:
             resources, environment, leases = _prepare(rendezvous, settings, paths, stack, scratch)
             resources.pytest_args = list(pytest_args)
+            if backend_named(resources.backend).uses_cann:
+                reporter = PortReporter(rendezvous.store, node.number, resources.cards, environment, scratch)
         except StackError as error:
             print(f"ascendbench run: {error}", file=sys.stderr)
             rendezvous.offer([], False, {}, str(error))
         try:
             while not rendezvous.store.has("verdict"):
+                if reporter:
+                    reporter.poll()
                 if launcher is None and rendezvous.store.has("cluster"):
                     cluster = rendezvous.store.read("cluster", Cluster)
                     launcher = Launcher(cluster, node.number, resources, environment, scratch, leases)

@@ -13,9 +13,16 @@ from ascendbench.health.network.rules import is_uncabled, is_up
 from ascendbench.results.model import Check, Symptom
 
 UNCABLED = "No port of this server is up, so it is taken for a single server that needs no network."
+_IN_A_SUPER_POD = "No port is up. These cards can do without them, as the servers of one super pod do."
 _OF_ANY_SERVER: tuple[Subject, ...] = ("tls", "hccs", "counters")
 _OF_A_PORT_THAT_IS_DOWN: tuple[Subject, ...] = ("link", "optics", *_OF_ANY_SERVER)
+_MOST_LINES = 16
 _ASK_BY_HAND = "Run that query by hand, and look at the driver's messages in `dmesg`."
+
+
+def _first_lines(lines: list[str]) -> list[str]:
+    more = [f"There are {len(lines) - _MOST_LINES} more such findings."] if lines[_MOST_LINES:] else []
+    return [*lines[:_MOST_LINES], *more]
 
 
 class Assessment(NamedTuple):
@@ -32,8 +39,11 @@ class PortFault(AssertionError):
     """A port or a link reports a fault. The report gives it the cause `link`, and lists the cards in `blames`."""
 
     def __init__(self, errors: Sequence[PortFinding], chosen: Sequence[Port]) -> None:
-        super().__init__("\n".join(error.message for error in errors))
-        self.ports = [port for port in chosen if any(port in error.ports for error in errors)]
+        super().__init__("\n".join(_first_lines([error.message for error in errors])))
+        faulty = {port.key for error in errors for port in error.ports}
+        ports = [port for port in chosen if port.key in faulty]
+        self.devices = [port.id for port in ports if port.id is not None and port.node == 0]
+        self.ranks = [port.rank for port in ports if port.rank is not None]
         self.fix = " ".join(dict.fromkeys(error.fix for error in errors))
         self.symptom: Symptom = "port_fault"
         if errors[0].subject == "tls":
@@ -43,10 +53,8 @@ class PortFault(AssertionError):
 
     def entered_in(self, check: Check) -> Check:
         """Gives a copy of the check that has failed for this fault."""
-        blames = [port.id for port in self.ports if port.id is not None]
-        return replace(
-            check, outcome="failed", symptom=self.symptom, message=str(self), next_step=self.fix, blames=blames
-        )
+        check = replace(check, outcome="failed", symptom=self.symptom, message=str(self), next_step=self.fix)
+        return replace(check, blames=self.devices, blames_ranks=self.ranks)
 
 
 def _why_nothing_to_judge(subject: Subject, ports: Sequence[Port]) -> str:
@@ -64,11 +72,12 @@ def assess(
     subject: Subject, findings: Sequence[PortFinding], ports: Sequence[Port], chosen: Sequence[Port], must_work: bool
 ) -> Assessment:
     """Decides on the `chosen` ports. `findings` are those on all `ports` of the server."""
-    own = [each for each in findings if each.subject == subject and any(port in chosen for port in each.ports)]
+    keys = {port.key for port in chosen}
+    own = [each for each in findings if each.subject == subject and any(port.key in keys for port in each.ports)]
     errors = [each for each in own if each.severity == "error"]
     warnings = [str(each) for each in own if each.severity == "warning"]
     if is_uncabled(ports) and not must_work and subject not in _OF_ANY_SERVER:
-        return Assessment(errors, warnings, skip=UNCABLED)
+        return Assessment(errors, warnings, skip=_IN_A_SUPER_POD if ports[0].host else UNCABLED)
     judged = [port for port in chosen if subject in _OF_A_PORT_THAT_IS_DOWN or is_up(port) is not False]
     driver_error, reasons = None, []
     for port in judged:
@@ -77,16 +86,18 @@ def assess(
             message = f"The query for the {subject} of {port.name} fails, and that of other cards works. {reason}"
             errors.append(PortFinding(subject, "error", message, _ASK_BY_HAND, [port]))
         elif kind == "failed_everywhere":
-            driver_error = StackError(f"The query for the {subject} works for no card. {reason}", CHECK_THE_DRIVER)
+            cards = f"no card of {port.host}" if port.host else "no card"
+            driver_error = StackError(f"The query for the {subject} works for {cards}. {reason}", CHECK_THE_DRIVER)
         elif kind:
             reasons.append((port, reason))
     # Where the port's counters are denied, those of HCCS may still be there.
     read = [port for port in judged if subject not in port.unread or (subject == "counters" and has_hccs(port))]
     if read:
+        keys = {port.key for port in read}
         warnings += [
-            f"The {subject} of {port.name} was not read. {reason}" for port, reason in reasons if port not in read
+            f"The {subject} of {port.name} was not read. {why}" for port, why in reasons if port.key not in keys
         ]
-        return Assessment(errors, warnings, driver_error, _why_nothing_to_judge(subject, read))
+        return Assessment(errors, _first_lines(warnings), driver_error, _why_nothing_to_judge(subject, read))
     if reasons:
         return Assessment(errors, warnings, driver_error, f"Not read. {reasons[0][1]}")
     return Assessment(errors, warnings, driver_error, "The port is down." if chosen else "The driver lists no card.")

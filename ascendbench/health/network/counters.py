@@ -84,9 +84,9 @@ def judge_totals(ports: Sequence[Port]) -> Iterator[PortFinding]:
 
 def judge_growth(before: Sequence[Port], after: Sequence[Port]) -> Iterator[PortFinding]:
     """Reports each error counter that grew between two readings, and each port that went down between them."""
-    earlier = {(port.host, port.id): port for port in before}
+    earlier = {port.key: port for port in before}
     for port in after:
-        old = earlier.get((port.host, port.id))
+        old = earlier.get(port.key)
         if old is None:
             continue
         for counts in _counts(old, port):

@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from ascendbench.health.readings import UnreadKind
+from ascendbench.results.model import name_devices
 
 Subject = Literal["link", "address", "reachability", "speed", "fec", "tls", "optics", "flaps", "counters", "hccs"]
 """One thing that is read of a card, and judged."""
@@ -100,6 +101,10 @@ class Port(msgspec.Struct, kw_only=True):
     physical_id: int | None = None
     host: str = ""
     """Its host, where the ports of several are judged together."""
+    node: int = 0
+    """That host's number in torchrun."""
+    rank: int | None = None
+    """Its card's rank in a run on several hosts."""
     is_up: bool | None = None
     address: str | None = None
     """Empty if the port has none."""
@@ -129,6 +134,11 @@ class Port(msgspec.Struct, kw_only=True):
         """Names its card within a sentence, such as `device 3` or `device 3 of node-7`."""
         device = "the card" if self.id is None else f"device {self.id}"
         return f"{device} of {self.host}" if self.host else device
+
+    @property
+    def key(self) -> tuple[str, int | None]:
+        """Tells it from every other port, and stays the same from one reading to the next."""
+        return self.host, self.id
 
     @property
     def family(self) -> str | None:
@@ -165,6 +175,12 @@ class PortFinding(msgspec.Struct):
 
 
 def name_ports(ports: list[Port], most: int = 8) -> str:
-    """Names the cards of some ports within a sentence."""
-    more = f" and {len(ports) - most} more" if len(ports) > most else ""
-    return ", ".join(port.name for port in ports[:most]) + more
+    """Names the cards of some ports within a sentence. Where the ports have hosts, `most` counts the hosts."""
+    if not ports or not ports[0].host:
+        more = f" and {len(ports) - most} more" if ports[most:] else ""
+        return ", ".join(port.name for port in ports[:most]) + more
+    ids: dict[str, list[int]] = {}
+    for port in ports:
+        ids.setdefault(port.host, []).append(port.id or 0)
+    names = [f"{name_devices(own)} of {host}" for host, own in ids.items()]
+    return "; ".join(names[:most]) + (f" and cards of {len(names) - most} more hosts" if names[most:] else "")

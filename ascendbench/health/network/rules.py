@@ -1,4 +1,4 @@
-"""Judging the ports of one server, each by its rule and against the others. Pure functions."""
+"""Judging ports, each by its rule and against the others. Pure functions."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -43,7 +43,8 @@ def is_uncabled(ports: Sequence[Port]) -> bool:
     return bool(known) and all(looks_unused)
 
 
-def _judge_links(ports: Sequence[Port]) -> Iterator[PortFinding]:
+def judge_links(ports: Sequence[Port]) -> Iterator[PortFinding]:
+    """Finds the ports that are down."""
     down = [port for port in ports if is_up(port) is False]
     working = sum(is_up(port) is True for port in ports)
     if len(down) > 1 and not working:
@@ -142,19 +143,22 @@ def _judge_unused_ports(ports: Sequence[Port]) -> Iterator[PortFinding]:
 
 
 def judge_ports(ports: Sequence[Port], must_work: bool = False, now: datetime | None = None) -> list[PortFinding]:
-    """Lists what is wrong with the ports of one server, errors first. `now` is in UTC.
+    """Lists what is wrong with the ports of one server, or of all servers of a job, errors first. `now` is in UTC.
 
     If no port is cabled, the ports are not judged unless they `must_work`. TLS and HCCS always are, because a job
     within one server needs them too.
     """
     now = now or datetime.now(timezone.utc).replace(tzinfo=None)
     findings: list[PortFinding] = []
+    servers = grouped(ports, lambda port: port.host).values()  # they may differ in their modules and their wiring
     if is_uncabled(ports) and not must_work:
         findings += _judge_unused_ports(ports)
     else:
         # A port that is down has no speed and reaches nothing. Only its module can add why.
         rest = [port for port in ports if is_up(port) is not False]
-        findings += [*_judge_links(ports), *judge_optics(ports), *judge_addresses(rest, must_work)]
+        findings += [*judge_links(ports), *judge_addresses(rest, must_work)]
+        findings += [finding for server in servers for finding in judge_optics(server)]
         findings += [*_judge_reachability(rest), *_judge_speeds(rest), *_judge_fec(rest), *_judge_flaps(rest)]
-    findings += [*judge_tls(ports, now), *judge_hccs(ports, must_work), *judge_totals(ports)]
+    findings += [*judge_tls(ports, now), *judge_totals(ports)]
+    findings += [finding for server in servers for finding in judge_hccs(server, must_work)]
     return sorted(findings, key=lambda finding: finding.severity != "error")

@@ -85,7 +85,7 @@ def judge_tls_switches(ports: Sequence[Port]) -> Iterator[PortFinding]:
         usual = len(switches[True]) >= len(switches[False])
         words = {True: "on", False: "off"}
         odd = switches[not usual]
-        message = f"TLS is {words[not usual]} on {name_ports(odd)}, and {words[usual]} on "
+        message = f"TLS is {words[not usual]} on {name_ports(odd)}, but it is {words[usual]} for "
         message += f"{name_ports(switches[usual], 3)}. HCCL cannot connect cards that differ in this."
         fix = f"Set the same on all cards, as root: `hccn_tool -i N -tls -s enable {int(usual)}`."
         yield PortFinding("tls", "error", message, fix, odd, is_setting=True, quote="tls switch")

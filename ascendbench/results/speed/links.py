@@ -1,11 +1,14 @@
 """From slow links to the card that they have in common."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ascendbench.results.model import Check, Metric, Report
+from ascendbench.results.model import Check, Member, Metric, Report
 from ascendbench.results.verdicts import blaming_ranks
+
+Links = set[frozenset[int]]
 
 
 def ends_of(check: Check, metric: Metric, report: Report) -> list[int]:
@@ -15,10 +18,27 @@ def ends_of(check: Check, metric: Metric, report: Report) -> list[int]:
     return [check.devices[end % len(check.devices)] for end in metric.link]
 
 
+def _ranks_of_the_slow_host(slow: Links, sound: Links, members: Sequence[Member]) -> list[int]:
+    """Finds a host that has all the slow links, to several other hosts, and no sound link to any."""
+    if not members:
+        return []
+    slow_hosts, sound_hosts = (
+        {frozenset(members[end].node for end in link) for link in each} for each in (slow, sound)
+    )
+    common = frozenset.intersection(*slow_hosts)
+    partners = frozenset.union(*slow_hosts) - common
+    if len(partners) < 2 or any(common < hosts for hosts in sound_hosts):
+        return []
+    return [member.rank for member in members if member.node in common]
+
+
 def blame_for_links(checks: list[Check], report: Report) -> list[Check]:
-    """Names a card if it has several partners, all its links to them are slow, and no other link is."""
-    slow: dict[str, set[frozenset[int]]] = defaultdict(set)
-    sound: dict[str, set[frozenset[int]]] = defaultdict(set)
+    """Names a card if it has several partners, all its links to them are slow, and no other link is.
+
+    A host of which the same holds is named by all its ranks, with the cause `link`.
+    """
+    slow: dict[str, Links] = defaultdict(set)
+    sound: dict[str, Links] = defaultdict(set)
     for check in checks:
         for metric in check.metrics:
             if metric.link:
@@ -31,7 +51,8 @@ def blame_for_links(checks: list[Check], report: Report) -> list[Check]:
         on_a_sound_link = frozenset().union(*(sound[check.id] - slow[check.id]))
         named = sorted(frozenset.intersection(*slow[check.id]) - on_a_sound_link)
         if not named:
-            return check
+            ranks = _ranks_of_the_slow_host(slow[check.id], sound[check.id], report.ranks)
+            return replace(blaming_ranks(check, ranks, report.ranks), cause="link") if ranks else check
         return blaming_ranks(check, named, report.ranks) if report.ranks else replace(check, blames=named)
 
     return list(map(with_blame, checks))

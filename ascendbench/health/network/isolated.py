@@ -1,0 +1,42 @@
+"""Reading the ports from a child process, since a broken driver may abort or hang whoever loads it."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from ascendbench.health.network.ports import Port, Subject
+from ascendbench.health.network.reader import ALL_SUBJECTS, READ_SECONDS, read_ports
+from ascendbench.processes.child import Child
+from ascendbench.runtime.inventory import Card
+
+CHILD_SECONDS = READ_SECONDS + 30
+
+
+def unread_ports(ids: Iterable[int], reason: str) -> list[Port]:
+    """Gives ports of which nothing could be read, for a reason that is no fault of their cards."""
+    return [Port(id=id, unread=dict.fromkeys(ALL_SUBJECTS, ("failed_everywhere", reason))) for id in ids]
+
+
+def read_in_child(
+    cards: Sequence[Card], subjects: Sequence[Subject], environment: Mapping[str, str], scratch: Path
+) -> list[Port]:
+    """Does what `read_ports` does, in a process with that environment, within `CHILD_SECONDS`."""
+    answer = scratch / "ports.json"
+    words = [str(answer), msgspec.json.encode(cards).decode(), *subjects]
+    with Child(__name__, words, environment, scratch / "ports.log", fresh=True) as child:
+        has_ended = child.wait(CHILD_SECONDS)
+        if has_ended and child.status == 0:
+            return msgspec.json.decode(answer.read_bytes(), type=list[Port])
+        how = child.ending if has_ended else f"gave no answer in {CHILD_SECONDS:g} s"
+    return unread_ports((card.id for card in cards), f"The process that reads the ports {how}.")
+
+
+def _main(answer: str, cards: str, *subjects: str) -> None:
+    ports = read_ports(msgspec.json.decode(cards, type=list[Card]), msgspec.convert(subjects, list[Subject]))
+    Path(answer).write_bytes(msgspec.json.encode(ports))
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])
