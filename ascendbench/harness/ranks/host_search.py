@@ -38,11 +38,15 @@ class HostSearch:
         own = [event for event in events if event.rank in ranks]
         passed = {event.rank: event.value or 0.0 for event in own if event.kind == "passed"}
         if len(passed) < len(ranks):
-            errors = (event.text.partition("\n")[0] for event in own if event.kind in FAILED_ENDINGS)
-            self._errors[pair] = next(errors, "it gave no result in time")
+            first = next((event for event in own if event.kind in FAILED_ENDINGS), None)
+            self._errors[pair] = self._describe_error(first) if first else "No result came in time."
             return math.inf
         self._seconds_of_ranks[pair] = passed
         return max(passed.values())
+
+    def _describe_error(self, event: Event) -> str:
+        first_line = event.text.partition("\n")[0]
+        return f"First, on {name_ranks([event.rank], self._members)}: {first_line}"
 
     def _name(self, *hosts: int) -> str:
         return name_hosts(hosts, self._members)
@@ -58,16 +62,15 @@ class HostSearch:
         partners = f"with each of {self._name(*times)}, which work well with others"
         if min(times.values()) == math.inf:
             error = self._errors[pair_of(host, min(times))]
-            return f"Tried in pairs, {self._name(host)} fails {partners}. The first error: {error}"
+            return f"Tried in pairs, {self._name(host)} fails {partners}. {error}"
         how = f"{min(times.values()) / self.trials.usual:.1f} times as slow as the other hosts"
         only = f" Only {name_ranks(suspects, self._members)} is slow." if suspects != self._ranks[host] else ""
         return f"Tried in pairs, {self._name(host)} is {how}, {partners}.{only}"
 
     def _describe_path(self, pair: Pair, seconds: float) -> str:
-        how = f"fail: {self._errors[pair]}" if pair in self._errors else "are slow"
-        if seconds < math.inf:
-            how += f": they take {seconds / self.trials.usual:.1f} times the usual time."
-        return f"Tried together, {self._name(*pair)} {how}"
+        if pair in self._errors:
+            return f"Tried together, {self._name(*pair)} fail. {self._errors[pair]}"
+        return f"Tried together, {self._name(*pair)} take {seconds / self.trials.usual:.1f} times the usual time."
 
     @property
     def warnings(self) -> list[str]:
@@ -80,7 +83,7 @@ class HostSearch:
         trials = self.trials
         if not trials.good:
             message = f"Tried in pairs for {counted(trials.rounds, 'round')}, no two hosts work together. "
-            return RanksFailed("error", "call_failed", f"{message}The first error: {next(iter(self._errors.values()))}")
+            return RanksFailed("error", "call_failed", message + next(iter(self._errors.values())))
         hosts = [each for each in trials.bad if counts_slowness or math.inf in trials.with_good_partners(each).values()]
         lines = list(map(self._describe_host, hosts))
         lines += [self._describe_path(pair, time) for pair, time in trials.bad_paths.items() if time == math.inf]

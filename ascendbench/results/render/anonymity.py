@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ascendbench.results.model import Device, Member, Report
+from ascendbench.results.model import Device, Member, PortSetting, Report
 
 _FREE_TEXT = {
     *("message", "next_step", "repeat", "details", "warnings"),  # of a check
@@ -16,17 +16,20 @@ _FREE_TEXT = {
 _PRIVATE = {
     r"/(?:home|Users)/[^/\s]+": "/home/user",
     r"(?<![\w.])(?!127\.)\d{1,3}(?:\.\d{1,3}){3}(?![\w]|\.\d)": "ADDRESS",
+    r"(?<![\w:/])[\da-f]{4}(?:(?::[\da-f]{1,4}){7}|(?::[\da-f]{1,4}){0,6}:(?::[\da-f]{1,4}){1,6})(?![\w:])": "ADDRESS",
 }
 
 
 def anonymised(report: Report) -> Report:
-    """Gives a copy without host names and serials, and without home folders and IPv4 addresses in its texts."""
+    """Gives a copy without host names and serials, and without home folders and IP addresses."""
     report = copy.deepcopy(report)
     hosts = dict.fromkeys([report.host.name, *(member.host for member in report.ranks)])
     names = {form: f"host-{n}" for n, host in enumerate(hosts) for form in (host, host.partition(".")[0]) if form}
     report.host.name, report.anonymised = "host-0", True
     for member in report.ranks:
         member.host = names.get(member.host, "")
+    for check in report.checks:
+        check.ports = [PortSetting(port.device, tls=port.tls) for port in check.ports if port.tls is not None]
     cards: list[Device | Member] = [*report.devices, *report.ranks]
     for card in cards:
         if card.serial:

@@ -22,6 +22,7 @@ from ascendbench.results.speed.hosts import (
     summarise,
 )
 from ascendbench.results.speed.outliers import Group, Norms
+from ascendbench.results.speed.port_settings import port_mismatches
 from ascendbench.results.speed.ranking import excuse_slow_slots, ranked
 from ascendbench.results.speed.rules import Tolerance
 from ascendbench.results.store.host_lists import absent_hosts
@@ -149,7 +150,8 @@ def merge(reports: Iterable[Report], expected: Sequence[str] = (), tolerances: S
     newest = min(now, max((moment(host.main.started) for host in hosts), default=now))
     fresh = [host for host in hosts if newest - moment(host.main.started) <= STALE_SECONDS]
     stale = [host.main for host in hosts if newest - moment(host.main.started) > STALE_SECONDS]
-    notes = list(excuse_slow_slots(suspects, [card for host in hosts for card in host.main.cards]))
+    notes = port_mismatches([host.settings for host in fresh])
+    notes += excuse_slow_slots(suspects, [card for host in hosts for card in host.main.cards])
     notes += [note for name, namesakes in by_name.items() if (note := note_on_namesakes(name, namesakes))]
     notes += [note for host in hosts for note in host.notes()]
     notes += [*_hosts_with_few_cards(hosts), *(note for each in cards.values() for note in _odd_cards(each))]

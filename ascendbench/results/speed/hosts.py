@@ -10,9 +10,10 @@ import msgspec
 import numpy as np
 
 from ascendbench.results import wording
-from ascendbench.results.model import FAILURES, Cause, Check, Metric, Report, counted, moment
+from ascendbench.results.model import FAILURES, Cause, Check, Metric, PortSetting, Report, counted, moment
 from ascendbench.results.speed import noise
 from ascendbench.results.speed.decision import TEN_TIMES
+from ascendbench.results.speed.port_settings import HostSettings, ports_of
 from ascendbench.results.speed.steadiness import is_unsteady
 
 VERSIONS = ("cann", "driver", "firmware", "torch", "torch_npu", "cuda")
@@ -124,6 +125,7 @@ class Summary(NamedTuple):
     """Those that tell its cards from all others."""
     cards: list[Card]
     failures: list[Suspect]
+    ports: list[PortSetting]
 
 
 def _loss(check: Check) -> float:
@@ -199,7 +201,8 @@ def summarise(report: Report, columns: Columns) -> Summary:
     serials = frozenset(device.serial for device in report.devices if device.serial and not report.anonymised)
     suites = frozenset(check.suite for check in report.checks if check.kind != "setup")
     failures = _failures(report) if report.verdict == "fail" else []
-    return Summary(report.host.name, report.id, report.started, report.selection, suites, serials, cards, failures)
+    name, ports = report.host.name, ports_of(report)
+    return Summary(name, report.id, report.started, report.selection, suites, serials, cards, failures, ports)
 
 
 def _replaces(later: Summary, earlier: Summary) -> bool:
@@ -237,6 +240,12 @@ class FleetHost:
     def failures(self) -> list[Suspect]:
         """The failures that no later run has shown to be gone."""
         return [suspect for summary in self._current for suspect in summary.failures]
+
+    @property
+    def settings(self) -> HostSettings:
+        """What its runs have stored of its ports."""
+        oldest_first = sorted(self._current, key=_age_order)
+        return HostSettings(self.main.name, [port for summary in oldest_first for port in summary.ports])
 
     def notes(self) -> Iterator[str]:
         """Says what the host's verdict leaves out."""
