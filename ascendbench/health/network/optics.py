@@ -61,7 +61,7 @@ def _judge_signal(port: Port, optics: Optics, unused: set[int]) -> Iterator[Port
             fix = _CLEAN if side == "media" else "Reseat the optical module."
             quote = f"{side} snr lane{lane}"
             yield PortFinding("optics", "error" if is_bad else "warning", message, fix, [port], quote=quote)
-    for name, bits in optics.flags.items():
+    for name, bits in optics.flags.items() if port.is_up is not False else ():  # a port that is down has no signal
         # The flags remember past losses, and on an A3 they also cover the lanes of the neighbour's port.
         if bits & ~sum(1 << lane for lane in unused):
             message = f"Lanes in the module of {port.name} have {_FLAG_WORDS[name[3:]]} ({name} flags {bits:#x})."
