@@ -75,6 +75,17 @@ def test_a_bad_path_names_no_host():
     assert (by_chance.failure(), len(by_chance.warnings)) == (None, 2)
 
 
+def test_a_card_that_reports_a_fault_is_named_and_not_its_host():
+    def probe(order):
+        pairs = [first + second for first, second in order.arguments["pairs"]]
+        sound = [Event(rank, "passed", value=1.0) for ranks in pairs if 5 not in ranks for rank in ranks]
+        return [*sound, Event(5, "error", "the device is lost", symptom="device_fault")]
+
+    failure = HostSearch(members_of(4), probe).failure()
+    assert (failure.symptom, failure.suspects) == ("device_fault", [5])
+    assert "First, on rank 5 (n2, device 1): the device is lost" in failure.message
+
+
 def test_what_a_search_adds_to_a_failure():
     def explained(found):
         failure = RanksFailed("timeout", "hung", "")

@@ -23,6 +23,11 @@ def test_a_slow_host_is_named_alone(tmp_path):
     assert [check["outcome"] for check in run.checks("network/")] == ["passed"] * 10
 
 
+def test_healthy_hosts_pass_on_the_real_clock(tmp_path):
+    run = run_on_hosts(tmp_path, ["mesh"], [["--emulator-clock=real"]] * 3, "test_each_host")
+    assert [check["outcome"] for check in run.checks()] == ["passed"], run.text
+
+
 def test_a_bad_card_is_named_alone(tmp_path):
     options = [[], [], ["--fault=corrupt-collective@1"], []]
     run = run_on_hosts(tmp_path, ["mesh"], options, "test_each_host or test_dtypes and all_reduce")

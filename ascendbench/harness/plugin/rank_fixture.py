@@ -58,7 +58,7 @@ class RankFixture:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         """Leaves all other fixtures of a check on ranks to the ranks."""
-        if isinstance(item, pytest.Function) and takes_ranks(item):
+        if isinstance(item, pytest.Function) and takes_ranks(item) and not item.get_closest_marker("all_hosts"):
             item.fixturenames = ["rank"]
         return (yield)
 

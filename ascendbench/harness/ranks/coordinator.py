@@ -69,20 +69,21 @@ class Coordinator:
             # In a user's check, a rank that stays behind may only have a call that the others lack.
             reason = self._try_each(failure, Order(PROBES, "alone", joins=False), "Never arrived even when tried alone")
         if may_come_from_a_host(failure, self.members, is_built_in):
-            reason += "\n" + add_finding(failure, self._host_search or self.search_hosts())  # once is enough
+            reason += "\n" + add_finding(failure, self.search_hosts())
         if failure.on_every_rank and failure.symptom == "wrong" and not failure.suspects:
             failure.symptom = "alike_on_ranks"
         failure.message = f"{failure.message}\n{reason}".strip()
         raise failure
 
     def search_hosts(self) -> HostSearch:
-        """Tries the hosts in pairs, and then each suspect with a good one."""
+        """Tries the hosts in pairs, and then each suspect with a good one. After a find it is not repeated."""
 
         def probe(order: Order) -> list[Event]:
             with extra_time(self.most_seconds):
                 return self._carry_out(order, min(self._deadline, _HOSTS_SECONDS), waits_for_all=True)
 
-        self._host_search = HostSearch(self.members, probe)
+        if self._host_search is None or self._host_search.failure(counts_slowness=False) is None:
+            self._host_search = HostSearch(self.members, probe)
         return self._host_search
 
     def _try_pairs(self, failure: RanksFailed) -> str:

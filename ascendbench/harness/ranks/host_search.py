@@ -28,9 +28,11 @@ class HostSearch:
         self.trials = HostTrials(len(self._ranks))
         self._seconds_of_ranks: dict[Pair, dict[int, float]] = {}
         self._errors: dict[Pair, str] = {}
+        self._faulty_cards: set[int] = set()
         while pairs := self.trials.next_round():
             groups = [[self._ranks[host] for host in pair] for pair in pairs]
             events = probe(Order(PROBES, "with_another_host", {"pairs": groups}))
+            self._faulty_cards.update(event.rank for event in events if event.symptom == "device_fault")
             self.trials.add_round({pair: self._time_of(pair, events) for pair in pairs})
 
     def _time_of(self, pair: Pair, events: Sequence[Event]) -> float:
@@ -92,6 +94,9 @@ class HostSearch:
         if lines[_MOST_LINES:]:
             lines[_MOST_LINES:] = [f"There are {len(lines) - _MOST_LINES} more such hosts or pairs."]
         suspects = [rank for host in hosts for rank in self._suspects_of(host)]
+        cards = sorted(self._faulty_cards.intersection(suspects))
+        if cards:
+            return RanksFailed("error", "device_fault", "\n".join(lines), suspects=cards, is_incident=True)
         if suspects:
             return RanksFailed("failed", "host_link", "\n".join(lines), _CHECK_THE_HOST, suspects)
         return RanksFailed("failed", "link_fault", "\n".join(lines), _CHECK_THE_PATH)
