@@ -9,9 +9,6 @@ from ascendbench.cli.arguments import add_options
 from ascendbench.harness.config.options import OPTIONS
 from ascendbench.harness.config.suites import registered_suites
 
-# Commands that are older than these suites mean a folder of the user's own by such a name.
-_NEWER_SUITES = ("operators", "llm", "network")
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Adds the command's options to its parser."""

@@ -8,7 +8,7 @@ from forking import on
 from msgspec.structs import replace
 from product import Run, write
 
-from ascendbench.cli.run import _locate
+from ascendbench.harness.run.request import _locate
 from ascendbench.health.network.across_hosts import find_obstacles, needs_roce
 from ascendbench.health.network.assessment import UNCABLED, PortFault, assess
 from ascendbench.health.network.counters import judge_growth
@@ -173,10 +173,10 @@ def test_servers_may_differ_in_their_hccs_links():
 
 def test_a_users_folder_wins_over_the_suite(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert _locate("network").endswith("suites/network")
+    assert _locate("network", True).endswith("suites/network")
     for name in ("network", "memory"):
         (tmp_path / name).mkdir()
-    assert (_locate("network"), _locate("memory").endswith("suites/memory")) == ("network", True)
+    assert (_locate("network", True), _locate("memory", True).endswith("suites/memory")) == ("network", True)
 
 
 @pytest.mark.acceptance
