@@ -139,7 +139,7 @@ class RankSession:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self) -> None:
         """Tells of a failure at once. A teardown with a collective in it would wait in vain for the other ranks."""
-        if _first_failure(self._phases):
+        if self._failures or _first_failure(self._phases):
             self._announce(self._conclude())
         self._shared.await_others(has_passed=self._phases[-1].error is None and not self._has_ended)
 

@@ -93,13 +93,12 @@ class SharedFixtures:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self) -> Generator[None, None, None]:
-        """A rank that skips or fails in one fixture never comes to the others. No rank may wait for those."""
+        """No rank may wait for a fixture that this one has left out: it has skipped or failed, or had it already."""
         try:
             return (yield)
-        except BaseException:
-            for name in self._expected:
+        finally:
+            for name in set(self._expected) - set(self._uses) - self._per_rank:
                 self._post(name, None)
-            raise
 
     def await_others(self, has_passed: bool) -> None:
         """Keeps the teardown from ending what a shared value stands for, while another rank still uses it."""

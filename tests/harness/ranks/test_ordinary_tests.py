@@ -67,6 +67,16 @@ def skips_on_one(rank):
 def test_skipped_by_a_fixture(rank, skips_on_one, address):
     pass
 
+@pytest.fixture(scope="module")
+def seed():
+    return 7
+
+def test_one_rank_asks_for_a_fixture(rank, request):
+    assert rank.index or request.getfixturevalue("seed") == 7
+
+def test_then_all_take_it(rank, seed):
+    assert seed == 7
+
 def test_values(rank):
     print("words of", rank.index)
     doubled = 21 * (rank.index + 1)
@@ -105,6 +115,7 @@ def run(tmp_path_factory):
 def test_fixtures_parameters_and_classes_work_in_one_set_of_processes(run):
     names = ("test_fixtures[dtype0]", "test_fixtures[dtype1]", "test_json_is_shared", "TestClass::test_method")
     assert [(run.check(name)["outcome"], run.check(name)["message"]) for name in names] == [("passed", "")] * 4
+    assert [run.check(name)["outcome"] for name in ("one_rank_asks", "then_all")] == ["passed"] * 2
     first, second = run.checks("test_fixtures")
     assert (first["facts"], len(set(first["facts"].values()))) == (second["facts"], 2)
     assert [run.check(name)["message"] for name in ("by_a_fixture", "marked")] == ["not here", "by a marker"]
