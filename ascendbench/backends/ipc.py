@@ -18,6 +18,7 @@ import torch
 
 from ascendbench.backends.registry import backend_of
 from ascendbench.processes.cleanup import pending_removals, remove_at_exit, remove_now
+from ascendbench.processes.memory_files import new_memory_file
 
 HOST = torch.device("cpu")
 _SHARED_FOLDER = Path("/dev/shm")
@@ -105,7 +106,7 @@ def shareable_storages(sizes: Sequence[int], device: torch.device) -> list[torch
     if not is_on_host(device) or not sizes:
         return [torch.empty(size, dtype=torch.uint8, device=device).untyped_storage() for size in sizes]
     padded = [size + -size % _ALIGNMENT for size in sizes]
-    descriptor = os.memfd_create(_FILE_NAME)
+    descriptor = new_memory_file(_FILE_NAME)
     try:
         os.ftruncate(descriptor, sum(padded))
         memory = mmap.mmap(descriptor, 0)

@@ -4,6 +4,8 @@ import mmap
 import os
 from typing import NamedTuple
 
+from ascendbench.processes.memory_files import new_memory_file
+
 
 class NodeStatistics(NamedTuple):
     """What one node has done since its graph started."""
@@ -46,7 +48,7 @@ class Counters:
 
 def new_table(nodes: int) -> int:
     """Makes a table of zeros with a row for each node, and returns its file descriptor. The caller closes that."""
-    descriptor = os.memfd_create("ascendbench-statistics")
+    descriptor = new_memory_file("ascendbench-statistics")
     os.ftruncate(descriptor, 8 * nodes * len(NodeStatistics._fields))
     return descriptor
 
