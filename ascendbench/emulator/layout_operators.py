@@ -1,7 +1,7 @@
 """The operators that only move or cast elements. torch_npu's copies call them for tensors of a private format.
 
 They come through CANN's operator compiler, in compiled_operators.c. Their attributes are not read: the output's shape
-and dtype say all that torch_npu's copies mean by them.
+and dtype say all that torch_npu's copies mean by them. Uniform random numbers can come the same way.
 """
 
 import ctypes
@@ -18,6 +18,7 @@ from ascendbench.emulator.formats import PRIVATE_FORMATS, tiling_of
 from ascendbench.emulator.launcher import run_on_stream_thread
 from ascendbench.emulator.machine import current_settings
 from ascendbench.emulator.memory_views import Span, TiledStorage
+from ascendbench.emulator.random_operators import host_generator
 
 _MAX_RANK = 16
 
@@ -72,6 +73,11 @@ def _strided_slice(source: _Operand, starts: _Operand, ends: _Operand, steps: _O
     return source.view()[tuple(map(slice, starts.numbers(), ends.numbers(), steps.numbers()))]
 
 
+def _draw(seed: _Operand, counter: _Operand, output: _Operand) -> None:
+    """Fills the output with numbers from 0 to 1. torch_npu's `uniform_` asks for this while `jit_compile` is on."""
+    output.view().uniform_(generator=host_generator(bytes(seed.host_values) + bytes(counter.host_values)))
+
+
 # What each operator gives for its inputs.
 _RESULTS: dict[str, Callable[..., torch.Tensor]] = {
     "Identity": _Operand.view,
@@ -89,6 +95,9 @@ def _compute(name: str, operands: Sequence[_Operand], core: Core) -> None:
     if name == "ViewCopy":
         _Operand.strided(*inputs[:4]).copy_(_Operand.strided(*inputs[4:]))
         return
+    if name == "StatelessRandomUniformV2":
+        _draw(inputs[1], inputs[2], output)
+        return
     result = _RESULTS[name](*inputs)
     # The output of a format cast may be declared with the shape of a view. All of its storage is meant.
     target = output.view(result.shape) if name == "Identity" else output.view()
@@ -104,5 +113,5 @@ def _kernel(name: bytes, operands: Any, count: int, saturates: bool, device: int
 
 def install() -> None:
     """Gives the emulated operator compiler its operators. Call it once, just after torch_npu is imported."""
-    names = " ".join([*_RESULTS, "ViewCopy"])
+    names = " ".join([*_RESULTS, "ViewCopy", "StatelessRandomUniformV2"])
     Cann().library("acl_rt").ascendbenchEmulatorSetLayoutKernel(_kernel, names.encode())

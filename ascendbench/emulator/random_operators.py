@@ -22,7 +22,8 @@ from ascendbench.emulator.memory_views import CTensor, Span
 _KEY_NUMBERS = 4
 
 
-def _host_generator(key: bytes) -> torch.Generator:
+def host_generator(key: bytes) -> torch.Generator:
+    """Gives a CPU generator whose numbers depend on every byte of `key`."""
     return torch.Generator().manual_seed(int.from_bytes(hashlib.sha256(key).digest()[:8], "little"))
 
 
@@ -31,7 +32,7 @@ def _host_generator(key: bytes) -> torch.Generator:
 )
 def _uniform(tensor: Any, low: float, high: float, seed: int, offset: int) -> int:
     def draw() -> None:
-        target, generator = tensor.contents.view(), _host_generator(f"{seed} {offset}".encode())
+        target, generator = tensor.contents.view(), host_generator(f"{seed} {offset}".encode())
         if target.is_floating_point() or target.is_complex():
             target.uniform_(low, high, generator=generator)
         else:  # the NPU also takes integers
@@ -74,7 +75,7 @@ class _RandomKernel:
 
         def work(_: object) -> None:
             host_args, host_values = map_leaves(on_host, operands)
-            seeded = _host_generator(bytes(key_place.view().view(torch.uint8).tolist()))
+            seeded = host_generator(bytes(key_place.view().view(torch.uint8).tolist()))
             drawn = self._operator(*host_args, generator=seeded, **dict(zip(names, host_values, strict=True)))
             if not writes_result:
                 result_place.view().copy_(drawn)

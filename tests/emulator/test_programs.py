@@ -81,6 +81,10 @@ def test_torch_npu_on_a_310p():
     import torch
     big = torch.tensor([7e4, float("nan"), -float("inf"), 3e9]).npu()
     print(big.half().tolist(), big.int().tolist(), big.long()[3].item(), (big.half() * 2)[0].item())
+    torch.npu.set_compile_mode(jit_compile=True)  # so random numbers go through the operator compiler
+    draws = [torch.randn(4, device="npu", generator=torch.Generator("npu").manual_seed(n)).tolist() for n in (1, 1, 2)]
+    assert draws[0] == draws[1] != draws[2]
+    torch.npu.set_compile_mode(jit_compile=False)
     lacking = {"dtype": torch.bfloat16, "device": "npu"}
     for attempt in (lambda: torch.ones(1, **lacking), lambda: torch.randn(1, **lacking), lambda: big.bfloat16().cpu()):
         try:
