@@ -69,6 +69,10 @@ class _Constant(NamedTuple):
     value: Any
 
 
+def _without_number(value: _Layout | _Constant) -> _Layout | _Constant:
+    return _Constant(value.kind, None) if isinstance(value, _Constant) and value.kind in (int, float) else value
+
+
 def _meta_tensor(value: _Layout | _Constant) -> Any:
     if isinstance(value, _Constant):
         return value.value
@@ -114,6 +118,8 @@ class Kernel:
         self._flaky_compute = FlakyCompute(settings) if is_product(self._name) else None
         self._launcher = launcher
         self._settings = settings
+        self._is_element_wise = torch.Tag.pointwise in operator.tags or self._name == "fill_"
+        self._trials: dict[tuple[Any, ...], _Trial] = {}
         self._plans: dict[tuple[Any, ...], _Plan | None] = {}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -228,9 +234,14 @@ class Kernel:
             return self._plans[names, described]
         except KeyError:
             pass
-        plan = self._make_plan(names, described, self._try_out(device, names, values))
-        if len(self._plans) == _MAX_PLANS:
+        if len(self._plans) >= _MAX_PLANS:
             self._plans = {}
+        # For an element-wise operator, torch_npu's choices do not depend on a number's value. So that trial is kept.
+        kind = (names, map_leaves(_without_number, described))
+        trial = self._trials.get(kind) or self._try_out(device, names, values)
+        if self._is_element_wise and trial.choices and len(self._trials) < _MAX_PLANS:
+            self._trials[kind] = trial
+        plan = self._make_plan(names, described, trial)
         self._plans[names, described] = plan
         return plan
 

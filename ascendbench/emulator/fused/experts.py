@@ -86,7 +86,8 @@ def _check_permute(tokens: Tensor, indices: Tensor) -> None:
 def _rows_by_token(permuted: Tensor, sorted_indices: Tensor, tokens: int) -> Tensor:
     """Gives tokens x choices x width. The row of a token that was dropped is 0."""
     padded = torch.cat([permuted, permuted.new_zeros(1, permuted.shape[1])])
-    return padded.index_select(0, sorted_indices.clamp(max=len(permuted))).float().unflatten(0, (tokens, -1))
+    rows = padded.index_select(0, sorted_indices.clamp(max=len(permuted))).float()
+    return torch.unflatten(rows, 0, (tokens, -1))
 
 
 def _permute_backward(grad_permuted_tokens: Tensor, sorted_indices: Tensor, outputs: Sequence[Tensor]) -> Tensor:

@@ -23,8 +23,8 @@ _Tensors = Sequence[Tensor] | None
 
 
 def _pack_int4(values: Tensor) -> Tensor:
-    nibbles = values.long().unflatten(-1, (-1, 8)) & 15
-    return (nibbles << torch.tensor(_NIBBLE_SHIFTS)).sum(-1).int()
+    nibbles = torch.unflatten(values.long(), -1, (-1, 8)) & 15
+    return nibbles.bitwise_left_shift(torch.tensor(_NIBBLE_SHIFTS)).sum(-1).int()
 
 
 def _unpack_int4(packed: Tensor) -> Tensor:
@@ -151,7 +151,7 @@ def _groups(group_list: Tensor | Sequence[int], group_list_type: int | None) -> 
     listed = torch.as_tensor(group_list).tolist()
     numbers: Sequence[int] = range(len(listed))
     if group_list_type == 2:
-        numbers, listed = zip(*listed, strict=True)
+        numbers, listed = [number for number, _ in listed], [count for _, count in listed]
     ends = itertools.accumulate(listed) if group_list_type else listed
     return list(zip(numbers, itertools.starmap(slice, itertools.pairwise((0, *ends))), strict=True))
 
@@ -208,10 +208,10 @@ def _whole_or_own(tensors: Sequence[Tensor], number: int, rows: slice) -> Tensor
 def _widen(matrix: Tensor, scale: Tensor | None, offset: Tensor | None) -> Tensor:
     """Turns integer weights into floats. There is a scale for each column, or for each column of a group of rows."""
     assert scale is not None
-    scale = torch.atleast_2d(scale)
-    by_group = matrix.float().unflatten(0, (len(scale), -1))
+    scale = scale.reshape(-1, scale.shape[-1])
+    by_group = torch.unflatten(matrix.float(), 0, (len(scale), -1))
     if offset is not None:
-        by_group = by_group + torch.atleast_2d(offset)[:, None]
+        by_group = by_group + offset.reshape(scale.shape)[:, None]
     return (by_group * scale[:, None]).flatten(0, 1).to(scale.dtype).float()
 
 

@@ -83,7 +83,7 @@ def _dropout_factors(
         bits = _kept_bits(seed, offset, sum(counts), keep_prob)
     else:
         bits = np.unpackbits(mask.numpy(), count=sum(counts), bitorder="little")
-    return (torch.from_numpy(bits) / keep_prob).split(counts)
+    return torch.split(torch.from_numpy(bits) / keep_prob, counts)
 
 
 def _forward(
