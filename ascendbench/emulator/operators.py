@@ -47,6 +47,14 @@ def _operator(name: str) -> Any:
     return getattr(getattr(getattr(torch.ops, namespace), packet), overload or "default")
 
 
+def _copy_each(targets: list[torch.Tensor], sources: list[torch.Tensor], non_blocking: bool = False) -> None:
+    """The kernel of `_foreach_copy_`. Like `copy_`, it may cross between the host and a device."""
+    if len(targets) != len(sources):
+        raise RuntimeError(f"Tensor lists must have the same number of tensors, got {len(targets)} and {len(sources)}")
+    for target, source in zip(targets, sources, strict=True):
+        target.copy_(source, non_blocking)
+
+
 def install() -> None:
     """Registers the emulated kernels in place of torch_npu's. Call it once, just after torch_npu is imported."""
     require_private_names()
@@ -67,7 +75,7 @@ def install() -> None:
         vendor_kernel = None if needs_values else kernel_of(operator, "PrivateUse1")
         replace(name, "PrivateUse1", Kernel(operator, vendor_kernel, layer, launcher, settings))
 
-    random = random_kernels(launcher, settings)
+    special = {**random_kernels(launcher, settings), "aten::_foreach_copy_": _copy_each}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch warns that a kernel is being overridden
         for name in operators_with_kernel("PrivateUse1"):
@@ -79,8 +87,8 @@ def install() -> None:
             short_name = operator.overloadpacket.__name__
             if short_name in _UNTOUCHED or operator.is_view or torch.Tag.inplace_view in operator.tags:
                 continue
-            if name in random:
-                replace(name, "PrivateUse1", random[name])
+            if name in special:
+                replace(name, "PrivateUse1", special[name])
             elif composite and not has_kernel(name, "CPU") and short_name != "matmul":
                 replace(name, "PrivateUse1", operator.decompose)  # built from other operators, as on the CPU
                 replace(name, "AutogradPrivateUse1", operator.decompose)

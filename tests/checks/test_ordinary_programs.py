@@ -210,3 +210,11 @@ def test_a_graph_of_attention_takes_new_lengths(device):
     graph.replay()
     assert torch.equal(result, attend(16))
     assert not torch.equal(result, attend(3))
+
+
+def test_a_list_of_copies_crosses_between_host_and_device(device):
+    sources, back = [torch.arange(3.0), torch.ones(2, 2)], [torch.zeros(3), torch.zeros(2, 2)]
+    on_device = [each.npu() for each in back]
+    torch._foreach_copy_(on_device, sources)
+    torch._foreach_copy_(back, on_device)
+    torch.testing.assert_close(back, sources)

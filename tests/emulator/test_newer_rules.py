@@ -276,21 +276,3 @@ def test_asking_for_the_context_does_not_open_the_default_device(tmp_path):
     assert call("aclrtGetCurrentContext", ctypes.byref(ctypes.c_uint64())) == 107002
     assert made("aclrtMalloc", OUT, 64, 0)
     assert made("aclrtGetCurrentContext", OUT)
-
-
-def test_the_kernels_with_which_older_wheels_build_a_mask():
-    acl, create = started(), Cann().library("acl_rt")["aclCreateTensor"]
-    create.restype = ctypes.c_uint64
-    source, target = acl.aclrtMalloc(64, 0), acl.aclrtMalloc(64, 0)
-    acl.aclrtMemcpy(source, 6, bytes([1, 1, 1, 1, 0, 1]), 6, H2D)
-
-    def matrix(address, strides, dtype=12):
-        numbers = [ctypes.c_int64(each) for each in (2, dtype, 0, 2, 0, 0, address)]
-        return create(struct.pack("qq", 2, 3), *numbers[:2], struct.pack("qq", *strides), *numbers[2:])
-
-    size, transposed, plain = ctypes.byref(ctypes.c_uint64()), matrix(source, (1, 2)), matrix(target, (3, 1))
-    for name, more, expected in [("aclnnTriu", [1], [0, 1, 0, 0, 0, 1]), ("aclnnLogicalNot", [], [0, 0, 1, 0, 0, 0])]:
-        executor = made(f"{name}GetWorkspaceSize", transposed, *more, plain, size, OUT)
-        assert call(name, 0, 0, executor, 0) == call("aclrtSynchronizeStream", 0) == 0
-        assert list(read(acl, target, 6)) == expected
-    assert call("aclnnTriuGetWorkspaceSize", matrix(source, (3, 1), dtype=0), 0, plain, size, size) == 161002

@@ -15,6 +15,9 @@ static int refuse(const char *why) {
     return 1;
 }
 
+/* Each show_ function has the signature that the table of queries needs, and few use all of it. */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
 static void show_link(int id, const Port *port) { printf("link status: %s\n", port->up ? "UP" : "DOWN"); }
 
 static void show_ip(int id, const Port *port) {
