@@ -84,9 +84,9 @@ API Status aclmdlLoadFromMem(const void *data, size_t size, uint32_t *id) {
     CANN_CALL;
     static uint32_t loads;
     Context *context;
-    Interface *interface;
-    const char *graph;
-    size_t graph_size;
+    Interface *interface = NULL;
+    const char *graph = NULL;
+    size_t graph_size = 0;
     void *weights = NULL;
     REQUIRE(data && size > 0 && id);
     TRY(context_current(&context));
