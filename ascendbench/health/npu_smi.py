@@ -141,6 +141,7 @@ def parse_pasted(text: str) -> Table:
 
 def parse_npu_smi(text: str) -> Table:
     """Reads the last table in the text. Raises `InputError` if it lists more than `MOST_CHIPS` chips."""
+    text = text.replace("\xa0", " ")
     readings: list[Reading] = []
     processes: _Processes | None = None  # None until the list of processes begins
     unfinished: Reading | None = None  # a chip whose second line has not come yet

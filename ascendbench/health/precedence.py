@@ -38,4 +38,7 @@ def one_for_each_cause(
         whole.fix += " Give a container the device nodes too, with --device." if nodes else ""
         same = ("driver", "device nodes", "sensors")
         findings = [whole, *(each for each in findings if each not in lacks_driver and each.name not in same)]
-    return findings
+    if any(each.name == "device nodes" and each.severity == "error" for each in findings):
+        findings = [each for each in findings if each.name != "driver"]  # its fix already names the driver
+    # Nothing can open a device before the libraries load.
+    return sorted(findings, key=lambda each: each.name not in _CANN)

@@ -228,6 +228,13 @@ def test_collectives_that_differ(findings, odd, cause):
     assert (first.cause, first.rank) == (cause, 1 if cause == "program" else None)
 
 
+def test_a_log_that_was_pasted_from_a_web_page(findings):
+    lines = ["Device 3 lost heartbeat", record("5. The TLS switch is inconsistent.")]
+    assert [(each.cause, each.device) for each in findings([line.replace(" ", "\xa0") for line in lines])] == [
+        ("card", 3)
+    ]
+
+
 def test_a_send_and_its_receive_are_no_mismatch(findings):
     assert findings([*timed_out(0, 2, "Send"), *timed_out(1, 2, "Receive")])[0].cause == "peer"
 

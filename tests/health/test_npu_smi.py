@@ -164,6 +164,7 @@ def test_an_error_in_place_of_the_table_is_one_finding_with_its_fix(text, words)
     (finding,) = diagnose_pasted(text, 8).findings
     assert (finding.severity, finding.cause, words in finding.fix) == ("error", "environment", True), finding
     assert text.splitlines()[-1] in finding.message
+    assert diagnose_pasted(text.replace(" ", "\xa0"), 8).findings == [finding]
 
 
 @pytest.mark.parametrize("quote", ["", "> "])

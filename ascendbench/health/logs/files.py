@@ -73,7 +73,10 @@ def _is_utf16_without_mark(head: bytes) -> bool:
     return len(head) >= 16 and sorted((head[:16:2].count(0), head[1:16:2].count(0))) == [0, 8]
 
 
-def _without_colours(text: bytes) -> bytes:
+def _plain(text: bytes) -> bytes:
+    """Removes colour codes, and the non-breaking spaces that a web page or a chat puts into pasted text."""
+    if 0xC2 in text:
+        text = text.replace("\xa0".encode(), b" ")
     for escape, pattern in _COLOURS.items():
         if escape[0] in text:  # looking for one byte takes almost no time
             text = pattern.sub(b"", text)
@@ -94,7 +97,7 @@ def read_blocks(file: IO[bytes]) -> Iterator[Block]:
         else:
             text, pending = text[:end], text[end:]
         if text:
-            yield Block(_without_colours(text), line)
+            yield Block(_plain(text), line)
             line += text.count(b"\n")
         if is_last:
             return
