@@ -115,7 +115,7 @@ class _Screen:
         """Adds texts under one label, each from a new line."""
         shown = texts[: self._room.remarks]
         for place, text in enumerate(shown):
-            self.add(text, style, "" if place else label, _LABEL_COLUMNS, max(2, self._room.message_lines))
+            self.add(text, style, "" if place else label, _LABEL_COLUMNS, min(8, self._room.message_lines + 1))
         if texts[len(shown) :]:
             self.add(f"And {len(texts) - len(shown)} more, on the page.", style, indent=_LABEL_COLUMNS)
 

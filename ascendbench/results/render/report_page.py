@@ -33,19 +33,21 @@ class Section(NamedTuple):
 
 
 def _facts(checks: Sequence[Check]) -> dict[str, dict[str, str]]:
-    """Facts that a matrix shows already are left out."""
-    found: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    """A fact is named after its check only where checks differ in it. Those that a matrix shows are left out."""
+    by_name: dict[str, list[tuple[Check, str]]] = defaultdict(list)
     for check in checks:
         for name, value in check.facts.items() if not check.casts else ():
-            found[name, wording.title_of(check)][value] += check.devices
-    titles: dict[str, int] = defaultdict(int)
-    for name, _ in found:
-        titles[name] += 1
+            by_name[name].append((check, value))
+    found: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for name, own in by_name.items():
+        count = len({check.id for check, _ in own})
+        is_shared = len({value for _, value in own}) == 1
+        for check, value in own:
+            among_many = f"{name}, in {count} checks" if is_shared else f"{wording.title_of(check)}: {name}"
+            found[name if count == 1 else among_many][value] += check.devices
     return {
-        (name if titles[name] == 1 else f"{title}: {name}"): {
-            value: wording.device_list(ids) if ids else "host" for value, ids in values.items()
-        }
-        for (name, title), values in found.items()
+        label: {value: wording.device_list(ids) if ids else "host" for value, ids in values.items()}
+        for label, values in found.items()
     }
 
 
