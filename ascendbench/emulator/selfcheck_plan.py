@@ -31,7 +31,7 @@ PLANS = {
     "corrupt-copy": Plan("transfer", "in one of {amount:g} copies of 1 MiB or more", "intact or within and 16MiB"),
     "slow-compute": Plan("compute", "in every operator", "square and float32 or layer_norm"),
     "flaky-compute": Plan("burn", "in about one of {amount:g} matrix products", options=_BURN),
-    "wrong-operator": Plan("operators", "in every 16th element that {operator} gives"),
+    "wrong-operator": Plan("operators", "in every 16th element that {operator} gives", "test_model_shape"),
     "throttle": Plan("burn", "in all work after {amount:g} s of load", options=_BURN),
     "stuck-bit": Plan("memory", _IN_MEMORY),
     "alias": Plan("memory", _IN_MEMORY),
