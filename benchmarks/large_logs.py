@@ -4,6 +4,7 @@ import json
 import os
 import random
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +14,12 @@ from benchmarks.commands import ASCENDBENCH
 from benchmarks.figures import Figure
 
 MEBIBYTES = 1024
+# A child's peak memory starts at its parent's size. So a small process starts the command, and not this one.
+USAGE = """
+import os, subprocess, sys
+usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)[2]
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=sys.stderr)
+"""
 CAUSE = b"\n[ERROR] RUNTIME(7,python):2026-01-01-00:00:00.000.000 [engine.cc:1]7 Device[3] lost heartbeat.\n"
 
 
@@ -61,12 +68,10 @@ def write_log(path: Path, piece: Callable[[random.Random], str], mebibytes: int)
 def explained(path: Path) -> tuple[float, float, float, bool]:
     """Seconds, seconds of CPU, the most resident MiB, and whether the first finding is right."""
     began = time.perf_counter()
-    with subprocess.Popen([*ASCENDBENCH, "explain", path, "--json"], stdout=subprocess.PIPE) as child:
-        assert child.stdout
-        first = json.load(child.stdout)["findings"][0]
-        usage = os.wait4(child.pid, 0)[2]
-    is_right = (first["cause"], first["device"]) == ("card", 3)
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, is_right
+    done = subprocess.run([sys.executable, "-c", USAGE, *ASCENDBENCH, "explain", path, "--json"], capture_output=True)
+    first = json.loads(done.stdout)["findings"][0]
+    cpu, kibibytes = map(float, done.stderr.split())
+    return time.perf_counter() - began, cpu, kibibytes / 1024, (first["cause"], first["device"]) == ("card", 3)
 
 
 def measure() -> Iterator[Figure]:

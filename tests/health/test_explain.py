@@ -17,7 +17,7 @@ from ascendbench.errors import InputError
 from ascendbench.health.logs.explain import explain
 from ascendbench.health.logs.files import BLOCK_BYTES
 from ascendbench.health.logs.rules import load_rules
-from ascendbench.health.logs.vocabulary import Vocabulary
+from ascendbench.health.logs.vocabulary import Vocabulary, terms_of
 
 CAPTURES = Path(os.environ.get("ASCENDBENCH_CORPUS", "absent"), "captures")
 PREFIXES = {
@@ -322,10 +322,11 @@ def test_every_rule_is_whole():
         assert re.fullmatch(r"[a-z0-9 |+]*", "".join([*rule.signs, rule.unless])), rule.name
 
 
-@given(st.lists(st.text("ab1", min_size=1, max_size=10), min_size=1), st.text("ab1 \n"))
-def test_the_vocabulary_misses_no_word(words, text):
-    found = {word.decode() for word in Vocabulary(map(str.encode, words)).found_in(text.encode())}
-    assert found == {word for word in words if word[:8] in {each[:8] for each in text.split()}}
+@given(st.text("ab1 \n"))
+def test_the_vocabulary_misses_no_term_and_finds_no_other(text):
+    words = text.encode().split()
+    terms = {*words, *terms_of(words)}
+    assert Vocabulary([*terms, b"c", b"a c"]).found_in(text.encode()) == terms
 
 
 def test_the_command(tmp_path):

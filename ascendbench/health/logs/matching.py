@@ -1,6 +1,7 @@
 """Finding the lines of a block that fit a rule, in time that is linear in its size.
 
-A block is first reduced to the set of its words. Only phrases whose words are all there are then searched for.
+A block is first reduced to the known words and pairs of words that it has. Only phrases that it may hold
+are then searched for.
 """
 
 import functools
@@ -11,8 +12,8 @@ from typing import NamedTuple
 
 from ascendbench.health.fault_codes import FaultCode, describe_fault_code
 from ascendbench.health.logs.files import LONGEST_LINE, Block, decode_line
-from ascendbench.health.logs.rules import Phrase, Rule, pattern_of, phrases_by_word
-from ascendbench.health.logs.vocabulary import Vocabulary
+from ascendbench.health.logs.rules import Phrase, Rule, list_phrases, pattern_of
+from ascendbench.health.logs.vocabulary import Vocabulary, terms_of
 
 MOST_BYTES_OF_A_PHRASE = 1 << 20
 """After so many bytes of lines with one phrase, only the first few lines with it in each block are read."""
@@ -33,7 +34,6 @@ _ADVICE_WORDS = (b"possible cause", b"possible reason", b"solution:", b"potentia
 _NUMBERED_ADVICE = re.compile(rb"\.(?<=[\]\s:]\d\.) ?[a-z]{2}")
 _FAULT_CODES = re.compile(rb"(?: {1,40}(?:0x)?[4-9ab][0-9a-f]{7}(?!\w)){1,32}")
 _BEFORE_FAULT_CODES = ("event id", "eventid", "error code", "errorcode", "fault code", "faultcode", "excep code")
-_FAULT_WORDS = {phrase: tuple(phrase.encode().split()) for phrase in _BEFORE_FAULT_CODES}
 _RECOVERED = re.compile(rb"\b(?:assert(?:ion)? 0|resume|recover(?:ed)?)\b")
 
 
@@ -50,16 +50,27 @@ class Hit(NamedTuple):
 
 
 @functools.cache
-def _vocabulary() -> Vocabulary:
-    phrases = [phrase for each in phrases_by_word().values() for phrase in each]
-    texts = [*(part for phrase in phrases for part in phrase.also), *_BEFORE_FAULT_CODES]
-    others = " ".join(texts).replace("|", " ").encode().split()
-    return Vocabulary([*others, *(word for phrase in phrases for word in phrase.words)])
+def _term_sets(alternatives: str) -> list[set[bytes]]:
+    return [terms_of(phrase.encode().split()) for phrase in alternatives.split("|")]
 
 
 @functools.cache
-def _word_sets(alternatives: str) -> list[set[bytes]]:
-    return [set(phrase.encode().split()) for phrase in alternatives.split("|")]
+def _phrases_by_term() -> dict[bytes, list[Phrase]]:
+    """Gives every phrase under one of its terms, so that a block looks only at those that it may hold."""
+    index: dict[bytes, list[Phrase]] = {}
+    for phrase in list_phrases():
+        index.setdefault(min(terms_of(phrase.words)), []).append(phrase)
+    return index
+
+
+@functools.cache
+def _vocabulary() -> Vocabulary:
+    parts = {*_BEFORE_FAULT_CODES, *(part for phrase in list_phrases() for part in phrase.also)}
+    sets = [
+        *(terms_of(phrase.words) for phrase in list_phrases()),
+        *(each for part in parts for each in _term_sets(part)),
+    ]
+    return Vocabulary(term for terms in sets for term in terms)
 
 
 def is_quiet(line: bytes) -> bool:
@@ -93,22 +104,23 @@ class Matcher:
         self._words = (block.text.replace(b"\\n", b"  ") if b"\\" in block.text else block.text).translate(_TO_WORDS)
         present = _vocabulary().found_in(self._words)
         phrases: dict[tuple[int, int], Phrase] = {}
-        for phrase in (each for word in present for each in phrases_by_word().get(word, ())):
-            needed = ([set(phrase.words)], *map(_word_sets, phrase.also))
-            if all(any(words <= present for words in alternatives) for alternatives in needed):
+        for phrase in (each for term in present for each in _phrases_by_term().get(term, ())):
+            needed = ([terms_of(phrase.words)], *map(_term_sets, phrase.also))
+            if all(any(terms <= present for terms in alternatives) for alternatives in needed):
                 for span in self._lines_with(phrase):
                     if span not in phrases or phrase.order < phrases[span].order:
                         phrases[span] = phrase
         fault_codes: dict[tuple[int, int], list[FaultCode]] = {}
-        for text, words in _FAULT_WORDS.items():
-            if present.issuperset(words):
+        for text in _BEFORE_FAULT_CODES:
+            if _term_sets(text)[0] <= present:
                 fault_codes.update(self._fault_codes_after(text))
         number, counted_to = block.first_line, 0
         for start, end in sorted({*phrases, *fault_codes}):
             number, counted_to = number + self._text.count(b"\n", counted_to, start), start
             best = phrases.get((start, end))
             line, excerpt = decode_line(self._text[start:end]).strip(), self._excerpt(start, end, best)
-            yield Hit(number, line, excerpt, best and best.rule, best and best.code, fault_codes.get((start, end), []))
+            rule, code = (best.rule, best.code) if best else (None, None)
+            yield Hit(number, line, excerpt, rule, code, fault_codes.get((start, end), []))
 
     def _excerpt(self, start: int, end: int, phrase: Phrase | None) -> str:
         line = self._text[start:end]

@@ -94,9 +94,9 @@ def _spellings(code: str) -> list[str]:
 
 
 @functools.cache
-def phrases_by_word() -> dict[bytes, list[Phrase]]:
-    """Gives every phrase under its longest word, so that a text need only be searched for those that it can hold."""
-    index: dict[bytes, list[Phrase]] = {}
+def list_phrases() -> list[Phrase]:
+    """Lists the phrases of every rule's codes and signs."""
+    phrases = []
     for number, rule in enumerate(load_rules()):
         spelt: list[tuple[str, list[str], str | None]] = []
         spelt += [(text, [], code) for code in rule.own_codes for text in _spellings(code)]
@@ -105,9 +105,8 @@ def phrases_by_word() -> dict[bytes, list[Phrase]]:
             spelt += [(text, also, None) for text in first.split("|")]
         for text, also, code in spelt:
             words = tuple(re.findall(rb"[a-z0-9]+", text.lower().encode()))
-            key = words[-1] if code and words[-1].isdigit() else max(words, key=len)
-            index.setdefault(key, []).append(Phrase(rule, 2 * number + (code is None), words, also, code))
-    return index
+            phrases.append(Phrase(rule, 2 * number + (code is None), words, also, code))
+    return phrases
 
 
 def rule_of_code(code: str) -> tuple[Rule, str] | None:
