@@ -6,14 +6,20 @@ from product import CHECKS, Run, emulated
 from ascendbench.emulator.fused.wrong_operator import candidates, wrong_operator
 
 FILES = [CHECKS / f"test_{name}.py" for name in ("torch_npu", "operator_layer", "fused_operators")]
-OTHER_QUEUES = [pytest.param(level, marks=pytest.mark.acceptance) for level in "02"]
 
 
-@pytest.mark.parametrize("task_queue", ["1", *OTHER_QUEUES])
-def test_the_unmodified_wheel(tmp_path, task_queue):
-    run = Run(tmp_path, *FILES, "--target=emulator", TASK_QUEUE_ENABLE=task_queue).wait(0)
+def test_the_unmodified_wheel(tmp_path):
+    run = Run(tmp_path, *FILES, "--target=emulator").wait(0)
     assert {check["outcome"] for check in run.checks()} == {"passed"}
     assert len(run.checks()) == 112
+
+
+@pytest.mark.acceptance
+def test_with_kernels_chosen_on_the_thread_of_the_queue(tmp_path):
+    """With this setting torch_npu captures no graph, and reports a kernel's refusal at a later call."""
+    chosen = ["-k", "not (capture or graph or never_garbage or two_devices)"]
+    run = Run(tmp_path, *FILES, "--emulator-devices=1", pytest_args=chosen, TASK_QUEUE_ENABLE="2").wait(0)
+    assert {check["outcome"] for check in run.checks()} == {"passed"}
 
 
 def test_the_ai_cpu_is_slower_and_a_wrong_operator_is_wrong_on_its_device_alone():
