@@ -6,6 +6,7 @@ A run that meets `MissingPrivateName` ends with that one message.
 
 from __future__ import annotations
 
+import importlib.util
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -88,7 +89,11 @@ def storage_use_count(storage: torch.UntypedStorage) -> int:
     import torch
 
     purpose = "learn when a stage has finished with a buffer"
-    count = private_name(private_name(torch, "_C", "torch", purpose), "_storage_Use_Count", "torch", purpose)
+    module = private_name(torch, "_C", "torch", purpose)
+    if not hasattr(module, "_storage_Use_Count") and importlib.util.find_spec("torch_npu"):
+        # The CPU build of torch 2.7 lacks it, and torch_npu brings its own.
+        module = private_name(importlib.import_module("torch_npu"), "_C", "torch_npu", purpose)
+    count = private_name(module, "_storage_Use_Count", "torch", purpose)
     return int(count(private_name(storage, "_cdata", "torch", purpose)))
 
 

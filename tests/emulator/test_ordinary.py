@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from forking import on
-from product import ASCENDBENCH, CHECKS, Run, command, write
+from product import ASCENDBENCH, CHECKS, Run, command, emulated, write
 
 from ascendbench.cann import Cann
 from ascendbench.health.npu_smi import parse_npu_smi
@@ -113,3 +113,18 @@ def test_what_the_vendors_pyacl_samples_call(tmp_path):
     assert acl.mdl.get_dynamic_hw(description, index) == ({"hwCount": 2, "hw": [[8, 8], [16, 16]]}, 0)
     assert acl.get_data_buffer_size(acl.create_data_buffer(acl.rt.malloc(64, 0)[0], 64)) == 64
     assert acl.app_log(1, "hello") is None
+
+
+@pytest.mark.acceptance
+def test_users_of_a_storage_are_counted_on_a_torch_that_cannot():
+    code = """
+    import torch, torch_npu
+    from ascendbench.backends.private import storage_use_count
+
+    torch_npu._C._storage_Use_Count = vars(torch._C).pop("_storage_Use_Count")  # as with torch 2.7.1
+    tensor = torch.ones(2)
+    before = storage_use_count(storage := tensor.untyped_storage())
+    view = tensor[1:]
+    print(storage_use_count(storage) - before)
+    """
+    assert emulated(code) == "1\n"
