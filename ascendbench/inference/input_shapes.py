@@ -72,7 +72,9 @@ def require_fit_to_gears(
     else:
         return
     if not any(free) or any(each not in ([], axes) for each in free):
+        is_static = all(port.is_static for port in graphs.inputs_of(model))
+        caution = "A model with fixed shapes must often be exported again, with those axes free. " if is_static else ""
         raise InputError(
-            f"{rule}. The model declares {graphs.declared_shapes(model)}. "
+            f"{rule}. The model declares {graphs.declared_shapes(model)}. {caution}"
             f"Give the shapes, for example with {_example(model, shapes, axes)}"
         )

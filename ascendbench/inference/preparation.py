@@ -1,5 +1,6 @@
 """Making an exported ONNX model into one that atc takes. The user's own files are never changed."""
 
+import contextlib
 from pathlib import Path
 
 import onnx
@@ -48,21 +49,26 @@ def _is_missing_from(opset: int, operator: str) -> bool:
     return operator == "GroupNormalization" or (defs.has(operator) and not defs.has(operator, opset))
 
 
+def _expand(model: onnx.ModelProto, operators: list[str]) -> onnx.ModelProto:
+    typed = shape_inference.infer_shapes(model)
+    return inliner.inline_selected_functions(typed, [("", each) for each in operators], inline_schema_functions=True)
+
+
 def _expand_newer_operators(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
     """Replaces operators that the opset lacks, such as Gelu, by the standard's definitions of them."""
     used = {node.op_type for node in graphs.nodes_of(model) if node.domain in graphs.STANDARD_DOMAINS}
     newer = sorted(operator for operator in used if _is_missing_from(opset, operator))
-    for graph in graphs.graphs_in(model.graph) if newer else ():
+    if not newer:
+        return model
+    for graph in graphs.graphs_in(model.graph):
         # The inliner needs the type of each operand, and does not look at the weights for it.
         known = {value.name for value in (*graph.input, *graph.value_info)}
-        weights = (tensor for tensor in graph.initializer if tensor.name not in known)
-        graph.value_info.extend(
-            [helper.make_tensor_value_info(each.name, each.data_type, each.dims) for each in weights]
-        )
-    # The definitions cast their constants with CastLike, which becomes a plain Cast once the types are known.
-    for operators in (newer, ["CastLike"]) if newer else ():
-        typed = shape_inference.infer_shapes(model)
-        model = inliner.inline_selected_functions(typed, [("", each) for each in operators], False, True)
+        weights = [tensor for tensor in graph.initializer if tensor.name not in known]
+        graph.value_info.extend(helper.make_tensor_value_info(each.name, each.data_type, each.dims) for each in weights)
+    model = _expand(model, newer)
+    # The definitions cast their constants with CastLike. Where its types are known, it becomes the more usual Cast.
+    with contextlib.suppress(RuntimeError):
+        model = _expand(model, ["CastLike"])
     return model
 
 

@@ -17,8 +17,6 @@ from ascendbench.inference.session import AclInference, loaded_model
 from ascendbench.inference.shapes import Ranges, fits, format_input_shapes, input_shape_option, ranges_of
 from ascendbench.runtime.scope import closing_on_error
 
-_OLDEST_OPSET_OF_REFERENCE = 7  # ONNX Runtime has no kernels for older ones
-
 
 def is_onnx(path: Path) -> bool:
     """Returns whether the file's name says that it is ONNX."""
@@ -190,13 +188,21 @@ class Workload:
         assert self._onnx
         assert self._graph
         try:
-            if (graphs.opset_of(self._graph) or _OLDEST_OPSET_OF_REFERENCE) < _OLDEST_OPSET_OF_REFERENCE:
-                return graphs.Reference(preparation.with_opset_for_atc(graphs.load(self._onnx), self._onnx))
             return graphs.Reference(self._onnx)
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"{self._onnx} cannot serve as the reference: {error}") from error
+            refusal = InputError(f"{self._onnx} cannot serve as the reference: {error}")
+            if graphs.opset_of(self._graph) in preparation.OPSETS:
+                raise refusal from error
+        # ONNX Runtime lacks the opsets before 7, and those that are newer than itself.
+        converted = preparation.with_opset_for_atc(graphs.load(self._onnx), self._onnx)
+        try:
+            reference = graphs.Reference(converted)
+        except Exception as error:
+            raise refusal from error
+        self._note("ONNX Runtime cannot load the model in its own opset, so the converted copy is the reference.")
+        return reference
 
     def errors(self, inputs: Sequence[Array], outputs: Sequence[Array]) -> list[Error]:
         """Compares each output with what ONNX Runtime computes from the same inputs."""

@@ -32,6 +32,8 @@ if configured().model:
             measure.record("load time", milliseconds, "ms", better="lower", method="host clock", peers=False)
             if not workload.has_reference:
                 notes.warn(f"The accuracy of {model.name} is not checked: name its ONNX in a [[model]] table.")
+            with extra_time(CONVERSION_SECONDS):
+                next(workload.samples())  # made-up inputs are first tried on the host
             comparison, timed = Comparison(session.num_outputs), None
             for name, inputs in workload.samples():
                 outputs = session(inputs)

@@ -20,6 +20,7 @@ from ascendbench.inference import graphs, preparation
 from ascendbench.inference.atc_flags import AtcFlags
 
 RANDOM = np.random.default_rng(0)
+BRANCH = "branch () => (float[n, 4, 80, 4] z) { z = Gelu(x) }"
 
 
 def from_text(path, text, opsets='"" : 17', weights=(), **options):
@@ -63,6 +64,7 @@ def run(capfd, tmp_path, monkeypatch):
         (20, "y = Gelu(x)"),
         (21, 'a = Mul(x, w) y = Gelu<approximate = "tanh">(a)'),
         (21, "y = GroupNormalization<num_groups = 2>(x, scale, scale)"),
+        (21, f"c = Constant<value = bool {{1}}>() y = If<then_branch = {BRANCH}, else_branch = {BRANCH}>(c)"),
         (23, "a = Mul(x, w) y = RMSNormalization(a, scale)"),
         (23, "a = Mul(x, w) y = Attention<is_causal = 1>(a, x, x)"),
     ],
@@ -112,9 +114,10 @@ def test_other_opsets_convert_with_a_note(tmp_path, run):
         out = run("convert", new)
         assert ("converted to opset 18" in out, "ai.onnx.ml" in out, new.read_bytes() == before) == (True, True, True)
 
-    old = from_text(tmp_path / "old.onnx", text % "Relu", '"" : 6')
-    result = json.loads(run("infer", old, "--json", "--loop=1"))
-    assert ("converted to opset 11" in result["notes"][0], result["accuracy"][0]["passed"]) == (True, True)
+    for opset, target in (6, 11), (onnx.defs.onnx_opset_version(), 18):
+        path = from_text(tmp_path / "other.onnx", text % "Relu", f'"" : {opset}')
+        result = json.loads(run("infer", path, "--json", "--loop=1"))
+        assert (f"converted to opset {target}" in " ".join(result["notes"]), result["accuracy"][0]["passed"]) == (1, 1)
 
     text = "g (float[1, 1, 2, 2] x) => (float[1, 1, 2, 2] y) { y = DeformConv(x, x, x) }"
     assert "opset_version=18" in run("convert", from_text(tmp_path / "m.onnx", text, '"" : 19'), status=2)
@@ -208,6 +211,17 @@ def test_made_up_inputs_suit_the_model(tmp_path, run):
     text = "g (float[n, width] x) => (float[n, 2] y) { y = MatMul(x, weights) }"
     error = run("infer", from_text(tmp_path / "odd.onnx", text, weights={"weights": (77, 2)}), status=2)
     assert re.search(r"--input-shape x:1,\d+\. The model declares x \[n, width\]", error), error
+
+
+@pytest.mark.acceptance
+@pytest.mark.emulated
+def test_a_merged_decoder_takes_the_branch_with_the_cache(tmp_path, run):
+    text = """g (float[2] x, bool[1] use_cache_branch) => (float[n] y) {
+        y = If<then_branch = a () => (float[4] z) { z = Concat<axis = 0>(x, x) },
+               else_branch = b () => (float[2] z) { z = Neg(x) }>(use_cache_branch)
+    }"""
+    assert "PASS" in run("infer", from_text(tmp_path / "m.onnx", text), "--save=out")
+    assert np.load("out/generated_0.npy").shape == (4,)
 
 
 @pytest.mark.emulated

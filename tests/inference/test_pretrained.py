@@ -1,5 +1,8 @@
 """Real models with real weights, from Hugging Face."""
 
+import re
+import shlex
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +10,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import nn
 
+from ascendbench.cli import main
 from ascendbench.inference import AclInference, convert, error_of, export_onnx, graphs
 
 pytestmark = [pytest.mark.acceptance, pytest.mark.emulated]
@@ -34,6 +38,12 @@ def test_minilm(minilm, options, tolerance):
                 }
                 feed["attention_mask"][:, 0] = 1
                 assert error_of(session(feed)[0], reference.run(None, feed)[0]).relative <= tolerance
+
+
+def test_batch_sizes_for_minilm_with_the_example_that_is_offered(minilm, tmp_path, capfd):
+    words = ["convert", minilm, "-o", str(tmp_path / "m.om"), "--batch-sizes=1,4,16"]
+    assert main(words) == 2
+    assert main([*words, *shlex.split(re.search("--input-shape .*", capfd.readouterr().err)[0])]) == 0
 
 
 class Block(nn.Module):

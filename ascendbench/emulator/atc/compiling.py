@@ -167,7 +167,9 @@ def compile_model(flags: Flags) -> None:
     _check_model(model, [*inputs, *outputs], flags.soc)
     ranges = _ranges_of_inputs(inputs, flags.input_shape)
     declared = [_declared_shape(each) for each in ranges]
+    switches = {node.input[0] for node in model.graph.node if node.op_type == "If"}
     by_data = any(node.op_type in _DATA_DEPENDENT for node in model.graph.node)
+    by_data = by_data or any(port.name in switches for port in inputs)  # the branches may give different shapes
     is_dynamic = not flags.gears and (by_data or any(-1 in shape for shape in declared))
     cases = [_shapes_in_gear(ranges, flags, gear) for gear in flags.gears] or ([] if is_dynamic else [declared])
 
