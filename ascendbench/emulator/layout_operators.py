@@ -104,14 +104,16 @@ def _compute(name: str, operands: Sequence[_Operand], core: Core) -> None:
     convert(target, result.reshape(target.shape), core, current_settings())
 
 
-@ctypes.CFUNCTYPE(
-    ctypes.c_int32, ctypes.c_char_p, ctypes.POINTER(_Operand), ctypes.c_int32, ctypes.c_bool, ctypes.c_int32
-)
 def _kernel(name: bytes, operands: Any, count: int, saturates: bool, device: int) -> int:
     return run_on_stream_thread(lambda: _compute(name.decode(), operands[:count], Core(device, saturates)))
+
+
+_CALLBACK = ctypes.CFUNCTYPE(
+    ctypes.c_int32, ctypes.c_char_p, ctypes.POINTER(_Operand), ctypes.c_int32, ctypes.c_bool, ctypes.c_int32
+)(_kernel)
 
 
 def install() -> None:
     """Gives the emulated operator compiler its operators. Call it once, just after torch_npu is imported."""
     names = " ".join([*_RESULTS, "ViewCopy", "StatelessRandomUniformV2"])
-    Cann().library("acl_rt").ascendbenchEmulatorSetLayoutKernel(_kernel, names.encode())
+    Cann().library("acl_rt").ascendbenchEmulatorSetLayoutKernel(_CALLBACK, names.encode())

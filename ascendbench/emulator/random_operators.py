@@ -27,9 +27,6 @@ def host_generator(key: bytes) -> torch.Generator:
     return torch.Generator().manual_seed(int.from_bytes(hashlib.sha256(key).digest()[:8], "little"))
 
 
-@ctypes.CFUNCTYPE(
-    ctypes.c_int32, ctypes.POINTER(CTensor), ctypes.c_double, ctypes.c_double, ctypes.c_uint64, ctypes.c_uint64
-)
 def _uniform(tensor: Any, low: float, high: float, seed: int, offset: int) -> int:
     def draw() -> None:
         target, generator = tensor.contents.view(), host_generator(f"{seed} {offset}".encode())
@@ -39,6 +36,11 @@ def _uniform(tensor: Any, low: float, high: float, seed: int, offset: int) -> in
             target.copy_(torch.empty(target.shape, device="cpu").uniform_(low, high, generator=generator))
 
     return run_on_stream_thread(draw)
+
+
+_CALLBACK = ctypes.CFUNCTYPE(
+    ctypes.c_int32, ctypes.POINTER(CTensor), ctypes.c_double, ctypes.c_double, ctypes.c_uint64, ctypes.c_uint64
+)(_uniform)
 
 
 def _on_meta(value: Any) -> Any:
@@ -116,7 +118,7 @@ def _native_dropout(input: torch.Tensor, p: float, train: bool | None) -> tuple[
 
 def random_kernels(launcher: Launcher, settings: Mapping[str, str]) -> dict[str, Callable[..., Any]]:
     """Gives the kernels of the random operators by name, and lets random.c draw."""
-    Cann().library("acl_rt").ascendbenchEmulatorSetUniform(_uniform)
+    Cann().library("acl_rt").ascendbenchEmulatorSetUniform(_CALLBACK)
     aten = torch.ops.aten
     families = (
         *(aten.bernoulli, aten.bernoulli_, aten.exponential_, aten.multinomial, aten.normal, aten.normal_),
