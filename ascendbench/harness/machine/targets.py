@@ -69,7 +69,7 @@ def choose_target(settings: Settings, environ: Mapping[str, str] = os.environ, r
     if settings.target != "auto":
         return Target(settings.target, "it was named")
     if settings.emulator_options_given:
-        return Target("emulator", f"{settings.emulator_options_given[0]} was given")
+        return Target("emulator", f"--{settings.emulator_options_given[0]} was given")
     sign = next(ascend_signs(environ, root), None)
     if sign:
         return Target("npu", sign)
