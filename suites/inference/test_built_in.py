@@ -9,13 +9,14 @@ from typing import Any
 import pytest
 
 from ascendbench.inference import AclInference
-from ascendbench.testing import Device, Measure, by_level
+from ascendbench.testing import Device, Measure, by_level, extra_time
 
 from .engines import BATCHES, ENGINES, assert_accurate, case, offline_model, require_engine, running
 
 DTYPES = by_level(quick=["float16", "float32"], standard=["float16", "float32", "bfloat16"])
 BUDGET = by_level(quick=0.03, standard=1.0, full=3.0)
 BATCH = by_level(quick=BATCHES[-1], standard=BATCHES[0])  # where it is copies and the host that are under test
+SECONDS_A_DEVICE = 10.0
 
 each_network = pytest.mark.parametrize("network", ["resnet", "encoder"])
 
@@ -103,7 +104,8 @@ def test_all_devices_together(devices: list[Device], measure: Measure, engine: s
     Less than the devices give one by one points at the host: its cores, its memory or a PCIe switch.
     """
     inputs, expected = case("resnet", BATCH)
-    with ExitStack() as stack, ThreadPoolExecutor(len(devices)) as pool:
+    # One host feeds all the devices, so the time that this takes grows with their number.
+    with extra_time(SECONDS_A_DEVICE * len(devices)), ExitStack() as stack, ThreadPoolExecutor(len(devices)) as pool:
         engines = [stack.enter_context(running(device, engine, "resnet", "float16")) for device in devices]
         results: list[Any] = []
 

@@ -29,6 +29,8 @@ _WHAT_HAPPENED: dict[Symptom, str] = {
     "hung": "Hung",
     "crashed": "Crashed",
     "device_fault": "A fault was reported",
+    "port_fault": "A network port reports a fault",
+    "link_setting": "The network settings do not fit together",
     "not_opened": "Not opened",
     "bad_clock": "A wrong clock",
     "call_failed": "A call was refused",
