@@ -11,13 +11,16 @@ export TORCH_DEVICE_BACKEND_AUTOLOAD = 0
 # The tests start thousands of Python processes. Without cached bytecode each would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint acceptance bench schema env
+.PHONY: run test test-slow lint acceptance bench schema env
 
 run: $(READY)
 	$(BIN)/ascendbench run $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest tests -m "not acceptance" -n $(JOBS) --dist loadfile $(ARGS)
+	$(BIN)/pytest tests -m "not acceptance and not slow" -n $(JOBS) --dist loadfile $(ARGS)
+
+test-slow: $(READY)
+	$(BIN)/pytest tests -m "slow and not acceptance" -n $(JOBS) $(ARGS)
 
 acceptance: $(READY)
 	$(BIN)/pytest tests -m acceptance -n 2 $(ARGS)

@@ -71,6 +71,11 @@ class Run:
         return self._log.read_text(errors="replace")
 
     @property
+    def prose(self):
+        """The text on one line, since the summary wraps its sentences."""
+        return " ".join(self.text.split())
+
+    @property
     def report(self):
         return json.loads((self.out / "report.json").read_text())
 

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import inspect
 import json
+import re
 
 import msgspec
 from product import ROOT
@@ -22,7 +23,10 @@ def described(name, value):
     yield name
     if inspect.isfunction(value):
         for place, parameter in enumerate(inspect.signature(value).parameters.values()):
-            yield f"{name}({parameter.name}{'' if parameter.kind == parameter.KEYWORD_ONLY else f' at {place}'})"
+            if parameter.kind == parameter.VAR_KEYWORD:
+                yield f"{name}(**{parameter.name})"
+            else:
+                yield f"{name}({parameter.name}{'' if parameter.kind == parameter.KEYWORD_ONLY else f' at {place}'})"
     elif inspect.isclass(value) and value.__module__.startswith("ascendbench"):
         for owner in (each for each in value.__mro__ if each.__module__.startswith("ascendbench")):
             for member, inner in vars(owner).items():
@@ -42,7 +46,10 @@ def interface():
 
 
 def test_every_promised_name_argument_and_flag_is_still_there():
-    assert set((KEPT / "interface.txt").read_text().splitlines()) - set(interface()) == set()
+    now = set(interface())
+    gone = set((KEPT / "interface.txt").read_text().splitlines()) - now
+    # The first release also recorded the place of `**keywords`, which no caller can depend on.
+    assert {line for line in gone if re.sub(r"\((\w+) at \d+\)", r"(**\1)", line) not in now} == set()
 
 
 def holds(whole, part):

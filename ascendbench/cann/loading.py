@@ -67,7 +67,10 @@ def fix_for_load_error(text: str, install: Install | None, root: Path = Path("/"
         return _fix_for_missing(missing[1], install, root)
     if symbol := _SYMBOL.search(text):
         fixes = (fix for pattern, fix in _FIX_OF_SYMBOL.items() if re.match(pattern, symbol[1]))
-        return next(fixes, "That library does not fit one that it loads. See which those are with `ldd`.")
+        return next(
+            fixes,
+            "That library does not fit one that it loads. List them with `ldd`, and source only one set_env.sh.",
+        )
     if library := _STATIC_TLS.search(text):
         return f"That library must be loaded first: run `export LD_PRELOAD={library[1]}:$LD_PRELOAD`."
     if version := _VERSION.search(text):

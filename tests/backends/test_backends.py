@@ -12,9 +12,11 @@ from product import ROOT, Run, emulated, write
 from ascendbench.backends import backend_names, private
 
 # The choice of target, and the reading of reports that were stored before a field existed.
-ALLOWED = ("targets.py", "settings.py", "migration.py")
+# The last two read the target of a stored report, whose backend this machine need not have.
+ALLOWED = ("targets.py", "settings.py", "migration.py", "script.py")
 
 
+@pytest.mark.slow
 def test_a_new_file_is_a_new_target(tmp_path):
     """It is the manual's example, put into a copy of the package."""
     chapter = (ROOT / "docs/development.md").read_text().partition("## Adding a target")[2]

@@ -24,6 +24,7 @@ def test_it_exports_all_that_the_wheel_links():
     assert needed - symbols(build("8.5.0") / "lib64/libascendcl.so", "--defined-only") == set()
 
 
+@pytest.mark.slow
 def test_first_uses_at_once_share_one_build_which_has_no_warning(tmp_path):
     words = [*ASCENDBENCH, "emulate", "--", "true"]
     environment = clean_environment(XDG_CACHE_HOME=str(tmp_path), CC="cc -Wall -Wextra -Werror")

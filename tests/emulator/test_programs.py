@@ -76,6 +76,7 @@ def test_a_pyacl_script():
         acl.rt.synchronize_stream(None)
 
 
+@pytest.mark.slow
 def test_torch_npu_on_a_310p():
     code = """
     import torch

@@ -22,6 +22,7 @@ def test_with_kernels_chosen_on_the_thread_of_the_queue(tmp_path):
     assert {check["outcome"] for check in run.checks()} == {"passed"}
 
 
+@pytest.mark.slow
 def test_the_ai_cpu_is_slower_and_a_wrong_operator_is_wrong_on_its_device_alone():
     code = """
     import torch, torch_npu

@@ -1,8 +1,10 @@
 """The private names of torch and torch_npu that the emulator stands on."""
 
+import pytest
 from product import emulated
 
 
+@pytest.mark.slow
 def test_they_exist_and_the_loss_of_some_is_one_message():
     code = """
     import torch, torch_npu

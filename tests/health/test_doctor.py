@@ -50,6 +50,7 @@ BROKEN_STACKS = {
 
 
 @pytest.mark.parametrize(("files", "expected"), BROKEN_STACKS.values(), ids=BROKEN_STACKS)
+@pytest.mark.slow
 def test_a_broken_stack_is_the_environments_fault(tmp_path, files, expected):
     for name, text in {"torch.py": FAKE_TORCH, **files}.items():
         write(tmp_path / name, text)

@@ -329,6 +329,7 @@ def test_the_vocabulary_misses_no_term_and_finds_no_other(text):
     assert Vocabulary([*terms, b"c", b"a c"]).found_in(text.encode()) == terms
 
 
+@pytest.mark.slow
 def test_the_command(tmp_path):
     unknown = write(tmp_path / "unknown.log", record("the flux \x1b]0;x\x07 is low"))
     done = command(*ASCENDBENCH, "explain", unknown, "--emulator-devices=8")

@@ -70,6 +70,7 @@ def test_noise_holds_no_card(text):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gb18030"])
+@pytest.mark.slow
 def test_the_command(tmp_path, encoding):
     (file := tmp_path / "输出.txt").write_bytes(FORMS["prompt"](OURS[:-150]).encode(encoding))
     done = command(*ASCENDBENCH, "doctor", "--npu-smi", file, "--json")
@@ -84,6 +85,7 @@ def test_the_command(tmp_path, encoding):
     )
 
 
+@pytest.mark.slow
 def test_what_is_no_table(tmp_path):
     for text, status in {
         "hello": 2,
@@ -112,6 +114,7 @@ HOSTILE = {
 
 
 @pytest.mark.parametrize(("start", "piece", "end"), HOSTILE.values(), ids=HOSTILE)
+@pytest.mark.slow
 def test_hostile_text_of_the_largest_size_is_read(start, piece, end):
     """At this size, a pattern that is worse than linear would not end for hours."""
     diagnosis = diagnose_pasted(start + piece * ((4 << 20) // len(piece)) + end, None)

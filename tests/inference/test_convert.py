@@ -58,6 +58,7 @@ def test_atc_by_itself_computes_in_float16_and_has_two_names_for_its_output(tmp_
 
 
 @pytest.mark.emulated
+@pytest.mark.slow
 def test_results_are_cached_by_content(tmp_path):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path / "cache")
     os.chdir(tmp_path)

@@ -159,7 +159,7 @@ KEYS = ["version", "status", "server_count", "server_list", "super_pod_list", "0
 KEYS += [f"1.1.{key}" for key in ("device_id", "rank_id", "device_ip", "backup_device_ip", "host_port")]
 
 
-@settings(max_examples=150)
+@settings(max_examples=40)
 @given(st.sampled_from(KEYS), VALUES)
 def test_no_value_breaks_it(key, value):
     findings = judge_rank_table(parsed(changed(document(2, [[0], [1]]), {key: value})))

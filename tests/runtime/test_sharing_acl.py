@@ -52,6 +52,7 @@ def test_acl_is_ended_at_exit():
 
 
 @pytest.mark.parametrize("first", ["", "torch.ones(1).npu()"])
+@pytest.mark.slow
 def test_with_torch_npu(first):
     code = f"""
     import torch

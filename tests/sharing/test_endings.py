@@ -21,6 +21,7 @@ OTHERS = [
 
 
 @pytest.mark.parametrize("cases", [QUICK, pytest.param(OTHERS, marks=pytest.mark.acceptance)], ids=["quick", "others"])
+@pytest.mark.slow
 def test_each_way_to_end(cases):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # a graph needs a short path for its sockets
         program = [sys.executable, Path(__file__).with_name("endings.py"), folder, *cases]

@@ -46,6 +46,7 @@ def test_uneven_times_are_no_evidence_against_the_card(wavering, throttles):
     assert bool(describe_throttling([period(1, 0.01), period(2, 0.02), period(3, 0.02)])) == throttles
 
 
+@pytest.mark.slow
 def test_a_throttling_card_and_a_flaky_one_are_named(tmp_path):
     faults = ["--fault=throttle@1=2", "--fault=flaky-compute@2=1", "--emulator-devices=3"]
     run = Run(tmp_path, "burn", "--duration=5s", "--seed=7", *faults).wait(1)

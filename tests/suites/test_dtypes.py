@@ -15,7 +15,9 @@ def test_a_fault_fails_its_device_with_a_counter_example(tmp_path):
     machine = ["--emulator-devices=3", "--fault=bad-rounding@1", "--fault=flush-subnormals@2"]
     run = Run(tmp_path, "dtypes", *machine, pytest_args=["-k", "casts and float32"]).wait(1)
     assert (run.verdicts, run.outcomes([0])) == ({0: "pass", 1: "fail", 2: "fail"}, ["passed"])
-    assert re.search(r"float32 to float16 by cast: -?2.98\d+e-08 \(0x[3b]3000001\) gave -?0.0 .* give -?5.96", run.text)
+    assert re.search(
+        r"float32 to float16 by cast: -?2.98\d+e-08 \(0x[3b]3000001\) gave -?0.0 .* give -?5.96", run.prose
+    )
     assert re.search(r"float32 to float16 by cast: .* gave -?0.0 .* give -?5.96", run.check("casts", [2])["message"])
     assert [facts(run, id)["float32 to float16"].split(";")[0] for id in (0, 1, 2)] == ["exact", "wrong", "wrong"]
     assert facts(run)["float32 to float64 by cast"] == "substituted; float32 stands in"
@@ -40,6 +42,7 @@ def test_a_failing_property_gives_the_least_example_a_seed_and_a_snippet_that_re
     assert int(replayed, 16) == int(got[1], 16)
 
 
+@pytest.mark.slow
 def test_waivers_on_a_310p(tmp_path):
     config = """
     [[waive]]
@@ -69,6 +72,7 @@ def test_waivers_on_a_310p(tmp_path):
     assert {name: facts(run).get(name) for name in expected} == expected
 
 
+@pytest.mark.slow
 def test_a_documented_pair_that_is_refused_fails_and_blames_no_card(tmp_path):
     """The emulator's library refuses bfloat16, while the device says that it is an A2."""
     script = 'ASCENDBENCH_EMULATOR="$ASCENDBENCH_EMULATOR bfloat16_ok=0" exec "$@"'

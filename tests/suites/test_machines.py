@@ -11,6 +11,7 @@ def reasons(run):
     return {check["message"] for check in run.checks() if check["outcome"] == "skipped"}
 
 
+@pytest.mark.slow
 def test_cpu(tmp_path):
     few = """square and float32 or casts and bool or land_on or within and 4KiB or test_round_trip.py and float32
         or test_property or throughput and int8 or random_data or direct_calls or same_memory or no_leak
@@ -22,6 +23,7 @@ def test_cpu(tmp_path):
     assert run.check("test_random_data")["outcome"] == "skipped"
 
 
+@pytest.mark.slow
 def test_310p_skips_what_it_lacks_and_says_why(tmp_path):
     machine = ["--emulator-soc=310p3", "--emulator-cann=8.2.RC1", "--emulator-devices=1"]
     few = "square and (int8 or float32) or test_operators.py and bfloat16 or walking or random_data"
@@ -32,6 +34,7 @@ def test_310p_skips_what_it_lacks_and_says_why(tmp_path):
     assert [run.check(name)["outcome"] for name in ("test_square[int8]", "walking", "random_data")] == ["passed"] * 3
 
 
+@pytest.mark.slow
 def test_a_leak_a_wrong_clock_and_a_corrupt_copy_fail_their_device_only(tmp_path):
     faults = ["--fault=leak@1", "--fault=bad-clock@1=1000", "--fault=corrupt-copy@1"]
     on_both = "intact or ctypes and (freed or keep_time) or host_to_device and 256KiB"  # device 0 seems slower

@@ -4,7 +4,6 @@ import pytest
 from product import Run
 
 HEADLINES = ["-k", "square and float32 or host_to_device and 64MiB"]
-slow = pytest.mark.acceptance
 
 
 def run_with(folder, devices, *words):
@@ -12,10 +11,14 @@ def run_with(folder, devices, *words):
     return Run(folder, "transfer", "compute", *machine, *words, pytest_args=HEADLINES)
 
 
-@pytest.mark.parametrize("kind", ["slow-copy", pytest.param("slow-compute", marks=slow)])
+@pytest.mark.parametrize("kind", ["slow-copy", pytest.param("slow-compute", marks=pytest.mark.acceptance)])
 @pytest.mark.parametrize(
     ("devices", "slow_ones", "cause"),
-    [(1, [0], "unknown"), pytest.param(2, [0, 1], "stack", marks=slow), pytest.param(2, [1], "card", marks=slow)],
+    [
+        (1, [0], "unknown"),
+        pytest.param(2, [0, 1], "stack", marks=pytest.mark.acceptance),
+        pytest.param(2, [1], "card", marks=pytest.mark.acceptance),
+    ],
 )
 def test_four_times_too_slow_fails(tmp_path, kind, devices, slow_ones, cause):
     run = run_with(tmp_path, devices, *(f"--fault={kind}@{id}=4" for id in slow_ones)).wait(1)
@@ -24,7 +27,7 @@ def test_four_times_too_slow_fails(tmp_path, kind, devices, slow_ones, cause):
     assert all("25% of the peak" in check["message"] for check in failed)
 
 
-@slow
+@pytest.mark.acceptance
 @pytest.mark.parametrize("kind", ["slow-copy", "slow-compute"])
 @pytest.mark.parametrize("strict", [[], ["--strict"]])
 def test_a_little_too_slow_warns(tmp_path, kind, strict):
@@ -33,7 +36,7 @@ def test_a_little_too_slow_warns(tmp_path, kind, strict):
     assert "56% of the peak" in warning
 
 
-@slow
+@pytest.mark.acceptance
 @pytest.mark.parametrize("soc", ["910B3", "910_9391"])
 def test_a_healthy_machine_passes_with_its_headlines_judged(tmp_path, soc):
     run = Run(tmp_path, "transfer", "compute", "--emulator-clock=modelled", f"--emulator-soc={soc}", "--strict").wait(0)
@@ -42,7 +45,7 @@ def test_a_healthy_machine_passes_with_its_headlines_judged(tmp_path, soc):
     assert (len(judged), {metric["verdict"] for metric in judged}, run.report["no_peak"]) == (7, {"pass"}, "")
 
 
-@slow
+@pytest.mark.acceptance
 def test_the_same_figures_on_a_slow_machine_and_a_fast_one(tmp_path):
     """A ladder of sizes would stop earlier where a call takes longer, as under this plugin."""
     (tmp_path / "slow_host.py").write_text(

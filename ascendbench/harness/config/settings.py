@@ -65,8 +65,8 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     emulator_fail: list[str] | None = None
     emulator_dcmi: str | None = None
     emulator_seed: int | None = None
-    emulator_start: str | None = None
     fault: list[str] | None = None
+    emulator_start: str | None = None
     tables: Tables = msgspec.field(default_factory=Tables)
 
     @property

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ascendbench.backends.backend import Backend
 from ascendbench.cann.socs import SOCS, family_of
 from ascendbench.health.pcie import read_pcie_links
 from ascendbench.results.model import Peak
@@ -102,19 +103,22 @@ def peaks_of_model(card: Card, rates: Mapping[str, float]) -> dict[str, Peak]:
     source = "the rate of the emulator's model"
     peaks = {"memory": Peak(value=rates["memory"], source=source)}
     for name, rate in {"host_to_device": "h2d", "device_to_host": "d2h", "device_link": "link"}.items():
-        peaks[name] = Peak(value=rates[rate], source=source, least_size=math.ceil(least_seconds * rates[rate] * 1e9))
+        least_size = max(_LEAST_COPY, math.ceil(least_seconds * rates[rate] * 1e9))
+        peaks[name] = Peak(value=rates[rate], source=source, least_size=least_size)
     for dtype in sorted(family_of(card.name).products):
         side = math.ceil((least_seconds * rates[dtype] * 1e12 / 2) ** (1 / 3))
         peaks[f"matmul:{dtype}"] = Peak(value=rates[dtype], source=source, least_size=side)
     return _unjudged_where_unknown(card, peaks)
 
 
-def find_peaks(card: Card, target: str, rates: Mapping[str, float] | None) -> tuple[dict[str, Peak], str]:
+def find_peaks(
+    card: Card, backend: Backend, is_emulated: bool, rates: Mapping[str, float] | None
+) -> tuple[dict[str, Peak], str]:
     """Gives a card's peaks, and the reason if none can be judged. `rates` are those of the emulator's model."""
-    if target == "npu":
+    if not backend.uses_cann:
+        return {}, f"No peak is known for the target {backend.name}."
+    if not is_emulated:
         return peaks_of_card(card), why_no_bound(card)
-    if target == "emulator" and rates:
+    if rates:
         return peaks_of_model(card, rates), why_no_bound(card)
-    if target == "emulator":
-        return {}, "The emulator's real clock has no peak; --emulator-clock modelled gives it one."
-    return {}, f"No peak is known for the target {target}."
+    return {}, "The emulator's real clock has no peak; --emulator-clock modelled gives it one."

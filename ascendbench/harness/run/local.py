@@ -203,10 +203,10 @@ class Run:
         facts = ("id", "name", "serial", "index", "physical_id", "bus_id")
         emulator = self._environment.get(VARIABLE) if inventory.emulated else None
         is_host = self._target.backend.is_host
-        target = "emulator" if inventory.emulated else self._target.name
-        peaks = {card.id: find_peaks(card, target, modelled_rates(emulator)) for card in cards}
+        rates = modelled_rates(emulator)
+        peaks = {card.id: find_peaks(card, self._target.backend, inventory.emulated, rates) for card in cards}
         self._recorder.update(
-            target=target,
+            target="emulator" if inventory.emulated else self._target.name,
             no_peak=next((reason for _, reason in peaks.values() if reason), ""),
             emulated=inventory.emulated,
             emulator=emulator,

@@ -63,6 +63,7 @@ def test_hold(device):
 """
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_never_hold_the_same_device(tmp_path):
     checks = write(tmp_path / "test_holds.py", HOLDS)
     first = Run(tmp_path, checks, "--target=cpu", "--deadline=300", out="first")
@@ -86,6 +87,7 @@ def test_two_runs_at_once_never_hold_the_same_device(tmp_path):
     ("options", "status", "outcome"),
     [([], 1, "not_run"), pytest.param(["--allow-busy"], 0, "passed", marks=pytest.mark.acceptance)],
 )
+@pytest.mark.slow
 def test_a_card_in_use_by_another_process(tmp_path, options, status, outcome):
     """Also the `npu` target, on a machine that only its libraries show to be emulated."""
     occupy = "import subprocess, sys; from ascendbench.cann import Cann; Cann().aclrtSetDevice(0); "

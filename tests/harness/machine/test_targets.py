@@ -49,7 +49,7 @@ def assert_fails_to_start(run, target, cause, fix):
     assert (run.report["target"], run.report["verdict"], check["outcome"]) == (target, "fail", "error")
     assert cause in check["message"]
     assert fix in check["next_step"]
-    assert (cause in run.text, fix in run.text) == (True, True)
+    assert (cause in run.prose, fix in run.prose) == (True, True)
     assert {path.name for path in run.out.iterdir()} == FILES
     assert ("fail" in run.verdicts.values(), check["cause"]) == (False, "stack")
 
@@ -88,12 +88,14 @@ def test_auto_with_no_visible_card(tmp_path):
         pytest.param("import os; os.abort()", "signal 6", marks=pytest.mark.acceptance),
     ],
 )
+@pytest.mark.slow
 def test_a_torch_npu_that_does_not_import(tmp_path, source, cause):
     write(tmp_path / "site/torch_npu/__init__.py", source)
     run = Run(tmp_path, "--emulator-devices=1", PYTHONPATH=str(tmp_path / "site"))
     assert_fails_to_start(run, "emulator", cause, "torch_npu has torch's version")
 
 
+@pytest.mark.slow
 def test_logic_ids_and_devices_that_are_not_tested(tmp_path):
     checks = """
     import pytest
@@ -116,6 +118,7 @@ def test_logic_ids_and_devices_that_are_not_tested(tmp_path):
     assert "never happened" in run.check("setup::emulator_fail")["message"]
 
 
+@pytest.mark.slow
 def test_a_private_name_that_an_upgrade_has_removed_gives_one_message(tmp_path):
     write(tmp_path / "conftest.py", "import torch_npu\ndel torch_npu._C._npu_emptyCache")
     checks = write(tmp_path / "test_it.py", "def test_a(device): pass\ndef test_b(device): pass")

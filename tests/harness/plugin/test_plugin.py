@@ -66,6 +66,7 @@ def test_a_run_without_checks_fails(tmp_path):
     assert (run.report["reasons"], run.verdicts) == (["no check ran"], {0: "untested"})
 
 
+@pytest.mark.slow
 def test_a_stopped_run_with_the_only_device(tmp_path):
     """Its reader has gone, as under `| head`, and its terminal could not have shown the warning anyway."""
     tests = """
@@ -91,6 +92,7 @@ def test_a_stopped_run_with_the_only_device(tmp_path):
 
 
 @pytest.mark.parametrize("option", [pytest.param("--collect-only", marks=pytest.mark.acceptance), "--setup-plan"])
+@pytest.mark.slow
 def test_listing_the_checks_writes_no_report(tmp_path, option):
     run = Run(tmp_path, "transfer", "--level=standard", "--emulator-devices=3", pytest_args=[option]).wait(0)
     assert run.text.count("test_between_devices[256MiB] on devices") == 6

@@ -90,6 +90,7 @@ def test_a_users_checks(tmp_path):
     assert failed["message"].startswith("First, on rank 1 (device 1): KeyError: 1\nAfter that, on rank 0 (device 0), ")
 
 
+@pytest.mark.slow
 def test_four_devices_on_cann_9_at_their_modelled_rates(tmp_path):
     config = write(tmp_path / "job.toml", "[[layout]]\ntp = 2\nep = 4\n[[layout]]\nTP = 3\n")
     machine = ["--emulator-devices=4", "--emulator-cann=9.0.0", "--emulator-clock=modelled"]
@@ -114,6 +115,7 @@ def test_four_devices_on_cann_9_at_their_modelled_rates(tmp_path):
         pytest.param("hang", "Never arrived", marks=pytest.mark.acceptance),
     ],
 )
+@pytest.mark.slow
 def test_faults_name_their_device(tmp_path, fault, words):
     options = [f"--fault={fault}@1", "--emulator-devices=3", "--deadline=15"]
     run = Run(tmp_path, "mesh", *options, pytest_args=["-k", "test_speed and reduce_s"]).wait(1)
@@ -122,6 +124,7 @@ def test_faults_name_their_device(tmp_path, fault, words):
     wait_until(lambda: not run.processes(), 10)
 
 
+@pytest.mark.slow
 def test_each_failure_is_narrowed_down_afresh(tmp_path):
     """The card is wrong during the first check and its probes. For the second check its collectives are made right."""
     checks = """
@@ -227,6 +230,7 @@ def two_hosts(folder, *second):
     return runs[0], [run.process.returncode for run in runs]
 
 
+@pytest.mark.slow
 def test_two_hosts_give_one_report(tmp_path):
     run, statuses = two_hosts(tmp_path)
     assert (statuses, run.outcomes([0, 1])) == ([0, 0], ["passed"] * 2), run.text

@@ -192,6 +192,7 @@ def test_with_a_foreign_process(device):
 """
 
 
+@pytest.mark.slow
 def test_slow_and_hot_and_shared_in_a_container(tmp_path):
     options = ["--fault=overheat@1=95", "--emulator-dcmi=container"]
     run = Run(tmp_path, write(tmp_path / "test_it.py", SHARED), "health", *options).wait(1)

@@ -71,6 +71,7 @@ def test_every_suspect_is_decided(tmp_path):
     assert command(*ASCENDBENCH, "limits", run.out).returncode == 2
 
 
+@pytest.mark.slow
 def test_a_run_that_is_stopped_decides_by_what_it_has(tmp_path):
     write(tmp_path / "test_later.py", "def test_never(device): pass")
     options = {"speed": 50, "config": FLOOR, "pytest_args": ["-x"]}

@@ -23,6 +23,7 @@ CHECKS = """
 """
 
 
+@pytest.mark.slow
 def test_a_failed_check_carries_what_its_own_worker_logged_meanwhile(tmp_path):
     run = Run(tmp_path, write(tmp_path / "test_it.py", CHECKS), "--keep-logs").wait(1)
     unknown, known = (run.check("test_fails", [id]) for id in (0, 1))

@@ -138,6 +138,7 @@ def assert_incomplete(run):
 
 
 @pytest.mark.parametrize("number", [pytest.param(signal.SIGINT, marks=pytest.mark.acceptance), signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_leaves_an_incomplete_report(tmp_path, number):
     run = start_stuck(tmp_path)
     for each in (number, signal.SIGINT, signal.SIGINT):  # as an impatient user does
@@ -158,6 +159,7 @@ def test_after_sigkill_the_journal_gives_the_report(tmp_path):
     assert_incomplete(run)
 
 
+@pytest.mark.slow
 def test_extra_time_moves_the_deadline_only_by_what_was_used(tmp_path):
     checks = """
     import time, pytest

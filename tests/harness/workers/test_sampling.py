@@ -2,6 +2,7 @@
 
 import itertools
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from product import Run
@@ -56,6 +57,7 @@ def test_a_failure_brings_in_what_can_tell_its_cause():
     assert after("together", [0, 1, 2, 3]) == [(1,), (2,), (3,)]
 
 
+@pytest.mark.slow
 def test_a_wrong_model_on_the_one_device_is_put_down_to_that_card(tmp_path):
     machine = ["--emulator-cann=8.1.RC1", "--emulator-devices=3", "--fault=wrong-model@0"]
     run = Run(tmp_path, *machine, pytest_args=["-k", "test_concurrent_callers and acl and not pyacl"]).wait(1)
