@@ -12,7 +12,8 @@ from ascendbench import __version__
 from ascendbench.cann import CannError
 from ascendbench.errors import InputError, StackError
 
-# Each command is a module of this package. Its words here are the example that its `--help` shows.
+# Each command is a module of this package, with `configure(parser)` and `execute(options, words_after_the_dashes)`.
+# The text beside its name is the example that its `--help` shows.
 _COMMANDS = {
     "run": "--target npu --expect-devices 8",
     "list": "transfer",
@@ -45,7 +46,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command, and gives its exit status. `arguments` are the words after `ascendbench`."""
-    words = [*(sys.argv[1:] if arguments is None else arguments)]  # here `list` may be the command's module
+    words = [*(sys.argv[1:] if arguments is None else arguments)]  # the submodule `list` hides the built-in here
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # under a locale such as GBK, not every character can be printed
             stream.reconfigure(errors="backslashreplace")
@@ -62,7 +63,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.parse_args(words[:1])  # prints the help, the version or the error, and exits
     name = words[0]
     options = commands.choices[name].parse_intermixed_args(words[1:split])
-    options.words = words
+    options.words = words  # `run` stores the command line in its report
     try:
         status: int = modules[name].execute(options, words[split + 1 :])
     except (InputError, StackError, CannError) as error:

@@ -97,7 +97,7 @@ def _good_runs(baseline: list["Report"]) -> list["Report"]:
 
 def execute(options: argparse.Namespace, _: list[str]) -> int:
     """Compares the two sides. The exit status is 0 for pass, 1 for fail and 3 for inconclusive."""
-    from ascendbench.results.model import moment
+    from ascendbench.results.model import timestamp_of
     from ascendbench.results.speed.comparison import compare
     from ascendbench.results.store.files import find_reports
 
@@ -107,7 +107,8 @@ def execute(options: argparse.Namespace, _: list[str]) -> int:
     baselines = [file for file in baselines if file.resolve() not in own] or baselines
     readable, notes = _load_baselines(baselines)
     before, after = (
-        sorted(reports, key=lambda report: moment(report.started)) for reports in (readable, map(_load, candidates))
+        sorted(reports, key=lambda report: timestamp_of(report.started))
+        for reports in (readable, map(_load, candidates))
     )
     comparison = compare(_good_runs(before), after, tolerances(options))
     comparison.notes += notes

@@ -32,13 +32,13 @@ def deliver(options: argparse.Namespace, name: str, document: Any, show: Callabl
 
     from ascendbench.results.render.html import render_page
     from ascendbench.results.render.terminal import say
-    from ascendbench.results.store.files import render_json, write_whole
+    from ascendbench.results.store.files import render_json, write_atomically
 
     if options.out:
         try:
             options.out.mkdir(parents=True, exist_ok=True)
-            write_whole(options.out / f"{name}.json", render_json(document))
-            write_whole(options.out / f"{name}.html", render_page(name, document))
+            write_atomically(options.out / f"{name}.json", render_json(document))
+            write_atomically(options.out / f"{name}.html", render_page(name, document))
         except OSError as error:
             raise InputError(f"cannot write to {options.out}: {error.strerror}") from error
     if options.json:

@@ -23,7 +23,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace, pytest_args: list[str]) -> int:
-    """Runs pytest with the plugin awake, and gives the exit status."""
+    """Turns the options into pytest's arguments, runs pytest with our plugin enabled, and gives the exit status.
+
+    The run goes on in `harness.plugin.controller.Controller`.
+    """
     import pytest
 
     from ascendbench.harness.config.settings import read_config, resolve_settings
@@ -35,11 +38,11 @@ def execute(options: argparse.Namespace, pytest_args: list[str]) -> int:
 
     settings = resolve_settings(vars(options))
     request = locate(options.what) if options.what else default_request(bool(settings.duration))
-    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # another pytest plugin may import torch before ours is asked
-    if request.checks:
+    os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # another pytest plugin may import torch before ours has loaded
+    if request.checks:  # a check that is named by its id may need a higher level than the default
         found = catalogue(settings, [*Request([], request.checks).pytest_args(), *pytest_args])
-        is_given = options.level or (settings.config and "level" in read_config(Path(settings.config)))
-        options.level = level_for(request, found, settings.level if is_given else None)
+        is_level_given = options.level or (settings.config and "level" in read_config(Path(settings.config)))
+        options.level = level_for(request, found, settings.level if is_level_given else None)
         settings = resolve_settings(vars(options))
     arguments = ["-o", "ascendbench=true"]
     for option in OPTIONS:
@@ -50,6 +53,7 @@ def execute(options: argparse.Namespace, pytest_args: list[str]) -> int:
             arguments += [f"--ascend-{option.name}={each}" for each in (value if option.repeats else [value])]
     arguments += [*request.pytest_args(), *pytest_args]
     node = torchrun_node()
+    # Under torchrun, one process on the first host controls the run. The other hosts only start ranks for it.
     if node and (node.is_spare or node.number):
         from ascendbench.harness.run.secondary_host import lend_ranks
 

@@ -1,6 +1,7 @@
 """Finding the cause of each failure from all outcomes of a run. Pure functions.
 
-People pull cards on our word, so a card is named only on evidence against that card. docs/reports.md has the rules.
+People take a card out of service when we name it, so a card is named only on evidence against that card.
+Start at `attribute_failures`. docs/reports.md has the rules.
 """
 
 from collections import defaultdict
@@ -67,13 +68,13 @@ def _fails_like(check: Check, other: Check) -> bool:
     return other.outcome in FAILURES and symptom_of(other) == symptom_of(check)
 
 
-def _software(check: Check) -> Attribution:
+def _blame_software(check: Check) -> Attribution:
     """What fails alike everywhere is a fault of the user's check, or of the stack under a built-in one."""
     return Attribution("check" if check.kind == "user" else "stack")
 
 
 def _is_clearly_better(other: Metric, slow: Metric) -> bool:
-    """Two cards just either side of a bound are alike, and so are two that a judge found slow with less certainty."""
+    """Says whether another card's figure did not fail, and beats the slow one by more than the tolerance."""
     margin = max((judgement.tolerance for judgement in slow.judgements if judgement.verdict == "fail"), default=0.0)
     lead = other.value - slow.value if slow.better == "higher" else slow.value - other.value
     return other.verdict != "fail" and lead > margin * min(abs(other.value), abs(slow.value))
@@ -85,11 +86,12 @@ def _attribute_slow_card(check: Check, failed: Sequence[Metric], others: Sequenc
     if any(each.judge == "peers" for each in judgements) or any(_is_clearly_better(*pair) for pair in beside):
         return Attribution("card", check.devices)
     if beside and all(other.verdict == "fail" for other, _ in beside) and not _followed_an_upgrade(failed):
-        return _software(check)
+        return _blame_software(check)
     return None
 
 
 def _followed_an_upgrade(failed: Sequence[Metric]) -> bool:
+    """Says whether every judge that failed these figures saw a change of the stack since its baseline."""
     judgements = [each for metric in failed for each in metric.judgements if each.verdict == "fail"]
     return bool(judgements) and all(each.stack_changes for each in judgements)
 
@@ -101,7 +103,7 @@ def _attribute_slow_links(check: Check, runs: Sequence[Check]) -> Attribution | 
         return Attribution("link")
     if _followed_an_upgrade(_failed_metrics(check)):
         return None
-    return Attribution("link") if len(distinct) == 1 else _software(check)
+    return Attribution("link") if len(distinct) == 1 else _blame_software(check)
 
 
 def _attribute_slow(check: Check, others: Sequence[Check]) -> Attribution:
@@ -120,7 +122,7 @@ def _attribute_on_one_card(check: Check, others: Sequence[Check]) -> Attribution
     if any(map(_was_right, others)):
         return Attribution("card", check.devices)
     if any(_fails_like(check, other) for other in others):
-        return _software(check)
+        return _blame_software(check)
     # No other card gives evidence: there is none, or it skipped the check, or it broke down in another way.
     if check.kind == "exact" and symptom_of(check) == "wrong":
         return Attribution("card", check.devices)
@@ -136,7 +138,7 @@ def _attribute_between_cards(check: Check, others: Sequence[Check]) -> Attributi
             return Attribution("card", [common])
         return Attribution("link", may_be_card=True)
     if symptom_of(check) == "call_failed" or len(failing) > 1:
-        return _software(check)
+        return _blame_software(check)
     # One group of cards is all that there is to go by. One bad card would fail it in both directions.
     if check.kind == "exact" and symptom_of(check) == "wrong":
         return Attribution("link", may_be_card=True)
@@ -163,7 +165,7 @@ def _attribute(check: Check, others: Sequence[Check], working: set[int]) -> Attr
     if check.kind == "setup" or symptom == "too_fast":
         return _UNDECIDED
     if symptom == "alike_on_ranks" or not check.devices:
-        return _software(check)
+        return _blame_software(check)
     if symptom == "raised" or (symptom == "call_failed" and check.kind == "user"):
         return _attribute_error(check, others)
     if len(check.devices) == 1:
@@ -172,7 +174,7 @@ def _attribute(check: Check, others: Sequence[Check], working: set[int]) -> Attr
 
 
 def _attribute_error(check: Check, others: Sequence[Check]) -> Attribution:
-    """An error that no device reported says nothing about a card, even if it came up on one card alone."""
+    """Attributes an error that no device reported. It never names a card, even if it came up on one card alone."""
     if check.kind == "user":
         is_refused_everywhere = symptom_of(check) == "call_failed" and not any(map(_was_right, others))
         return Attribution("stack" if is_refused_everywhere else "check")
@@ -205,7 +207,7 @@ def _with_reported_links(check: Check, attribution: Attribution, faults: Sequenc
 
 
 def _within_its_host(check: Check, attribution: Attribution, known: Sequence[tuple[Check, Cause]]) -> Attribution:
-    """A host that is bad with every other is explained by a card or a port of it that is known to be faulty."""
+    """Narrows the failure of a host with all other hosts to a card or a port of it that is known to be faulty."""
     if attribution.cause != "link" or symptom_of(check) not in ("host_link", "slow"):
         return attribution
     for cause in ("card", "link"):

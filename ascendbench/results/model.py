@@ -51,8 +51,10 @@ class Judgement(msgspec.Struct, kw_only=True, omit_defaults=True):
     reference: float
     worse: float
     detectable: float | None
+    """The smallest change that the noise lets this judge see. None if it is not known."""
     tolerance: float
     suspect: bool = False
+    """Whether the figure looks slow, and must be measured again before it is decided."""
     warning: bool = False
     """Whether the figure is low enough against its peak to warn of, and not to fail."""
     since: str = ""
@@ -88,10 +90,14 @@ class Metric(msgspec.Struct, kw_only=True):
     detectable: float | None = None
     judgements: list[Judgement] = []
     repeats: list[float | None] = []
+    """Its value in each round of measuring again. None if that round gave no value."""
     trend: list[float] = []
+    """Its values in the latest runs of the history, for a chart."""
     link: list[int] = []
+    """For a figure of a link, its two ends: places in the check's devices, or ranks."""
     link_kind: str = ""
     peers: bool = True
+    """False for a figure of the host, which is not compared between cards."""
     seconds: dict[str, int | float | str] = {}
 
     @property
@@ -181,6 +187,7 @@ class Check(msgspec.Struct, kw_only=True):
     at: float | None = None
     """The second of the run at which it ended, or at which a fault of the card was first read."""
     implicates: bool = False
+    """Whether the cause is `card`. `blames` says which cards."""
     blames: list[int] = []
     """The cards at fault. With the cause `link`, the cards whose ports or links are, which fails none of them."""
     blames_ranks: list[int] = []
@@ -227,6 +234,7 @@ class Device(msgspec.Struct, kw_only=True):
     memory_total_mb: int | None = None
     memory_free_mb: int | None = None
     conditions: list[str] = []
+    """Warnings about the card that may explain its figures, such as heat."""
     memory_tested: float | None = None
     """The share of the device's memory, from 0 to 1, that the memory suite covered. None if that did not run."""
     memory_is_hosts: bool = False
@@ -321,7 +329,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def moment(started: str) -> float:
+def timestamp_of(started: str) -> float:
     """Turns a run's starting time into a number for sorting. A time that cannot be read comes first."""
     try:
         return datetime.fromisoformat(started.replace("Z", "+00:00")).timestamp()

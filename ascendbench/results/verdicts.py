@@ -41,7 +41,7 @@ def _with_cause(check: Check, attribution: Attribution | None) -> Check:
 
 
 def _warn_of_lone_expected_failures(checks: Sequence[Check]) -> list[Check]:
-    """A failure that is expected on every card hides nothing. One that only some cards have may hide a bad card."""
+    """Warns of an xfail check that fails on some cards and passes on others, since the mark may hide a bad card."""
     passed_somewhere = {check.id for check in checks if check.outcome == "passed" and not check.failed_as_expected}
     warned = []
     for check in checks:
@@ -69,6 +69,7 @@ def _judge_devices(devices: Sequence[Device], checks: Sequence[Check]) -> list[D
 
 
 def _reasons_to_fail(report: Report) -> list[str]:
+    """Lists, in words, every reason why the run fails. A run passes only if there is none."""
     outcomes = Counter(check.outcome for check in report.checks)
     verdicts = Counter(metric.verdict for check in report.checks for metric in check.metrics)
     failures, unjudged = sum(outcomes[outcome] for outcome in FAILURES), verdicts["unjudged"] + verdicts["inconclusive"]

@@ -18,6 +18,7 @@ from ascendbench.results.model import MAX_SAMPLES, Metric
 
 _Rung = TypeVar("_Rung")
 HOST = Device(0, "host")
+"""It stands in for the check's device when work is timed by the host's clock."""
 
 
 class _Rate(NamedTuple):
@@ -116,7 +117,8 @@ class Measure:
             size: Its place on a chart of sizes. By default it is the check's `size` parameter.
             footprint: The bytes that a call touches. If they fit in L2, the method says so.
             headline: A title under which the summary shows the figure.
-            gate: False includes the host's cost of launching the work.
+            gate: True holds the device back until the calls of a sample are queued. False does not, so the figure
+                includes the host's cost of launching the work.
             clock: `host` is for work that waits for its own end.
             calls, budget: The calls in one sample, and the seconds for all samples. By default they follow from the
                 speed of the work and from the level.

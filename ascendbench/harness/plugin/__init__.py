@@ -1,4 +1,4 @@
-"""The pytest plugin. Until it is asked for, it only declares its options."""
+"""The pytest plugin. It only declares its options, until one of them or the ini key enables it."""
 
 from collections.abc import Generator
 from typing import Any

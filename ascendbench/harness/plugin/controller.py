@@ -90,8 +90,8 @@ class Controller:
         self._console = Console(file=forgiving_stdout(), highlight=False)
         self._progress = LiveProgress(self._console, is_quiet=self._settings.debug)
         self._has_quit = False
-        self._unjudged: dict[str, Done] = {}
-        self._ending: tuple[Report, Path] | None = None
+        self._awaiting_judgement: dict[str, Done] = {}
+        self._report_and_folder: tuple[Report, Path] | None = None
 
         # pytest's own listing, tracebacks and benchmark table appear when they are asked for.
         self._brief = config.option.verbose <= 0
@@ -112,7 +112,7 @@ class Controller:
         say(self._console, EMULATED_NOTICE, "bold black on yellow")
 
     def discovered(self, header: Report) -> None:
-        """Says what the run will use."""
+        """Prints the target, the level and the devices of the run."""
         if header.emulated and not self._emulated:
             self._emulated = True
             self._announce_emulation()
@@ -128,7 +128,7 @@ class Controller:
         if self._brief:
             self._progress.advance(done.check, total)
         if done.check.metrics:
-            self._unjudged[nodeid] = done
+            self._awaiting_judgement[nodeid] = done
         else:
             forward_to_pytest(self._config, nodeid, done)
         if self._feeds_benchmark_session:
@@ -145,7 +145,7 @@ class Controller:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        """Says first of all if the run is emulated."""
+        """Prints the notice of an emulated run before any other output."""
         self._session = session
         if self._feeds_benchmark_session:
             with _as_usage_error():
@@ -173,10 +173,11 @@ class Controller:
             capture = self._config.pluginmanager.get_plugin("capturemanager")
             if self._settings.debug and capture:
                 capture.suspend_global_capture(in_=True)  # pytest has replaced standard input
-            self._ending = self._execute(run)
-        remember_failures(self._config, self._ending[0].checks)
-        judged = {check.label: check for check in self._ending[0].checks}
-        for nodeid, done in self._unjudged.items():  # only now is it known whether they have passed
+            self._report_and_folder = self._execute(run)
+        checks = self._report_and_folder[0].checks
+        remember_failures(self._config, checks)
+        judged = {check.label: check for check in checks}
+        for nodeid, done in self._awaiting_judgement.items():  # only now is it known whether they have passed
             forward_to_pytest(self._config, nodeid, Done(judged[done.check.label]))
         return True
 
@@ -212,13 +213,13 @@ class Controller:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
         """Sets the exit status from the verdict, and prints the summary last of all."""
-        if self._ending is None:
+        if self._report_and_folder is None:
             return (yield)
-        report, out = self._ending
+        report, out = self._report_and_folder
         status = session.exitstatus = pytest.ExitCode.OK if report.verdict == "pass" else pytest.ExitCode.TESTS_FAILED
         try:
             return (yield)
         finally:
-            if report.verdict != "pass":  # a project's hook may fail a run, and may not pass one
+            if report.verdict != "pass":  # a project's hook must not turn a failed run into a pass
                 session.exitstatus = status
             print_summary(self._console, report, out / EXPORTS["html"].file)

@@ -37,9 +37,9 @@ class Test(NamedTuple):
     """What the outcome needs to know about the test's function."""
 
     hint: str = ""
-    """The first paragraph of its docstring, which says what a wrong result points at."""
+    """The paragraph of its docstring that says what a wrong result points at."""
     is_driver_report: bool = False
-    """Whether its assertions only pass on what the driver says of the card."""
+    """Whether it only asserts what the driver reports. A failure is then a fault of the card, not a wrong result."""
 
 
 def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
@@ -51,7 +51,7 @@ def skip_reason(report: pytest.TestReport | pytest.CollectReport) -> str:
 
 
 def _without_failure(check: Check, phases: Sequence[Phase]) -> Check:
-    """A subtest that skips, or a teardown that does, leaves the result of the test itself as it is."""
+    """Gives the outcome of a test in which no phase failed. A skip in a subtest or a teardown does not change it."""
     reports = [phase.report for phase in phases]
     own = [report for report in reports if report.when != "teardown"][-1]
     expected = [report for report in reports if report.skipped and hasattr(report, "wasxfail")]
@@ -67,8 +67,8 @@ def _without_failure(check: Check, phases: Sequence[Phase]) -> Check:
     return replace(check, outcome="passed")
 
 
-def _of_ranks(check: Check, failure: RanksFailed, cluster: Cluster | None, test: Test) -> Done:
-    """The ranks are other processes, so this worker can go on whatever happened to them."""
+def _done_from_rank_failure(check: Check, failure: RanksFailed, cluster: Cluster | None, test: Test) -> Done:
+    """Records a failure of the check's ranks. They are other processes, so this worker needs no restart."""
     check = replace(
         check,
         outcome=failure.outcome,
@@ -81,7 +81,7 @@ def _of_ranks(check: Check, failure: RanksFailed, cluster: Cluster | None, test:
     return Done(blaming_ranks(check, failure.suspects, members), is_incident=failure.is_incident)
 
 
-def _of_error(check: Check, phase: Phase, test: Test) -> Done:
+def _done_from_error(check: Check, phase: Phase, test: Test) -> Done:
     error = phase.error
     if error is None:  # a strict xfail that passed, or a test whose subtests failed
         return Done(replace(check, outcome="failed", symptom="raised", message=phase.report.longreprtext))
@@ -122,8 +122,8 @@ def conclude(check: Check, phases: Sequence[Phase], log: str, test: Test, cluste
 
     first = [*on_device, *failed][0]
     if isinstance(first.error, RanksFailed):
-        return replace(_of_ranks(check, first.error, cluster, test), output=output)
-    done = _of_error(check, first, test)
+        return replace(_done_from_rank_failure(check, first.error, cluster, test), output=output)
+    done = _done_from_error(check, first, test)
     return replace(
         done, output=output, is_incident=bool(on_device), must_restart=bool(on_device) or _FAILED_CALL in errors
     )

@@ -120,10 +120,11 @@ class WorkerSession:
             order = protocol.receive_order(self._connection)
             if not isinstance(order, protocol.RunCheck):
                 break
-            self._answer(items[order.nodeid], items.get(order.following or ""))
+            self._run_and_reply(items[order.nodeid], items.get(order.following or ""))
         return True
 
     def _open_devices(self, will_time: bool) -> bool:
+        """Opens and probes each device, and tells the controller. Gives False if one of them cannot be used."""
         memory, wrong_clocks = {}, {}
         for id, device in self._devices.items():
             self._send(protocol.Probing(id))
@@ -143,7 +144,7 @@ class WorkerSession:
         self._send(protocol.Ready(memory, wrong_clocks))
         return True
 
-    def _answer(self, item: pytest.Item, following: pytest.Item | None) -> None:
+    def _run_and_reply(self, item: pytest.Item, following: pytest.Item | None) -> None:
         """Runs a check and sends its result. Pytest catches the check's errors, so any other is ascendbench's own."""
         try:
             done = self._run(item, following)
@@ -162,6 +163,7 @@ class WorkerSession:
         self._send(protocol.Done(check, must_restart=True))
 
     def _run(self, item: pytest.Item, following: pytest.Item | None) -> protocol.Done:
+        """Runs one test, and makes its result from pytest's reports and from what its fixtures have recorded."""
         log = Path(self._assignment.log)
         log_start = log.stat().st_size
         self._phases = []
@@ -205,7 +207,7 @@ class WorkerSession:
         return len(phases) == len(self._phases)
 
     def _release_caches(self) -> None:
-        """What torch keeps from one suite would be missing in the next, for CANN itself and for other processes."""
+        """Frees the device memory that torch has cached. CANN or other processes may need it in the next suite."""
         gc.collect()
         for device in self._devices.values():
             with contextlib.suppress(RuntimeError):  # the next check shows what is wrong with the device

@@ -40,7 +40,7 @@ class Coordinator:
             cluster = Cluster(self._server.host, self._server.port, "ascendbench", members)
         self.members, self._hosts, self._deadline = cluster.members, cluster.hosts, deadline
         self._store, self._launcher = RankStore.of(cluster), make_launcher(cluster)
-        self._obstacle = cluster.obstacle
+        self._not_run_reason = cluster.not_run_reason
         self._host_search: HostSearch | None = None
         self._job: RankStore | None = None
         self._allowed = deadline
@@ -125,8 +125,8 @@ class Coordinator:
         return [event for event in events if event.kind != "log"] + self._end(broken=True)  # that gives the whole logs
 
     def _start(self) -> None:
-        if self._obstacle:
-            raise RanksFailed("not_run", "link_setting", self._obstacle, advice.FIX_FIRST)
+        if self._not_run_reason:
+            raise RanksFailed("not_run", "link_setting", self._not_run_reason, advice.FIX_FIRST)
         running = self._store.count("job")
         number = running + 1 + running % 2  # a worker that was killed has left its job running
         self._job, self._orders, self._seen = self._store.within(number), 0, 0

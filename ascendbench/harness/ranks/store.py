@@ -23,7 +23,7 @@ class Cluster(msgspec.Struct):
     port: int
     prefix: str
     members: list[Member]
-    obstacle: str = ""
+    not_run_reason: str = ""
     """Why no collective is to be tried, if the hosts are known not to fit together."""
 
     @property

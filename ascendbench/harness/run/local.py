@@ -83,7 +83,7 @@ class Run:
     """Discovers and leases the cards, has workers run the checks, judges their figures, and writes the reports."""
 
     def __init__(self, settings: Settings, target: Target, pytest_args: Sequence[str], observer: Observer) -> None:
-        self._settings = replace(settings, history=None) if settings.debug else settings  # a debugger spoils timings
+        self._settings = replace(settings, history=None) if settings.debug else settings  # debugging distorts timings
         self._target = target
         self._pytest_args = list(pytest_args)
         self._observer = observer
@@ -91,6 +91,7 @@ class Run:
         self._logs: CannLogs | None = None
         self._cluster: Cluster | None = None
         self._reserve: list[Planned] = []
+        """The checks that sampling has left out. They run only to find the cause of a failure."""
 
     def execute(self, out: Path, command: Sequence[str]) -> tuple[Report, Path]:
         """Runs the checks, and gives the report with the folder that it is in. `command` is stored in it.
@@ -119,6 +120,7 @@ class Run:
             except Exception as error:
                 ignore_signals()
                 self._record_error(error)
+                # A stack that is unusable from the start is a full answer: no planned check was left undone.
                 complete = isinstance(error, StackError) and self._recorder.plan is None
             self._recorder.update(complete=complete)
             report = self._recorder.report()
@@ -138,7 +140,7 @@ class Run:
             for card in cards:  # so the one worker that starts is given no device
                 self._recorder.withdraw(card.id, NotRunReason("", ""))
             with self._worker_factory(cards, inventory, {}) as dispatch:
-                dispatch(self._recorder, lambda: self._recorder.plan is not None, self._choose, ())
+                dispatch(self._recorder, lambda: self._recorder.plan is not None, self._choose_plan, ())
         for check in self._recorder.results.values():
             if check.outcome == "error":
                 raise InputError(f"{check.id}: {check.message}")
@@ -148,7 +150,7 @@ class Run:
     def _journal(self, out: Path) -> Iterator[Journal]:
         journal = Journal(out)
         try:
-            for export in OF_EVERY_RUN:  # an earlier run's would pass for this one's if this one is killed
+            for export in OF_EVERY_RUN:  # if this run is killed, old reports must not look like its own
                 (out / export.file).unlink(missing_ok=True)
             yield journal
         finally:
@@ -157,7 +159,7 @@ class Run:
 
     @contextlib.contextmanager
     def _scratch_folder(self, out: Path) -> Iterator[Path]:
-        """It lies beside the journal, so that after a kill the workers' logs are there too."""
+        """Makes a temporary folder beside the journal, so that the workers' logs can be found after a kill."""
         folder = out / _SCRATCH
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir()
@@ -190,7 +192,7 @@ class Run:
         self._observer.result(nodeid, done, len(self._recorder.plan or []))
 
     def _discover(self) -> tuple[list[Card], Inventory]:
-        """Gives the cards that the user asked for, and all that there is."""
+        """Gives the cards that the user asked for, and the whole inventory. It also enters them in the report."""
         self._environment = target_environment(self._target, self._settings, self._scratch)
         self._environment[RUN_VARIABLE] = self._recorder.header.id
         if self._logs and self._target.backend.uses_cann:
@@ -222,7 +224,7 @@ class Run:
         return cards, inventory
 
     def _run_checks(self) -> bool:
-        """Gives False if the run was stopped with checks left."""
+        """Leases the cards, runs the checks and judges their figures. Gives False if it stopped with checks left."""
         try:
             cards, inventory = self._discover()
         finally:
@@ -249,7 +251,7 @@ class Run:
                     stack.enter_context(watching(self._recorder, self._environment, self._scratch))
                 dispatch = stack.enter_context(self._worker_factory(cards, inventory, leases.held))
                 ids = [card.id for card in cards]
-                complete = dispatch(self._recorder, self._observer.should_stop, self._choose, ids)
+                complete = dispatch(self._recorder, self._observer.should_stop, self._choose_plan, ids)
                 if complete:
                     self._get_second_opinions(dispatch)
                 again = (
@@ -261,6 +263,7 @@ class Run:
         return complete
 
     def _join_other_hosts(self, cards: list[Card], inventory: Inventory) -> None:
+        """Under torchrun on several hosts, waits for the others, and compares their stacks and ports with ours."""
         if self._rendezvous:
             store, uses_cann = self._rendezvous.store, self._target.backend.uses_cann
             if uses_cann:
@@ -270,10 +273,10 @@ class Run:
             self._recorder.update(ranks=self._cluster.members)
             if uses_cann:
                 ports = PortCollector(store, self._cluster.members)
-                self._cluster.obstacle = compare_hosts(self._recorder, ports, self._observer.note)
+                self._cluster.not_run_reason = compare_hosts(self._recorder, ports, self._observer.note)
 
     def _require_planted_failures(self) -> None:
-        """A run in which a planted failure never happened has not shown what it was meant to."""
+        """Fails the run if a call that `--emulator-fail` names never failed, since the run then proves nothing."""
         unfired = describe_unfired(self._settings.emulator_fail or (), self._scratch)
         if unfired:
             self._recorder.record_setup_error("emulator_fail", unfired, "Change that option.", symptom="bad_request")
@@ -287,7 +290,8 @@ class Run:
             if suite.problem:
                 self._recorder.note(f"Not run: {suite.problem}")
 
-    def _choose(self, collected: Collected) -> list[Planned]:
+    def _choose_plan(self, collected: Collected) -> list[Planned]:
+        """Picks the checks to run from those that the first worker has collected, and keeps the others in reserve."""
         require_rules_to_match(self._settings, self._recorder.header, collected.ids, collected.suites)
         plan, self._reserve, notes = take_sample(collected.plan, self._recorder.withdrawn)
         filters = ["--debug" if self._settings.debug else None, collected.selection]
@@ -299,23 +303,23 @@ class Run:
         return plan
 
     def _get_second_opinions(self, dispatch: Dispatch) -> None:
-        """A failure on a sample of the devices does not show its cause, so the check then runs on further devices."""
+        """Runs checks of the reserve on further devices, since a failure on a sample does not show its cause."""
         further = second_opinions(self._reserve, self._recorder.results.values(), self._recorder.withdrawn)
         if not further:
             return
         self._recorder.note(f"{counted(len(further), 'more check')} ran on other devices, to find why some had failed.")
         self._observer.note("Running the checks that failed on other devices too, to find the cause.")
-        results = self._run_aside(dispatch, {planned.nodeid: planned.check for planned in further})
+        results = self._run_in_new_workers(dispatch, {planned.nodeid: planned.check for planned in further})
         further = [each for each in further if each.nodeid in results and results[each.nodeid].outcome != "not_run"]
-        self._recorder.adopt(further)
+        self._recorder.add_to_plan(further)
         for planned in further:
             self._recorder.record(planned.nodeid, Done(results[planned.nodeid]))
 
     def _measure_again(self, dispatch: Dispatch, nodeids: Collection[str]) -> dict[str, Check]:
-        return self._run_aside(dispatch, {nodeid: self._recorder.results[nodeid] for nodeid in nodeids})
+        return self._run_in_new_workers(dispatch, {nodeid: self._recorder.results[nodeid] for nodeid in nodeids})
 
-    def _run_aside(self, dispatch: Dispatch, checks: dict[str, Check]) -> dict[str, Check]:
-        """Runs some checks in new workers. Their results stay out of the report, but a failed probe does not."""
+    def _run_in_new_workers(self, dispatch: Dispatch, checks: dict[str, Check]) -> dict[str, Check]:
+        """Runs some checks and gives their results. Only setup errors, such as a failed probe, enter the report."""
         recorder = Recorder(None, self._recorder.header)
         recorder.withdrawn.update(self._recorder.withdrawn)
         groups = [check.devices for check in checks.values()]
@@ -333,6 +337,7 @@ class Run:
         self._observer.note(f"Another run holds {name_devices(ids)}; waiting up to {self._settings.lock_wait:g} s.")
 
     def _check_visible_devices(self, visible: list[int]) -> None:
+        """Records a setup error for each way in which the visible devices differ from those that were asked for."""
         record = self._recorder.record_setup_error
         listed = os.environ.get(VISIBLE_DEVICES) if self._target.backend.uses_cann else None
         for finding in judge_visible_devices(listed, None):

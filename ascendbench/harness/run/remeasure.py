@@ -1,4 +1,7 @@
-"""After the checks: judging their figures, and measuring the suspects again."""
+"""After the checks: judging their figures, and measuring the suspects again.
+
+A suspect is a figure that looks slow, but has too few measurements to fail. Each round measures the suspects once more.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
@@ -13,15 +16,15 @@ from ascendbench.harness.config.suites import registered_suites
 from ascendbench.harness.workers.recorder import Recorder
 from ascendbench.results.model import FAILURES, Check, Report, counted, figure_key
 from ascendbench.results.speed.decision import MOST_REPEATS
-from ascendbench.results.speed.judge import Criteria, judge_metrics, to_measure_again, unmatched
+from ascendbench.results.speed.judge import Criteria, judge_metrics, to_measure_again, unmatched_rules
 from ascendbench.results.speed.rules import matches
 from ascendbench.results.speed.upgrades import notes_on_history
 from ascendbench.results.store.history import History, Past
 from ascendbench.results.wording import listed
 
-# The budget of each round after the first.
+# Each round after the first may take this share of the run's time so far, or the minimum if that is longer.
 _SHARE_OF_THE_RUN = 0.1
-_LEAST_ROUND_SECONDS = 60.0
+_MIN_ROUND_SECONDS = 60.0
 
 MeasureAgain = Callable[[Collection[str]], dict[str, Check]]
 
@@ -46,7 +49,7 @@ def require_rules_to_match(settings: Settings, header: Report, ids: Sequence[str
                 raise InputError(f"{settings.config}: a {kind}'s {key}, {getattr(rule, key)!r}, matches nothing")
 
 
-def _notes_on(past: Past, checks: Sequence[Check]) -> Iterator[str]:
+def _history_notes(past: Past, checks: Sequence[Check]) -> Iterator[str]:
     """Says how many runs the figures are judged against, and which checks have stopped giving figures."""
     passed = [run for run in past.runs if run.passed]
     keys = {figure_key(check, metric) for check in checks for metric in check.metrics}
@@ -69,7 +72,7 @@ def _criteria(settings: Settings, recorder: Recorder) -> Criteria:
     if settings.history:
         history = History(Path(settings.history))
         past = history.past_of(recorder.header)
-        for note in _notes_on(past, list(recorder.results.values())):
+        for note in _history_notes(past, list(recorder.results.values())):
             recorder.note(f"History: {note}")
         for problem in history.problems:
             recorder.note(f"History: passed over, since {problem}")
@@ -78,7 +81,7 @@ def _criteria(settings: Settings, recorder: Recorder) -> Criteria:
 
 
 def _with_repeat(check: Check, again: Check | None, round: int) -> Check:
-    """Adds the figures of one round. A check that breaks the second time has failed, however it went the first."""
+    """Adds the figures of one round. A check that fails when it runs again has failed, even if it passed before."""
     if again and again.outcome in FAILURES:
         return replace(again, message=f"When it was measured again: {again.message}", at=None)  # it had another clock
     values = {metric.name: metric.value for metric in again.metrics} if again else {}
@@ -118,7 +121,7 @@ def judge_and_remeasure(
     All suspects share each round, since starting its processes takes long.
     """
     criteria, measured = _criteria(settings, recorder), dict(recorder.results)
-    mistakes, dropped = unmatched(replace(recorder.header, checks=list(measured.values())), criteria)
+    mistakes, dropped = unmatched_rules(replace(recorder.header, checks=list(measured.values())), criteria)
     if dropped:
         recorder.note(f"The config has rules for sizes that are not measured here: {listed(dropped)}.")
     if any(rule.enabled is False for rule in criteria.peaks) and not recorder.header.no_peak:
@@ -126,8 +129,8 @@ def judge_and_remeasure(
     for number, problem in enumerate(mistakes, 1):
         fix = f"Correct the pattern in {settings.config}."
         recorder.record_setup_error(f"rule_{number}", problem, fix, symptom="bad_request")
-    budget = max(_LEAST_ROUND_SECONDS, _SHARE_OF_THE_RUN * recorder.header.duration)
-    final: set[str] = set()
+    budget = max(_MIN_ROUND_SECONDS, _SHARE_OF_THE_RUN * recorder.header.duration)
+    final: set[str] = set()  # the ids of the checks that get no more rounds
     recorded = dict(measured)
     for round in range(MOST_REPEATS + 1):
         report = replace(recorder.header, checks=list(measured.values()))

@@ -14,7 +14,7 @@ from ascendbench.harness.config.suites import SUITES_FOLDER, registered_suites, 
 from ascendbench.harness.encoding import as_valid_text
 from ascendbench.harness.run.catalogue import Catalogue
 
-# Users had folders of these names before the suites came, and their commands must keep their meaning.
+# These suites were added after the first release. A user's folder of such a name wins, so old commands still work.
 _NEWER_SUITES = ("operators", "llm", "network")
 _SMALLEST_SUITE = "health"
 
@@ -37,22 +37,22 @@ class Request(NamedTuple):
     @property
     def all_paths(self) -> list[str]:
         """Gives what pytest is to collect."""
-        return [*self.paths, *dict.fromkeys(str(check.file) for check in self._apart)]
+        return [*self.paths, *dict.fromkeys(str(check.file) for check in self._checks_outside_paths)]
 
     @property
-    def _apart(self) -> list[NamedCheck]:
+    def _checks_outside_paths(self) -> list[NamedCheck]:
         whole = [Path(path).resolve() for path in self.paths]
         return [check for check in self.checks if not any(map(check.file.resolve().is_relative_to, whole))]
 
     def pytest_args(self) -> list[str]:
-        """Gives the arguments with which pytest collects just that."""
-        only = [f"--ascend-only={check.file}::{check.name}" for check in self._apart]
-        isolation = _isolation(list(map(Path, self.all_paths)))
+        """Gives the arguments with which pytest collects these paths and checks, and nothing else."""
+        only = [f"--ascend-only={check.file}::{check.name}" for check in self._checks_outside_paths]
+        isolation = _isolation_args(list(map(Path, self.all_paths)))
         return ["-p", "ascendbench.harness.plugin", *isolation, *only, *self.all_paths]
 
 
 def _cache_options() -> list[str]:
-    """The suites' install may be read-only. So `--lf` has its memory in the user's cache, for each working folder."""
+    """Puts pytest's cache, which `--lf` reads, in the user's cache folder: the suites' install may be read-only."""
     try:
         name = hashlib.sha256(os.fsencode(os.getcwd())).hexdigest()[:16]
         return ["-o", f"cache_dir={cache_folder() / 'pytest' / name}"]
@@ -60,10 +60,10 @@ def _cache_options() -> list[str]:
         return ["-p", "no:cacheprovider"]
 
 
-def _isolation(paths: list[Path]) -> list[str]:
-    """Keeps a project that happens to lie around the suites' install from lending its settings or its conftest.py.
+def _isolation_args(paths: list[Path]) -> list[str]:
+    """Gives arguments that make pytest ignore the settings and conftest.py of a project around the suites.
 
-    With any file of the user's own, that project is wanted, and pytest finds its settings as usual.
+    If any path is the user's own, there are none, and pytest finds the project's settings as usual.
     """
     if not all(path.is_absolute() and (path == SUITES_FOLDER or suite_of(path)) for path in paths):
         return []
@@ -73,10 +73,10 @@ def _isolation(paths: list[Path]) -> list[str]:
     return ["-c", os.devnull, f"--rootdir={root}", f"--confcutdir={folders[0]}", *_cache_options()]
 
 
-def _locate(word: str, folders_win: bool) -> str | NamedCheck:
-    """A suite's name wins over a folder of that name, which can be written ./NAME."""
+def _locate(word: str, prefer_folders: bool) -> str | NamedCheck:
+    """Finds what one word names. A suite wins over a folder of the same name, which can be written ./NAME."""
     module, name = split_id(word)
-    if folders_win and word.lower() in _NEWER_SUITES and os.path.isdir(word):
+    if prefer_folders and word.lower() in _NEWER_SUITES and os.path.isdir(word):
         return word
     suite = registered_suites().get(word.lower())
     if suite and suite.problem:
@@ -93,16 +93,19 @@ def _locate(word: str, folders_win: bool) -> str | NamedCheck:
     if file:
         return NamedCheck(word, file, name) if name else str(file)
     if module == "setup" and name:  # a step of every run, such as opening the devices
-        return _locate(_SMALLEST_SUITE, folders_win)
+        return _locate(_SMALLEST_SUITE, prefer_folders)
     raise InputError(
         f"{word!r} is neither a suite ({', '.join(registered_suites())}) nor a file or folder, nor a check's id."
         + nearest_matches(word, ids_in_sources(Path.cwd()))
     )
 
 
-def locate(words: Sequence[str], folders_win: bool = True) -> Request:
-    """Finds what each word names, or raises `InputError` with the nearest matches."""
-    found = list(dict.fromkeys(_locate(word, folders_win) for word in words))
+def locate(words: Sequence[str], prefer_folders: bool = True) -> Request:
+    """Finds what each word names, or raises `InputError` with the nearest matches.
+
+    With `prefer_folders`, a folder that is named like one of `_NEWER_SUITES` means the folder.
+    """
+    found = list(dict.fromkeys(_locate(word, prefer_folders) for word in words))
     return Request(
         [each for each in found if isinstance(each, str)], [each for each in found if isinstance(each, NamedCheck)]
     )

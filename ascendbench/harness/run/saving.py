@@ -20,7 +20,7 @@ def save_reports(report: Report, out: Path, journal: Path, say: Callable[[str], 
         return out
     except OSError as error:
         problem = f"cannot write the reports to {out}: {error.strerror}"
-    for export in OF_EVERY_RUN:  # a part of them would pass for the whole
+    for export in OF_EVERY_RUN:  # a reader could mistake some of the files for the full set
         (out / export.file).unlink(missing_ok=True)
     try:
         spare = Path(tempfile.mkdtemp(prefix="ascendbench-report-"))

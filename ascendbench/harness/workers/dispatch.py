@@ -2,7 +2,8 @@
 
 Each device has a worker that sees it alone, and all of those run at once. Checks on several devices, or on none, come
 afterwards in one worker that sees every device still in use. A new worker probes its devices before it takes a check,
-so replacing a worker after an incident is also the probe in a fresh process.
+so replacing a worker after an incident (a crash, a time-out or a device error) also shows whether they still work.
+A probe here is a small piece of work on the device. It is not the `ascendbench probe` command.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -41,7 +42,7 @@ _STOP_SECONDS = 20.0
 _HEAD_STATES = {State.IDLE: "idle", State.RUNNING: "running"}
 
 
-def _telling_lines(output: str) -> list[str]:
+def _lines_that_explain_exit(output: str) -> list[str]:
     """Picks the lines that explain a worker's end: its last ones, and after a crash the innermost Python frame."""
     before, _, dump = output.partition("Fatal Python error")
     frames = [line.strip() for line in dump.partition("Current thread")[2].splitlines()[1:] if "<frozen" not in line]
@@ -51,7 +52,7 @@ def _telling_lines(output: str) -> list[str]:
 def probe_deadline(check_deadline: float, first_probe: float | None) -> float:
     """Gives the seconds that a probe may take. `first_probe` is how long the device's first one took, if any.
 
-    A miss takes the device out of use, so a host that was slow to open it once may be as slow again.
+    Missing the deadline takes the device out of use. So a device that was slow to open the first time gets longer.
     """
     if first_probe is None:
         return max(check_deadline, _FIRST_PROBE_SECONDS)
@@ -73,10 +74,10 @@ class Dispatcher:
         timings_share_host: bool,
         should_stop: Callable[[], bool],
         choose: Callable[[Collected], list[Planned]],
-        alone: Collection[int],
+        own_worker_ids: Collection[int],
         show_wait: Callable[[str], None],
     ) -> None:
-        """`choose` picks the checks from what is collected. Each device of `alone` gets a worker of its own.
+        """`choose` picks the checks from what is collected. Each device of `own_worker_ids` gets a worker of its own.
 
         `show_wait` is told what the run is waiting for, whenever nothing has happened for a moment.
         """
@@ -93,28 +94,31 @@ class Dispatcher:
         self._should_stop = should_stop
         self._incidents = Incidents()
         self._has_worked: set[int] = set()
-        self._singles = {card.id: WorkerQueue([card]) for card in self._usable(cards) if card.id in alone}
+        """The devices that a worker has opened and probed without an error."""
+        self._device_queues = {
+            card.id: WorkerQueue([card]) for card in self._usable(cards) if card.id in own_worker_ids
+        }
         # With one card, its own worker already sees every device, so no second one is started.
-        has_one_card = len(self._singles) == len(cards) == 1
-        self._rest = next(iter(self._singles.values())) if has_one_card else WorkerQueue(cards)
+        has_one_card = len(self._device_queues) == len(cards) == 1
+        self._shared_queue = next(iter(self._device_queues.values())) if has_one_card else WorkerQueue(cards)
 
     def run(self) -> bool:
         """Runs the checks. Gives False if it was stopped with checks left."""
-        if not self._drive(list(self._singles.values())):
+        if not self._run_queues(list(self._device_queues.values())):
             return False
-        self._rest.needs_worker = self._recorder.plan is None
-        return self._drive([self._rest])
+        self._shared_queue.needs_worker = self._recorder.plan is None
+        return self._run_queues([self._shared_queue])
 
     def _usable(self, cards: Sequence[Card]) -> list[Card]:
         return [card for card in cards if card.id not in self._recorder.withdrawn]
 
-    def _drive(self, queues: list[WorkerQueue]) -> bool:
+    def _run_queues(self, queues: list[WorkerQueue]) -> bool:
         try:
             while active := [queue for queue in queues if not queue.done]:
-                if self._should_stop() and any(queue.checks for queue in [*queues, self._rest]):
+                if self._should_stop() and any(queue.checks for queue in [*queues, self._shared_queue]):
                     return False
                 for queue in active:
-                    self._listen(queue)
+                    self._read_replies(queue)
                     self._update(queue)
                 self._start_checks([queue for queue in active if not queue.done])
                 connections = [queue.worker.connection for queue in active if queue.worker]
@@ -162,17 +166,19 @@ class Dispatcher:
             )
             queue.enter(State.RUNNING, self._deadline)
 
-    def _listen(self, queue: WorkerQueue) -> None:
+    def _read_replies(self, queue: WorkerQueue) -> None:
         while worker := queue.worker:
             try:
                 reply = worker.receive()
             except EOFError as ending:
-                self._on_loss(queue, symptom_of_exit(worker.status), f"The worker {ending}.", worker.output())
+                self._on_worker_lost(queue, symptom_of_exit(worker.status), f"The worker {ending}.", worker.output())
                 return
             if reply is None:
                 if queue.elapsed > queue.allowed:
                     worker.dump_stacks()
-                    self._on_loss(queue, "hung", f"No result within {round(queue.allowed, 1):g} s.", worker.output())
+                    self._on_worker_lost(
+                        queue, "hung", f"No result within {round(queue.allowed, 1):g} s.", worker.output()
+                    )
                 return
             self._on_reply(queue, reply)
 
@@ -225,13 +231,13 @@ class Dispatcher:
                 raise StackError("Two workers collected different tests.", advice.UNSTABLE_COLLECTION)
             return
         self._collected, plan = nodeids, self._choose(reply)
-        self._recorder.adopt(plan)
+        self._recorder.add_to_plan(plan)
         for problem in reply.problems:
             self._recorder.record(problem.id, Done(problem))
         for planned in plan:
             devices = planned.check.devices
-            alone = self._singles.get(devices[0]) if len(devices) == 1 else None
-            (alone or self._rest).checks.append(planned)
+            own_queue = self._device_queues.get(devices[0]) if len(devices) == 1 else None
+            (own_queue or self._shared_queue).checks.append(planned)
 
     def _on_done(self, queue: WorkerQueue, done: Done) -> None:
         # Only a check can carry a warning, so the first one on the device does.
@@ -248,7 +254,7 @@ class Dispatcher:
                 message = f"No more checks ran on device {device} after its second crash, time-out or device error."
                 self._recorder.withdraw(device, NotRunReason(message, advice.FIX_FIRST))
 
-    def _on_loss(self, queue: WorkerQueue, symptom: Symptom, message: str, output: str) -> None:
+    def _on_worker_lost(self, queue: WorkerQueue, symptom: Symptom, message: str, output: str) -> None:
         """Handles a worker that has died or has overrun its time, in whichever state it was."""
         if queue.state is State.STARTING:
             self._on_failed_start(symptom, message, output)
@@ -270,14 +276,14 @@ class Dispatcher:
             queue.close()
 
     def _on_failed_start(self, symptom: Symptom, message: str, output: str) -> None:
-        last_lines = "" if symptom == "hung" else " ".join(_telling_lines(output))
+        last_lines = "" if symptom == "hung" else " ".join(_lines_that_explain_exit(output))
         message = f"Loading torch and the tests failed. {message} {last_lines}".strip()
         raise HelperError(message, symptom) if symptom == "host_fault" else StackError(message, advice.BROKEN_STACK)
 
     def _on_failed_probe(self, queue: WorkerQueue, symptom: Symptom, message: str, details: str) -> None:
-        """A device that worked before, and now fails in a new process, is at fault.
+        """Takes the device out of use. If it worked earlier in this run, it is at fault.
 
-        One that never worked may only show a broken stack. The other devices decide that.
+        If it never worked, the stack may be broken instead. The results of the other devices decide that.
         """
         device = queue.probing
         assert device is not None

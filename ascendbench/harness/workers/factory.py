@@ -25,7 +25,7 @@ PRELOADED = ("pytest", "hypothesis")
 _PRELOADED_FOR_THE_EMULATOR = ("torch._dynamo",)  # its first operator would import this
 
 Dispatch = Callable[[Recorder, Callable[[], bool], Callable[[Collected], list[Planned]], Collection[int]], bool]
-"""Runs a `Dispatcher`, given the arguments that differ from one to the next. Gives False if it was stopped."""
+"""`dispatch(recorder, should_stop, choose, own_worker_ids)` runs a new `Dispatcher`. Gives False if it was stopped."""
 
 
 def with_sample_kernel(settings: Settings, environment: Mapping[str, str]) -> Settings:
@@ -70,11 +70,19 @@ def worker_factory(
         recorder: Recorder,
         should_stop: Callable[[], bool],
         choose: Callable[[Collected], list[Planned]],
-        alone: Collection[int],
+        own_worker_ids: Collection[int],
     ) -> bool:
         on_host_cores = inventory.emulated and not inventory.modelled_clock
         return Dispatcher(
-            recorder, cards, spawn, settings.check_deadline, on_host_cores, should_stop, choose, alone, show_wait
+            recorder,
+            cards,
+            spawn,
+            settings.check_deadline,
+            on_host_cores,
+            should_stop,
+            choose,
+            own_worker_ids,
+            show_wait,
         ).run()
 
     with contextlib.ExitStack() as stack:

@@ -96,8 +96,9 @@ class WorkerQueue:
         self.worker: Worker | None = None
         self.state = State.ABSENT
         self.probing: int | None = None
+        """The device that the worker has last begun to open."""
         self.needs_worker = True
-        """Even with nothing queued: to collect the tests, or to probe the devices after an incident."""
+        """Whether a worker must start even with no check queued: to collect the tests, or to probe the devices."""
         self.waiting_for = ""
         """What the running check has said that it is waiting for."""
         self._since = time.monotonic()

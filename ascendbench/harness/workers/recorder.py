@@ -39,12 +39,15 @@ class Recorder:
         on_journal_error: Callable[[OSError], None] = lambda error: None,
     ) -> None:
         self.header = header
+        """The report without its checks."""
         self.plan: list[Planned] | None = None
+        """The checks that are to run. It is None until a worker has collected the tests."""
         self.results: dict[str, Check] = {}
-        """The checks that have ended, by their keys."""
+        """The checks that have ended. The key is `Planned.nodeid`, or another unique name for an unplanned check."""
         self.withdrawn: dict[int, NotRunReason] = {}
         """The devices that no further check will use."""
         self._checks: dict[str, Check] = {}
+        """All checks of the report: those of `results`, and a `not_run` entry for each that has not ended."""
         self._journal = journal
         self._on_result = on_result
         self._on_journal_error = on_journal_error
@@ -56,7 +59,7 @@ class Recorder:
         return round(time.monotonic() - self._began, 3)
 
     def _write(self, write: Callable[[Journal], None]) -> None:
-        """A full disk must not end the run. After an error nothing more is written, as the last line may be cut."""
+        """Writes to the journal. An error does not end the run, but ends the journal: its last line may be cut."""
         try:
             if self._journal:
                 write(self._journal)
@@ -99,16 +102,16 @@ class Recorder:
         """Gives the reason why a check on these devices cannot run, or None if it can."""
         return next((self.withdrawn[device] for device in devices if device in self.withdrawn), None)
 
-    def adopt(self, plan: Sequence[Planned]) -> None:
+    def add_to_plan(self, plan: Sequence[Planned]) -> None:
         """Adds checks that are to run. Any of them that never ends will fail the run."""
         self.plan = [*(self.plan or []), *plan]
-        self._expect(plan, _NOT_STARTED)
+        self._store_as_not_run(plan, _NOT_STARTED)
 
     def begin(self, planned: Planned) -> None:
         """Records that a check is starting."""
-        self._expect([planned], _CUT_SHORT)
+        self._store_as_not_run([planned], _CUT_SHORT)
 
-    def _expect(self, plan: Sequence[Planned], message: str) -> None:
+    def _store_as_not_run(self, plan: Sequence[Planned], message: str) -> None:
         self._store({each.nodeid: replace(each.check, message=message, next_step=advice.RUN_AGAIN) for each in plan})
 
     def record(self, nodeid: str, done: Done) -> None:

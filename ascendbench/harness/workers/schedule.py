@@ -12,6 +12,7 @@ class Head(NamedTuple):
     position: int
     """The place of that check in the order that all queues have in common."""
     exclusive: bool
+    """Whether no other check may run at the same time."""
     state: str
     """`idle`, `running`, or `busy` with starting or stopping a process."""
 
@@ -39,7 +40,7 @@ class Incidents:
         self._groups: list[frozenset[int]] = []
 
     def add(self, devices: Sequence[int]) -> int | None:
-        """Counts an incident. Gives the device to retire, if two incidents have that device and no other in common."""
+        """Counts an incident. Gives the device to withdraw, if it is the only one that two incidents share."""
         self._groups.append(frozenset(devices))
         for device in devices:
             groups = [group for group in self._groups if device in group]

@@ -11,7 +11,7 @@ from ascendbench.results.render.markdown import render_markdown
 from ascendbench.results.render.prometheus import render_prometheus
 from ascendbench.results.render.pytest_benchmark import render_benchmarks
 from ascendbench.results.render.tabular import render_bencher, render_csv, render_github
-from ascendbench.results.store.files import REPORT, render_json, write_whole
+from ascendbench.results.store.files import REPORT, render_json, write_atomically
 
 
 class Export(NamedTuple):
@@ -38,11 +38,12 @@ EXPORTS = {
     "prometheus": Export("ascendbench.prom", _prometheus),
 }
 OF_EVERY_RUN = [EXPORTS[name] for name in ("json", "junit", "benchmarks", "html")]
+"""The files that every run writes. `ascendbench report` gives the other formats."""
 
 
 def write_export(report: Report, export: Export, folder: Path) -> None:
     """Writes the report in one format, into the folder."""
-    write_whole(folder / export.file, export.render(report))
+    write_atomically(folder / export.file, export.render(report))
 
 
 def write_all(report: Report, folder: Path) -> None:

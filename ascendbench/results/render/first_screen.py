@@ -24,7 +24,7 @@ _LABEL_COLUMNS = 12
 _LEAST_TITLE_COLUMNS = 12
 
 
-class _Room(NamedTuple):
+class _Layout(NamedTuple):
     """How much of each part is shown."""
 
     message_lines: int = 8
@@ -38,9 +38,9 @@ class _Room(NamedTuple):
     has_gaps: bool = True
 
 
-def _rooms() -> Iterator[_Room]:
+def _layouts() -> Iterator[_Layout]:
     """Gives ever tighter layouts. What a reader needs least goes first."""
-    room = _Room()
+    layout = _Layout()
     steps: list[dict[str, int]] = [
         {},
         {"has_gaps": False},
@@ -59,8 +59,8 @@ def _rooms() -> Iterator[_Room]:
         {"remarks": 1, "faults": 2, "headlines": 2},
     ]
     for step in steps:
-        room = room._replace(**step)  # type: ignore[arg-type]
-        yield room
+        layout = layout._replace(**step)  # type: ignore[arg-type]
+        yield layout
 
 
 def _command_lines(command: str, columns: int) -> list[str]:
@@ -83,9 +83,9 @@ def _command_lines(command: str, columns: int) -> list[str]:
 class _Screen:
     """The lines of the summary in one layout."""
 
-    def __init__(self, console: Console, room: _Room) -> None:
+    def __init__(self, console: Console, layout: _Layout) -> None:
         self.lines: list[Text] = []
-        self._console, self._room = console, room
+        self._console, self._layout = console, layout
         self._columns = max(_LEAST_COLUMNS, min(console.width, MOST_COLUMNS)) if console.is_terminal else MOST_COLUMNS
 
     def add(self, text: str, style: str = "", label: str = "", indent: int = 0, most: int = 3) -> None:
@@ -103,7 +103,7 @@ class _Screen:
 
     def gap(self) -> None:
         """Adds an empty line, if there is room for such."""
-        if self._room.has_gaps:
+        if self._layout.has_gaps:
             self.lines.append(Text())
 
     def add_answer(self, label: str, answer: Answer) -> None:
@@ -113,9 +113,9 @@ class _Screen:
 
     def add_list(self, label: str, texts: Sequence[str], style: str) -> None:
         """Adds texts under one label, each from a new line."""
-        shown = texts[: self._room.remarks]
+        shown = texts[: self._layout.remarks]
         for place, text in enumerate(shown):
-            self.add(text, style, "" if place else label, _LABEL_COLUMNS, min(8, self._room.message_lines + 1))
+            self.add(text, style, "" if place else label, _LABEL_COLUMNS, min(8, self._layout.message_lines + 1))
         if texts[len(shown) :]:
             self.add(f"And {len(texts) - len(shown)} more, on the page.", style, indent=_LABEL_COLUMNS)
 
@@ -123,12 +123,12 @@ class _Screen:
         self.gap()
         count = f" ({len(fault.checks) + len(fault.doubtful)} checks)" if fault.checks[1:] or fault.doubtful else ""
         self.add(f"FAULT {fault.title}{count}", STYLES["fail"], most=2)
-        for reason in fault.reasons[: self._room.remarks]:
-            self.add(f"{reason.subject}: {reason.message}", indent=2, most=max(2, self._room.message_lines))
+        for reason in fault.reasons[: self._layout.remarks]:
+            self.add(f"{reason.subject}: {reason.message}", indent=2, most=max(2, self._layout.message_lines))
             self.add(reason.context, label="  When:", indent=10, most=1)
-        self.add(" ".join(fault.remarks), label="  Noted:", indent=10, most=self._room.message_lines)
+        self.add(" ".join(fault.remarks), label="  Noted:", indent=10, most=self._layout.message_lines)
         self.add(f"{fault.cause} {fault.identity}", label="  Cause:", indent=10, most=2)
-        self.add(fault.next_step, label="  Next:", indent=10, most=max(3, self._room.message_lines))
+        self.add(fault.next_step, label="  Next:", indent=10, most=max(3, self._layout.message_lines))
         for place, line in enumerate(_command_lines(fault.repeat, self._columns - 10) if fault.repeat else []):
             self.lines.append(
                 Text.assemble((("" if place else "  Repeat:").ljust(10), "bold"), wording.printable(line))
@@ -136,25 +136,25 @@ class _Screen:
 
     def add_faults(self, faults: Sequence[Fault]) -> None:
         """Adds the first faults with their advice, and further ones in a line or two."""
-        shown = faults[: self._room.faults]
-        for fault in shown[: self._room.whole_faults]:
+        shown = faults[: self._layout.faults]
+        for fault in shown[: self._layout.whole_faults]:
             self._add_whole_fault(fault)
-        for fault in shown[self._room.whole_faults :]:
+        for fault in shown[self._layout.whole_faults :]:
             reason = next((f"{each.subject}: {each.message}" for each in fault.reasons), " ".join(fault.remarks))
             text = " ".join(f"FAULT {fault.title}. {reason}".split())
-            self.add(text, STYLES["fail"], most=min(2, self._room.message_lines))
+            self.add(text, STYLES["fail"], most=min(2, self._layout.message_lines))
         if faults[len(shown) :]:
             self.add(f"And {counted(len(faults) - len(shown), 'more fault')}, on the page.", STYLES["fail"])
 
     def add_warnings(self, view: Overview) -> None:
         """Adds a paragraph for each warning."""
-        shown = view.warnings[: self._room.remarks]
+        shown = view.warnings[: self._layout.remarks]
         if shown:
             self.gap()
         for remark in shown:
             more = f" And {len(remark.messages) - 1} more like it." if remark.messages[1:] else ""
             text = f"WARNING{remark.where}: {remark.messages[0]}{more}"
-            self.add(text, STYLES["warn"], most=max(2, self._room.message_lines))
+            self.add(text, STYLES["warn"], most=max(2, self._layout.message_lines))
         if view.warnings[len(shown) :]:
             self.add(f"And {counted(len(view.warnings) - len(shown), 'more warning')}, on the page.", STYLES["warn"])
 
@@ -164,7 +164,7 @@ class _Screen:
         def importance(place: int) -> tuple[int, bool]:
             return min(list(SIGNS).index(headlines[place].standing.state), 2), not headlines[place].share
 
-        kept = sorted(sorted(range(len(headlines)), key=importance)[: self._room.headlines])
+        kept = sorted(sorted(range(len(headlines)), key=importance)[: self._layout.headlines])
         shown = [headlines[place] for place in kept]
         if not shown:
             return
@@ -202,8 +202,8 @@ class _Screen:
             self.lines.append(Text("  ".join(cell.plain for cell in cells).rstrip(), style=style))
 
 
-def _lay_out(console: Console, view: Overview, room: _Room) -> list[Text]:
-    screen, report = _Screen(console, room), view.report
+def _lay_out(console: Console, view: Overview, layout: _Layout) -> list[Text]:
+    screen, report = _Screen(console, layout), view.report
     screen.add(report.notice or "", "bold black on yellow")
     screen.add(view.verdict, STYLES[report.verdict])
     screen.add(view.run, most=2)
@@ -224,8 +224,8 @@ def _lay_out(console: Console, view: Overview, room: _Room) -> list[Text]:
 def first_screen(console: Console, view: Overview, page: Path | None) -> list[Text]:
     """Gives the lines of the summary in the roomiest layout that fits. The path `page` ends it, and is never broken."""
     ending = [Text(wording.printable(f"Report: {page}"))] if page else []
-    for room in _rooms():
-        lines = _lay_out(console, view, room) + ending
+    for layout in _layouts():
+        lines = _lay_out(console, view, layout) + ending
         if len(lines) <= MOST_LINES:
             break
     return lines

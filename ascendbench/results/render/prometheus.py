@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, get_args
 
-from ascendbench.results.model import FAILURES, Cause, Check, Metric, Outcome, Report, moment
+from ascendbench.results.model import FAILURES, Cause, Check, Metric, Outcome, Report, timestamp_of
 from ascendbench.results.wording import printable
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def render_prometheus(report: Report) -> str:
     page = Exposition(report.emulated)
     page.add("run_passed", "Whether the run passed.", report.verdict == "pass")
     page.add("run_complete", "Whether the run came to its end.", report.complete)
-    page.add("run_start_timestamp_seconds", "When the run started.", moment(report.started))
+    page.add("run_start_timestamp_seconds", "When the run started.", timestamp_of(report.started))
     page.add("run_duration_seconds", "How long the run took.", report.duration)
     page.add("run_info", "What the run tested, in its labels.", 1, target=report.target, level=report.level)
     for component, version in report.stack.items():

@@ -2,6 +2,8 @@
 
 A first measurement only raises a suspicion, since one process can be slow by chance for its whole life. Repeats in new
 processes decide. Where there will be none, the measurements and samples that exist decide.
+
+`noise` defines badness and gap. A *norm* is the badness of the reference, and a *bar* is a threshold for a gap.
 """
 
 import math
@@ -87,13 +89,14 @@ def _bars(judge: Judge, figure: Figure, least: float, seen_before: float, scatte
 
 
 def _by_repeats(judge: Judge, gaps: Sequence[float], bars: _Bars) -> _Finding:
+    """Fails or clears a figure by its measurements so far, or leaves it a suspect that needs another repeat."""
     first, *repeats = gaps
     gross = sum(gap > bars.gross for gap in gaps)
     if gross >= _GROSS_MEASUREMENTS and len(repeats) >= LEAST_REPEATS:
         return "fail"
 
     def holds(bar: float) -> bool:
-        """One repeat that is at least halfway back to the reference clears a figure."""
+        """Says whether the first gap is above the bar, and no repeat is halfway back from the bar to the reference."""
         return first > bar and all(gap > bar / 2 for gap in repeats)
 
     undecided = False
@@ -116,14 +119,18 @@ def _by_repeats(judge: Judge, gaps: Sequence[float], bars: _Bars) -> _Finding:
 
 
 def _samples_agree(figure: Figure, norm: float, bar: float) -> bool:
-    """A short measurement that was disturbed has some good samples. A long load may turn slow late."""
+    """Says whether enough of the figure's own samples are slow too.
+
+    A short measurement needs three quarters, since a disturbance leaves some good samples. A long load needs only a
+    quarter, since it may turn slow late.
+    """
     gaps = [figure.badness(sample) - norm for sample in figure.metric.samples]
     if figure.once:
         return sum(gap > bar for gap in gaps) >= len(gaps) / 4
     return sum(gap > bar / 2 for gap in gaps) >= 3 * len(gaps) / 4
 
 
-def _fails_on_what_exists(figure: Figure, norm: float, gaps: Sequence[float], bars: _Bars) -> bool:
+def _fails_without_more_repeats(figure: Figure, norm: float, gaps: Sequence[float], bars: _Bars) -> bool:
     """Decides a suspect that gets no more repeats."""
     if len(gaps) == 1:
         return gaps[0] > bars.certain or (gaps[0] > bars.single and _samples_agree(figure, norm, bars.single))
@@ -155,7 +162,7 @@ def decide(
     finding = _by_repeats(judge, gaps, bars)
     was_suspect = finding == "suspect"
     if was_suspect and (figure.final or len(figure.metric.repeats) >= MOST_REPEATS):
-        finding = "fail" if _fails_on_what_exists(figure, norm, gaps, bars) else "clear"
+        finding = "fail" if _fails_without_more_repeats(figure, norm, gaps, bars) else "clear"
 
     gap = statistics.median_high(gaps[1:] or gaps)
     verdict: Verdict = "inconclusive" if was_suspect or least > math.log1p(figure.tolerance) else "pass"

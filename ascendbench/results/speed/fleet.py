@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from ascendbench.errors import InputError
-from ascendbench.results.model import EMULATED_NOTICE, Report, counted, moment
+from ascendbench.results.model import EMULATED_NOTICE, Report, counted, timestamp_of
 from ascendbench.results.speed.hosts import (
     DAY,
     STALE_SECONDS,
@@ -147,9 +147,9 @@ def merge(reports: Iterable[Report], expected: Sequence[str] = (), tolerances: S
 
     # Age is counted from the newest report, so that the reports of a past day give the same verdict at any time.
     now = time.time()
-    newest = min(now, max((moment(host.main.started) for host in hosts), default=now))
-    fresh = [host for host in hosts if newest - moment(host.main.started) <= STALE_SECONDS]
-    stale = [host.main for host in hosts if newest - moment(host.main.started) > STALE_SECONDS]
+    newest = min(now, max((timestamp_of(host.main.started) for host in hosts), default=now))
+    fresh = [host for host in hosts if newest - timestamp_of(host.main.started) <= STALE_SECONDS]
+    stale = [host.main for host in hosts if newest - timestamp_of(host.main.started) > STALE_SECONDS]
     notes = port_mismatches([host.settings for host in fresh])
     notes += excuse_slow_slots(suspects, [card for host in hosts for card in host.main.cards])
     notes += [note for name, namesakes in by_name.items() if (note := note_on_namesakes(name, namesakes))]

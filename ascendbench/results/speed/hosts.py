@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from ascendbench.results import wording
-from ascendbench.results.model import FAILURES, Cause, Check, Metric, PortSetting, Report, counted, moment
+from ascendbench.results.model import FAILURES, Cause, Check, Metric, PortSetting, Report, counted, timestamp_of
 from ascendbench.results.speed import noise
 from ascendbench.results.speed.decision import TEN_TIMES
 from ascendbench.results.speed.port_settings import HostSettings, ports_of
@@ -227,13 +227,13 @@ class FleetHost:
         if not any(_replaces(each, summary) for each in self._current):
             self._current = [*(each for each in self._current if not _replaces(summary, each)), summary]
         if summary.failures:
-            self._last_failure = max(self._last_failure or summary.started, summary.started, key=moment)
+            self._last_failure = max(self._last_failure or summary.started, summary.started, key=timestamp_of)
 
     @property
     def main(self) -> Summary:
         """The report whose figures count. It is the widest of those that are not stale beside the latest."""
-        latest = max(moment(each.started) for each in self._current)
-        fresh = (each for each in self._current if latest - moment(each.started) <= STALE_SECONDS)
+        latest = max(timestamp_of(each.started) for each in self._current)
+        fresh = (each for each in self._current if latest - timestamp_of(each.started) <= STALE_SECONDS)
         return max(fresh, key=lambda each: (each.selection is None, len(each.suites), _age_order(each)))
 
     @property
@@ -258,7 +258,7 @@ class FleetHost:
 
 def _age_order(summary: Summary) -> tuple[float, bool]:
     """Of two runs from the same second, one that failed counts as the later."""
-    return moment(summary.started), bool(summary.failures)
+    return timestamp_of(summary.started), bool(summary.failures)
 
 
 def note_on_namesakes(name: str, hosts: list[FleetHost]) -> str | None:

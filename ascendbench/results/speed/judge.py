@@ -19,7 +19,7 @@ from ascendbench.results.store.history import Past
 from ascendbench.results.wording import describe_judgement, is_timing_error
 
 _TREND_RUNS = 30
-_PEERS_BESIDE = 2
+_PEERS_MEASURED_AGAIN = 2
 _MOST_EMPTY_REPEATS = 2  # A figure that this many repeats did not give will hardly come from another.
 _TIMING_ERROR = "Trust no figure of this run. Run `ascendbench run runtime` to test the clock, and please report it."
 _NEW_METHOD = "The method of this figure has changed. If the limit is older than that, derive it again."
@@ -86,13 +86,16 @@ def _judge_limits(
 
 
 def _is_for_a_dropped_size(rule: Rule, checks: Sequence[Check]) -> bool:
-    """An earlier release measured built-in sweeps at whatever sizes the machine's speed allowed."""
+    """Says whether a rule names a size that a built-in check does not measure here.
+
+    That is no mistake: an earlier release chose the sizes by the machine's speed.
+    """
     name, bracket, _ = rule.metric.partition("[")
     sweeps = (metric for check in checks if check.kind != "user" for metric in check.metrics if metric.variant)
     return bool(bracket) and "*" not in rule.metric and any(matches(name, metric.base_name) for metric in sweeps)
 
 
-def unmatched(report: Report, criteria: Criteria) -> tuple[list[str], list[str]]:
+def unmatched_rules(report: Report, criteria: Criteria) -> tuple[list[str], list[str]]:
     """Describes each rule whose pattern of metrics matches none of the figures of its checks.
 
     The first list has the mistakes. The second has the rules for a size that a built-in check does not measure here.
@@ -118,7 +121,10 @@ def _is_near_its_peak(judgement: Judgement) -> bool:
 
 
 def _judged_metric(figure: Figure, judgements: list[Judgement], past: Past | None) -> Metric:
-    """The worst verdict counts, and so does the judge that sees least. But a figure near its peak is no open case."""
+    """Combines the judgements of one figure: the worst verdict counts, and so does the largest `detectable`.
+
+    A figure that is near its peak passes, even if another judge was inconclusive.
+    """
     verdicts = [judgement.verdict for judgement in judgements]
     verdict = next((each for each in ("fail", "inconclusive", "pass") if each in verdicts), "unjudged")
     if verdict == "inconclusive" and any(map(_is_near_its_peak, judgements)):
@@ -134,7 +140,7 @@ def _judged_metric(figure: Figure, judgements: list[Judgement], past: Past | Non
 
 
 def _failed_if_slow(check: Check) -> Check:
-    """A check that failed by itself keeps its own message: a wrong result matters more than a slow one."""
+    """Fails a check that has a failed figure. One that had failed already keeps its message, which matters more."""
     judged = [(metric, each) for metric in check.metrics for each in metric.judgements]
     warnings = [
         describe_judgement(metric, each) for metric, each in judged if each.warning and metric.verdict != "fail"
@@ -154,8 +160,8 @@ def _failed_if_slow(check: Check) -> Check:
     return replace(check, outcome="failed", symptom=symptom, message=message, next_step=next_step)
 
 
-def _peers(report: Report, figures: Sequence[Figure]) -> list[list[Figure]]:
-    """A figure that is above its peak was timed wrongly, so it is no standard for the others."""
+def _comparable_groups(report: Report, figures: Sequence[Figure]) -> list[list[Figure]]:
+    """Groups the figures that are peers. One that is above its peak was timed wrongly, so it is left out."""
     possible = [each for each in figures if not each.metric.peak or each.metric.value <= TOO_FAST * each.metric.peak]
     groups = peer_groups(possible, {device.id: device.name for device in report.devices})
     return without_doubtful_leaders(groups, report.checks)
@@ -171,7 +177,7 @@ def judge_metrics(report: Report, criteria: Criteria, final: Collection[str] = (
     found: dict[int, list[Judgement]] = defaultdict(list)
     for figure, judgement in (
         *_judge_limits(figures, report, criteria.limits),
-        *judge_peers(_peers(report, figures)),
+        *judge_peers(_comparable_groups(report, figures)),
         *judge_peaks(figures, report, criteria.peaks),
         *(judge_history(figures, criteria.past, report.stack) if criteria.past else ()),
     ):
@@ -186,7 +192,7 @@ def to_measure_again(report: Report) -> dict[str, list[Check]]:
 
     Where the peers raised the suspicion, the best of them are listed too, so that both sides meet the same load.
     """
-    groups = _peers(report, _figures(report, Criteria()))
+    groups = _comparable_groups(report, _figures(report, Criteria()))
     peers = {id(figure.metric): group for group in groups for figure in group}
     chosen: dict[str, dict[str, Check]] = defaultdict(dict)
     excess: dict[str, float] = defaultdict(float)
@@ -198,5 +204,5 @@ def to_measure_again(report: Report) -> dict[str, list[Check]]:
             chosen[check.id][check.label] = check
             if judgement.judge == "peers":
                 best = sorted(peers[id(metric)], key=lambda each: each.badness(each.metric.value))
-                chosen[check.id].update({each.check.label: each.check for each in best[:_PEERS_BESIDE]})
+                chosen[check.id].update({each.check.label: each.check for each in best[:_PEERS_MEASURED_AGAIN]})
     return {name: list(chosen[name].values()) for name in sorted(excess, key=lambda name: -excess[name])}

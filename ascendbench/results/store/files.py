@@ -1,4 +1,4 @@
-"""Reading reports and journals, as people pass them on."""
+"""Finding, reading and writing report files. Reading allows for the encodings that other tools save them in."""
 
 import json
 import os
@@ -107,7 +107,7 @@ def render_json(document: msgspec.Struct) -> str:
     return msgspec.json.format(msgspec.json.encode(document), indent=1).decode() + "\n"
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str) -> None:
     """Writes the file atomically: a reader sees all of it or none."""
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
     try:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from ascendbench.errors import InputError
-from ascendbench.results.model import FORMAT, Emulation, Metric, Report, figure_key, moment
+from ascendbench.results.model import FORMAT, Emulation, Metric, Report, figure_key, timestamp_of
 from ascendbench.results.store.files import (
     DECISIONS,
     REPORT,
@@ -18,7 +18,7 @@ from ascendbench.results.store.files import (
     load_report,
     render_json,
     report_files,
-    write_whole,
+    write_atomically,
 )
 from ascendbench.results.store.migration import with_new_fields
 
@@ -119,7 +119,7 @@ def _past_run(report: Report) -> PastRun:
 
 def _oldest_first(runs: list[PastRun]) -> list[PastRun]:
     """A report that was copied into the folder twice counts once."""
-    return sorted({run.id: run for run in runs}.values(), key=lambda run: moment(run.started))
+    return sorted({run.id: run for run in runs}.values(), key=lambda run: timestamp_of(run.started))
 
 
 class History:
@@ -191,7 +191,7 @@ class History:
         folder = self.folder / _new_name()
         with self._writing():
             folder.mkdir(parents=True)
-            write_whole(folder / REPORT, render_json(report))
+            write_atomically(folder / REPORT, render_json(report))
 
     def decide(self, kind: Literal["accept", "pin"], runs: list[PastRun], reason: str, check: str = "*") -> None:
         """Stores a decision about those runs, for the checks that match the pattern `check`."""
@@ -199,7 +199,7 @@ class History:
         decision = Decision(kind=kind, runs=[run.id for run in runs], check=check, reason=reason, made=now)
         with self._writing():
             (self.folder / DECISIONS).mkdir(exist_ok=True)
-            write_whole(self.folder / DECISIONS / f"{_new_name()}.json", render_json(decision))
+            write_atomically(self.folder / DECISIONS / f"{_new_name()}.json", render_json(decision))
 
 
 def latest_runs(runs: list[PastRun]) -> list[PastRun]:

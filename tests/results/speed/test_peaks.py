@@ -8,7 +8,7 @@ from samples import check, header, metric
 from ascendbench.harness.machine.peaks import peaks_of_card, why_no_bound
 from ascendbench.health.pcie import read_pcie_links
 from ascendbench.results.model import Device
-from ascendbench.results.speed.judge import Criteria, judge_metrics, to_measure_again, unmatched
+from ascendbench.results.speed.judge import Criteria, judge_metrics, to_measure_again, unmatched_rules
 from ascendbench.results.speed.rules import Limit, PeakRule
 from ascendbench.results.verdicts import judge
 from ascendbench.runtime.inventory import Card
@@ -202,4 +202,4 @@ def test_the_rate_of_a_pcie_link(tmp_path, link, best, gb_s):
 @pytest.mark.parametrize(("name", "counts"), [("throughput[1024]", (0, 1)), ("througput[256]", (1, 0))])
 def test_a_limit_for_a_size_that_is_no_longer_measured_is_no_mistake(name, counts):
     run = header(1, [check(kind="built_in", metrics=[metric(name="throughput[256]", variant="256")])])
-    assert tuple(map(len, unmatched(run, Criteria([Limit(metric=name, least=1)])))) == counts
+    assert tuple(map(len, unmatched_rules(run, Criteria([Limit(metric=name, least=1)])))) == counts
