@@ -45,13 +45,13 @@ def execute(options: argparse.Namespace, _: list[str]) -> int:
     from ascendbench.emulator.environment import emulator_environment
     from ascendbench.emulator.machine import VARIABLE
     from ascendbench.harness.config.settings import resolve_settings
-    from ascendbench.harness.machine.targets import needs_emulator_for_cann
+    from ascendbench.harness.machine.targets import may_use_cann, needs_emulator_for_cann
     from ascendbench.health.probe.collection import collect
     from ascendbench.health.probe.verdict import judge, render_metrics, render_text
     from ascendbench.results.store.files import render_json, write_atomically
 
     settings = resolve_settings(vars(options))
-    if settings.target not in ("auto", "npu", "emulator"):
+    if not may_use_cann(settings):
         raise InputError(f"probe reads Ascend's driver, and the config's target is {settings.target}")
     environment = dict(os.environ)
     if needs_emulator_for_cann(settings):

@@ -80,6 +80,11 @@ def choose_target(settings: Settings, environ: Mapping[str, str] = os.environ, r
     return Target("emulator", "nothing suggests an Ascend machine, and torch_npu and a C compiler are here")
 
 
+def may_use_cann(settings: Settings) -> bool:
+    """Says whether the settings allow a target with CANN, real or emulated."""
+    return settings.target in ("auto", "npu", "emulator")
+
+
 def needs_emulator_for_cann(settings: Settings) -> bool:
     """Says whether a command that calls CANN without torch must bring the emulator. It has no other target to try."""
     if settings.target != "auto":

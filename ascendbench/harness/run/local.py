@@ -237,15 +237,18 @@ class Run:
             self._recorder.note(f"This run is for debugging: on device {cards[0].id} alone, and outside any history.")
         with Leases(Path(self._settings.lock_dir), self._recorder.header.target) as leases:
             has_waited = leases.acquire(cards, self._settings.lock_wait, self._on_wait)
+            first_seen = {card.id for card in cards}
             if has_waited or any(card.processes for card in cards):  # the processes seen may have been another run's
                 cards, inventory = self._discover()
+            missing = {id for id in inventory.missing if id in (self._settings.devices or [id])}
+            missing |= first_seen.difference(card.id for card in cards)
             for card in cards:
                 reason = why_unavailable(card, card.id in leases.held, self._settings)
                 if reason:
                     self._recorder.withdraw(card.id, reason)
                     leases.release(card.id)
             self._join_other_hosts(cards, inventory)
-            record_missing(self._recorder, [id for id in inventory.missing if id in (self._settings.devices or [id])])
+            record_missing(self._recorder, sorted(missing))
             with contextlib.ExitStack() as stack:
                 if self._target.backend.uses_cann:
                     stack.enter_context(watching(self._recorder, self._environment, self._scratch))
@@ -320,8 +323,7 @@ class Run:
 
     def _run_in_new_workers(self, dispatch: Dispatch, checks: dict[str, Check]) -> dict[str, Check]:
         """Runs some checks and gives their results. Only setup errors, such as a failed probe, enter the report."""
-        recorder = Recorder(None, self._recorder.header)
-        recorder.withdrawn.update(self._recorder.withdrawn)
+        recorder = self._recorder.for_side_run()
         groups = [check.devices for check in checks.values()]
 
         def choose(collected: Collected) -> list[Planned]:
@@ -331,6 +333,8 @@ class Run:
         for key, check in recorder.results.items():
             if check.kind == "setup":
                 self._recorder.record(key, Done(check))
+        for device in recorder.withdrawn.keys() - self._recorder.withdrawn.keys():
+            self._recorder.withdraw(device, recorder.withdrawn[device])
         return recorder.results
 
     def _on_wait(self, ids: list[int]) -> None:

@@ -83,7 +83,7 @@ def _criteria(settings: Settings, recorder: Recorder) -> Criteria:
 def _with_repeat(check: Check, again: Check | None, round: int) -> Check:
     """Adds the figures of one round. A check that fails when it runs again has failed, even if it passed before."""
     if again and again.outcome in FAILURES:
-        return replace(again, message=f"When it was measured again: {again.message}", at=None)  # it had another clock
+        return replace(again, message=f"When it was measured again: {again.message}")
     values = {metric.name: metric.value for metric in again.metrics} if again else {}
     metrics = []
     for metric in check.metrics:

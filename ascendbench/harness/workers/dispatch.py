@@ -93,8 +93,6 @@ class Dispatcher:
         self._timings_share_host = timings_share_host
         self._should_stop = should_stop
         self._incidents = Incidents()
-        self._has_worked: set[int] = set()
-        """The devices that a worker has opened and probed without an error."""
         self._device_queues = {
             card.id: WorkerQueue([card]) for card in self._usable(cards) if card.id in own_worker_ids
         }
@@ -216,13 +214,13 @@ class Dispatcher:
                 )
 
     def _on_ready(self, reply: Ready) -> None:
-        for device in reply.memory_mb.keys() - self._has_worked:  # only the first worker on a device reports it
+        for device in reply.memory_mb.keys() - self._recorder.has_worked:  # only the first worker on a device reports it
             free, total = reply.memory_mb[device]
             self._recorder.update_device(device, memory_free_mb=free, memory_total_mb=total)
             if device in reply.wrong_clocks:
                 message = reply.wrong_clocks[device]
                 self._recorder.record_setup_error("event_clock", message, "", [device], symptom="bad_clock")
-            self._has_worked.add(device)
+            self._recorder.has_worked.add(device)
 
     def _on_collected(self, reply: Collected) -> None:
         nodeids = {each.nodeid for each in reply.plan}
@@ -290,7 +288,7 @@ class Dispatcher:
         queue.close()
         queue.needs_worker = True  # for the queue's other devices
         if symptom not in ("host_fault", "out_of_device_memory", "unusable_stack", "device_fault"):
-            symptom = "device_fault" if device in self._has_worked else "not_opened"
+            symptom = "device_fault" if device in self._recorder.has_worked else "not_opened"
         self._recorder.record_setup_error("probe", message, "", [device], details=details, symptom=symptom)
         reason = f"No more checks ran on device {device}: it failed a probe in a new process."
         self._recorder.withdraw(device, NotRunReason(reason, advice.FIX_FIRST))

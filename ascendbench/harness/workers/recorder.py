@@ -46,6 +46,8 @@ class Recorder:
         """The checks that have ended. The key is `Planned.nodeid`, or another unique name for an unplanned check."""
         self.withdrawn: dict[int, NotRunReason] = {}
         """The devices that no further check will use."""
+        self.has_worked: set[int] = set()
+        """The devices that a worker has opened and probed without an error."""
         self._checks: dict[str, Check] = {}
         """All checks of the report: those of `results`, and a `not_run` entry for each that has not ended."""
         self._journal = journal
@@ -53,6 +55,12 @@ class Recorder:
         self._on_journal_error = on_journal_error
         self._began = time.monotonic()
         self.update()
+
+    def for_side_run(self) -> "Recorder":
+        """Gives a recorder without results or journal. It has this one's clock, and what is known of the devices."""
+        side = Recorder(None, self.header)
+        side.withdrawn, side.has_worked, side._began = dict(self.withdrawn), set(self.has_worked), self._began
+        return side
 
     @property
     def _elapsed(self) -> float:

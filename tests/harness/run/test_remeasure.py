@@ -122,7 +122,10 @@ def test_a_history_and_a_config_of_the_last_release_judge_a_run(tmp_path):
     run = Run(tmp_path, "transfer", "--config", config, *options, pytest_args=selection).wait(1)
     assert (run.outcomes([0]), run.outcomes([1])) == (["failed"], ["passed"])
     assert "92% below earlier runs (10.0)" in run.check("4MiB", [0])["message"]
-    assert ("History: 1 comparable run passed." in run.text, "cut/report.json" in run.text) == (True, broken.exists())
+    assert "History: 1 comparable run passed." in run.text
+    assert "History: passed over" in run.text
+    assert any("cut/report.json" in note for note in run.report["notes"])  # the screen may wrap a long path
+    assert broken.exists()
     assert len(list(tmp_path.glob("past/2*/report.json"))) == 3
 
 
