@@ -89,5 +89,15 @@ def test_a_stored_config_opens_whole():
     assert {len(getattr(settings.tables, name)) for name in names} == {1}
 
 
+def test_the_history_and_the_config_of_version_0_2_open_whole():
+    history = History(KEPT / "0.2/history")
+    past = history.past_of(load_report(next(history.folder.glob("*/report.json"))))
+    assert ([run.passed for run in past.runs], history.problems) == ([True, False], [])
+    assert [(each.kind, each.runs) for each in past.decisions] == [("accept", [past.runs[1].id])]
+    settings = Settings(**read_config(KEPT / "0.2/config.toml"))
+    assert (settings.strict, settings.emulator_start, settings.tables.layout[0].pp) == (True, "fork", 2)
+    assert [(rule.fail_below, rule.enabled) for rule in settings.tables.peak] == [(60, None), (None, False)]
+
+
 if __name__ == "__main__":
     print(*sorted(set(interface())), sep="\n")
