@@ -115,6 +115,7 @@ KINDS = {
         "端口错误: port 60001 cannot be bound",
         record("Some ranks tlsStatus are inconsistent"),
         record("[RanktableCheck]rank[0] device ip family[2] is not same as others[10]."),
+        "EI0010: P2P communication failed.",
         "EI0014: x",
         "EI0015: x",
         record("[EnvConfig]errNo[0x1] parse HCCL_RDMA_SL failed."),

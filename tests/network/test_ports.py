@@ -1,6 +1,7 @@
 """Reading the emulator's ports, the rules on them, and the suite."""
 
 import os
+import shutil
 from datetime import datetime, timedelta
 
 import pytest
@@ -8,6 +9,7 @@ from forking import on
 from msgspec.structs import replace
 from product import Run, write
 
+from ascendbench.cann.install import driver_folder
 from ascendbench.harness.run.request import _locate
 from ascendbench.health.network.across_hosts import find_obstacles, needs_roce
 from ascendbench.health.network.assessment import UNCABLED, PortFault, assess
@@ -50,6 +52,20 @@ def test_a_fault_is_caught_on_its_card(expected):
     found = outcomes(read_ports(CARDS))
     assert {subject: cards for subject, cards in found.items() if not isinstance(cards, str)} == expected
     assert "driver" not in found.values()
+
+
+@pytest.mark.emulated(devices=4)
+def test_a_module_that_is_read_through_a_hidden_chip_is_skipped(tmp_path):
+    """On an Atlas 900 A3, half of the chips reach their optical modules through another chip."""
+    script = f"""\
+    #!/bin/sh
+    if [ "$2 $3" = "1 -optical" ]; then echo "Control link unreachable."; exit 1; fi
+    exec {shutil.which("hccn_tool") or driver_folder() / "tools/hccn_tool"} "$@"
+    """
+    write(tmp_path / "hccn_tool", script).chmod(0o755)
+    os.environ["PATH"] = f"{tmp_path}:{os.environ['PATH']}"
+    ports = read_ports(CARDS)
+    assert [port.unread.get("optics", [None])[0] for port in ports] == [None, "unavailable", None, None]
 
 
 @pytest.mark.emulated(faults=("port-down@0", "port-down@1"))

@@ -54,6 +54,8 @@ def _problem_of(command: str, status: int, output: str) -> Problem:
         return _DENIED
     if _NOT_OFFERED.search(output):
         return NOT_OFFERED
+    if "control link unreachable" in output.lower():  # half of the chips of an Atlas 900 A3 are wired so
+        return "unavailable", "Its optical module is read through another chip, which this process cannot reach."
     if status == 0:
         return "unavailable", f"This version of ascendbench cannot read what `{command}` prints: {said}"
     return "failed", f"`{command}` ends with status {status}, and prints: {said}"

@@ -58,6 +58,15 @@ def _open_dcmi() -> Dcmi:
     return Dcmi(Cann(install))
 
 
+def _problem_of(subject: Subject, error: CannError | StackError) -> Problem:
+    code = error.code if isinstance(error, CannError) else None
+    if code == structs.DCMI_ERR_CODE_INVALID_PARAMETER:  # a chip or a driver may say this of a query that it lacks
+        return NOT_OFFERED
+    if code == structs.DCMI_ERR_CODE_INNER_ERR and subject == "counters":
+        return "unavailable", f"{error}. The driver also answers so when it denies this query, as in a container."
+    return classify(error)
+
+
 class _DriverReading:
     """One pass over the cards through DCMI. Each subject stays in its port's `unread` until it has been read."""
 
@@ -107,9 +116,7 @@ class _DriverReading:
                 with_retries(lambda: QUERIES[subject](dcmi, chip, port), pauses=pauses)  # noqa: B023
                 del port.unread[subject]
             except (CannError, StackError) as error:
-                # A chip or a driver that does not know a query may call it an invalid parameter.
-                is_unknown = isinstance(error, CannError) and error.code == structs.DCMI_ERR_CODE_INVALID_PARAMETER
-                port.unread[subject] = NOT_OFFERED if is_unknown else classify(error)
+                port.unread[subject] = _problem_of(subject, error)
                 pauses = () if port.unread[subject][0] == "failed" else pauses
 
 

@@ -59,7 +59,7 @@ API Status dcmi_get_device_network_health(int card, int chip, int32_t *out) {
 
 API Status dcmi_get_netdev_pkt_stats_info(int card, int chip, int number, void *out) {
     WITH_PORT;
-    if (machine.dcmi_container) return DCMI_ERR_CODE_NOT_SUPPORT_IN_CONTAINER;
+    if (machine.dcmi_container) return DCMI_ERR_CODE_INNER_ERR; /* the driver has no other code for this denial */
     if (number) return DCMI_ERR_CODE_INVALID_PARAMETER;
     uint64_t counters[COUNTERS] = {[RX_TOTAL_PACKETS] = port.packets, [RX_BAD_PACKETS] = port.bad_packets};
     memcpy(out, counters, sizeof counters);
