@@ -146,6 +146,7 @@ class RankSession:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self) -> bool:
         """Carries out the job's orders, one after another."""
+        CURRENT.postpone = lambda seconds: self._job.announce(Event(self._rank.index, "postpone", value=float(seconds)))
         for number in itertools.count():
             self._job.announce(Event(self._rank.index, "ready"))
             order = self._job.read(f"order/{number}", Order)

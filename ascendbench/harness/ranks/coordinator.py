@@ -164,9 +164,15 @@ class Coordinator:
         """
         began, waiting, events = time.monotonic(), set(range(len(self.members))), []
         step_limit, whole_limit, grace_limit = began + seconds, began + _MOST_DEADLINES * seconds, math.inf
-        while waiting and time.monotonic() < min(step_limit, whole_limit, grace_limit):
+        granted, extra = dict.fromkeys(waiting, 0.0), 0.0  # by `extra_time`; the others wait for the rank with most
+        while waiting and time.monotonic() < min(min(step_limit, whole_limit) + extra, grace_limit):
             time.sleep(_TICK_SECONDS)
             for event in self._new_events():
+                if event.kind == "postpone":
+                    granted[event.rank] += event.value
+                    CURRENT.postpone(max(granted.values()) - extra)  # this worker has a deadline too
+                    extra = max(granted.values())
+                    continue
                 events.append(event)
                 if event.kind in ("ready", "died"):
                     waiting.discard(event.rank)

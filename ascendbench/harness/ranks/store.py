@@ -50,7 +50,7 @@ class Event(msgspec.Struct):
     """Something that has happened on a rank. The ending of an order also carries what the rank found."""
 
     rank: int
-    kind: Literal["ready", "step", "passed", "skipped", "failed", "error", "died", "log"]
+    kind: Literal["ready", "step", "postpone", "passed", "skipped", "failed", "error", "died", "log"]
     text: str = ""
     details: str = ""
     symptom: Symptom | None = None

@@ -343,3 +343,24 @@ def test_the_few_ranks_that_stay_behind_are_the_suspects(behind, suspects, words
 )
 def test_narrowing_down(wrong, suspects, symptom):
     assert narrow_down(wrong, MEMBERS)[:2] == (suspects, symptom)
+
+
+@pytest.mark.slow
+def test_extra_time_on_one_rank_holds_for_all_and_ends_with_its_block(tmp_path):
+    checks = """
+    import time
+    from ascendbench.testing import extra_time
+
+    def test_compiles(rank):
+        if rank.index == 1:
+            with extra_time(60):
+                time.sleep(7)
+        rank.gather(1)
+
+    def test_hangs_afterwards(rank):
+        with extra_time(600):
+            pass
+        time.sleep(600)
+    """
+    run = Run(tmp_path, write(tmp_path / "test_it.py", checks), "--target=cpu", "--deadline=5").wait(1, timeout=200)
+    assert [check["outcome"] for check in run.checks("it::")] == ["passed", "timeout"]
