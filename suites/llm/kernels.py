@@ -11,7 +11,7 @@ from torch.nn import functional
 from ascendbench.testing import Device, extra_time
 
 from ..operators.fused.entry import npu
-from ..operators.refusals import reason_of_refusal
+from ..operators.refusals import is_before_a2, reason_of_refusal, why_not_to_try
 from .sizes import Sizes
 
 EPSILON = 1e-5
@@ -117,12 +117,14 @@ def _discard(kernel: Callable[..., Tensor], arguments: list[Tensor]) -> None:
 
 def kernels_for(device: Device, sizes: Sizes, dtype: torch.dtype, purpose: Purpose) -> Kernels:
     """Tries each fused operator, and takes it if the stack offers it for this purpose."""
-    if not device.supports("cann"):
+    if not device.supports("cann") or why_not_to_try(device):
         return Kernels()
     chosen = {}
     with extra_time(_COMPILING_SECONDS):
         for name, arguments in _trial_arguments(device, sizes, dtype).items():
             if name == "cached_attention" and purpose == "training":
+                continue
+            if name == "attention" and is_before_a2(device):  # CANN would refuse it only when the work runs
                 continue
             # A prompt is never run as a graph.
             own_purpose = "eager" if name == "attention" and purpose == "graph" else purpose

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ascendbench.testing import Device, random_tensor
+from ascendbench.testing import Device, by_level, random_tensor
 
 from .agreement import assert_logits_agree
 from .model import Decoder, on_host
@@ -13,6 +13,7 @@ from .sizes import Sizes
 from .weights import Weights
 
 DECODED_TOKENS = 4
+HOST_SECONDS = by_level(quick=120, standard=300, full=900)  # for making the weights, or for the host's reference
 
 
 def random_tokens(sizes: Sizes, batch: int, count: int) -> Tensor:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import pytest
 import torch.distributed as dist
 
-from ascendbench.testing import Device, Rank, fits, require
+from ascendbench.testing import Device, Rank, extra_time, fits, require
 
 from .kernels import Kernels, kernels_for
 from .model import Decoder
-from .serving import Conversation, Prompt, bytes_for_serving
+from .serving import HOST_SECONDS, Conversation, Prompt, bytes_for_serving
 from .sizes import dtype_for, sizes_for
 from .weights import Weights
 
@@ -47,9 +47,11 @@ def test_tensor_parallel(rank: Rank) -> None:
         pytest.skip(f"it needs {on_device >> 20} MiB on each device and {on_host >> 20} MiB on the host for each")
 
     rank.step("loading the model")
-    kernels, weights = kernels_for(device, sizes, dtype, "eager"), Weights(sizes, dtype)
+    kernels = kernels_for(device, sizes, dtype, "eager")
     rank.notes.fact("fused operators", kernels.describe())
-    model = Decoder(weights, device, kernels, part=(rank.index, rank.world), add_parts=dist.all_reduce).load()
+    with extra_time(HOST_SECONDS):
+        weights = Weights(sizes, dtype)
+        model = Decoder(weights, device, kernels, part=(rank.index, rank.world), add_parts=dist.all_reduce).load()
     variant = f"{sizes} on {rank.world} ranks"
 
     prompt = Prompt(device, model, weights)
@@ -59,11 +61,13 @@ def test_tensor_parallel(rank: Rank) -> None:
     decoded = conversation.decode_last_tokens(conversation.step)
 
     rank.step("the host's reference")
-    problem = problem_of(prompt.verify) or problem_of(lambda: conversation.verify(decoded, "Eager decode"))
+    with extra_time(HOST_SECONDS):
+        problem = problem_of(prompt.verify) or problem_of(lambda: conversation.verify(decoded, "Eager decode"))
     if any(rank.gather(problem is not None)):
         # One bad card spoils the sums of all ranks. Only work without collectives can tell which card it is.
         rank.step("each device alone")
-        own_problem = problem_of(lambda: verify_alone(device, Weights(sizes._replace(layers=1), dtype), kernels))
+        with extra_time(HOST_SECONDS):
+            own_problem = problem_of(lambda: verify_alone(device, Weights(sizes._replace(layers=1), dtype), kernels))
         if any(rank.gather(own_problem is not None)):
             problem = own_problem and f"On this device alone too. {own_problem}"
     if problem:

@@ -5,17 +5,15 @@ from collections.abc import Callable
 import pytest
 import torch
 
-from ascendbench.testing import Device, Measure, Notes, by_level, extra_time, require_memory
+from ascendbench.testing import Device, Measure, Notes, extra_time, require_memory
 
 from ..operators.refusals import skip_if_refused
 from .agreement import assert_logits_agree
 from .kernels import Purpose, kernels_for
 from .model import Decoder
-from .serving import Conversation, Prompt, bytes_for_serving
+from .serving import HOST_SECONDS, Conversation, Prompt, bytes_for_serving
 from .sizes import Sizes, dtype_for, sizes_for
 from .weights import Weights
-
-HOST_SECONDS = by_level(quick=120, standard=300, full=900)  # for making the weights, or for the host's reference
 
 
 def load_model(device: Device, notes: Notes, purpose: Purpose) -> tuple[Decoder, Weights]:

@@ -15,7 +15,7 @@ from .sizes import Sizes
 # a little further on than the row before. Such rows are as unrelated as rows that are drawn apart.
 _ROW_STEP = 61
 _STARTS = 1 << 16
-_SPLIT_UNIT = 16  # the cube units work on tiles of this side
+_SPLIT_UNIT = 32  # the 310P's swiglu needs a multiple of this, and the cube units one of 16
 
 
 class Layer(NamedTuple):

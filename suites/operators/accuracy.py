@@ -21,7 +21,8 @@ BOUNDS = {
 _MAX_SHARE_OUTSIDE = 0.01
 _MAX_ULPS = 32
 # The standard has no rule for integers. A value near a half may round either way, since it may pass through float16.
-_ROUNDING_TO_INTEGER = 0.5 + 2.0**-4
+# The 310P's kernel rounds the scale to float16, which moves 127 by up to 2^-4, and then the product, by up to 2^-5.
+_ROUNDING_TO_INTEGER = 0.5 + 2.0**-4 + 2.0**-5
 
 
 def absolute_errors(actual: torch.Tensor, expected: torch.Tensor) -> torch.Tensor:

@@ -11,7 +11,7 @@ from ascendbench.testing import Device, Measure, Notes, extra_time, require, req
 from .accuracy import describe_inaccuracy
 from .fused import OPERATORS, Call, Operator
 from .nz_format import nz_allowed, to_nz
-from .refusals import reason_of_refusal, skip_if_refused
+from .refusals import is_before_a2, reason_of_refusal, skip_if_refused, why_not_to_try
 
 COMPILING_SECONDS = 300  # before the A2, CANN compiles some operators at their first call
 REFERENCE_SECONDS = 180  # the workers of all devices share the host's cores
@@ -79,6 +79,15 @@ class Trial:
         self.verify("In a replayed graph")
 
 
+def require_shape(device: Device, name: str, shape: str, dtype: str) -> None:
+    """Skips the check if this call must not be tried on the device."""
+    require(device, "cann", dtype)
+    if is_before_a2(device) and shape in OPERATORS[name].needs_a2:
+        pytest.skip(f"{name} at this shape needs an A2 or a later SoC")
+    if reason := why_not_to_try(device):
+        pytest.skip(reason)
+
+
 @contextlib.contextmanager
 def verified(
     device: Device, notes: Notes, name: str, operator: Operator, sizes: tuple[int, ...], dtype: str
@@ -106,7 +115,7 @@ def test_model_shape(device: Device, measure: Measure, notes: Notes, name: str, 
 
     A wrong result on every device points at CANN's operator package, or at a torch_npu that does not match it.
     """
-    require(device, "cann", dtype)
+    require_shape(device, name, "model", dtype)
     operator, is_real = OPERATORS[name], device.supports("real_sizes")
     if is_real:
         require_memory(device, MODEL_BYTES, host=MODEL_BYTES)
@@ -125,6 +134,6 @@ def test_odd_shape(device: Device, notes: Notes, name: str, shape: str, dtype: s
 
     A result that is wrong only in such a shape points at how CANN's operator package splits the work among the cores.
     """
-    require(device, "cann", dtype)
+    require_shape(device, name, shape, dtype)
     with verified(device, notes, name, OPERATORS[name], OPERATORS[name].odd[shape], dtype):
         pass

@@ -48,6 +48,12 @@ def test_integers_may_round_a_half_either_way_and_indices_are_exact():
     assert "1 of 2 values are wrong" in describe_inaccuracy(torch.tensor([2, 3]), torch.tensor([2, 4]))
 
 
+def test_a_kernel_may_quantise_in_float16_as_that_of_the_310p_does():
+    x = torch.randn(512, 4096, generator=torch.Generator().manual_seed(1)).half()
+    factors = 127 / x.double().abs().amax(-1, keepdim=True)
+    assert describe_inaccuracy((x * factors.half()).round().char(), x.double() * factors) is None
+
+
 @pytest.mark.parametrize("name", OPERATORS)
 def test_each_result_is_large_enough_for_the_rule_to_see_an_error_of_5_percent(name):
     call = OPERATORS[name].make(torch.float16, *OPERATORS[name].small)
@@ -68,6 +74,12 @@ def test_each_result_is_large_enough_for_the_rule_to_see_an_error_of_5_percent(n
             True,
         ),
         ("call aclnnRmsNorm failed, error code is 561103\nOp RmsNorm does not has any binary.", True),
+        (
+            "call aclnnSwiGlu failed, error code is 161001\n"
+            "Execution_Error(EZ1009): Failed to execute operator SwiGlu_7. "
+            "Reason: SoC version ascend910 verification failed.",
+            True,
+        ),
         ("call aclnnRmsNorm failed, error code is 561002\ntiling failed", False),
         ("synchronize failed, error code is 507015\nEZ1001: a later call was refused", False),
         ("NPU out of memory. Tried to allocate 2.00 GiB", False),
@@ -78,6 +90,7 @@ def test_only_a_refusal_is_a_reason_to_skip(text, is_refusal):
     reason = reason_of_refusal(RuntimeError(text))
     assert (reason is not None) == is_refusal
     assert "PID" not in (reason or "")
+    assert "_7" not in (reason or "")
 
 
 def names_of(run, outcome):
@@ -101,8 +114,18 @@ def test_the_310p_skips_what_it_refuses(tmp_path):
     run = Run(tmp_path, "operators", "llm", "--emulator-soc=310P3", "--emulator-devices=1").wait(0)
     assert {"rms_norm", "swiglu", "quant_matmul", "matmul_nz"} <= names_of(run, "passed")
     assert "fusion_attention" not in names_of(run, "passed")
-    assert "is not offered here: " in run.check("test_model_shape[fusion_attention-float16]")["message"]
+    assert "is not offered here: " in run.check("test_model_shape[moe_token_permute-float16]")["message"]
+    for name in ("test_model_shape[fusion_attention-float16]", "test_odd_shape[swiglu-odd_sizes-float16]"):
+        assert "needs an A2 or a later SoC" in run.check(name)["message"]
     assert run.check("test_prefill")["facts"] == {"fused operators": "rms_norm, rotary, swiglu"}
+
+
+@pytest.mark.acceptance
+def test_the_310p_tries_no_fused_operator_when_a_refusal_would_come_late(tmp_path):
+    machine, chosen = ["--emulator-soc=310P3", "--emulator-devices=1"], ["-k", "test_model_shape or test_prefill"]
+    run = Run(tmp_path, "operators", "llm", *machine, pytest_args=chosen, TASK_QUEUE_ENABLE="2").wait(0)
+    assert "TASK_QUEUE_ENABLE=2" in run.check("test_model_shape[rms_norm-float16]")["message"]
+    assert run.check("test_prefill")["facts"] == {"fused operators": "none"}
 
 
 def run_one_operator(folder, name, *words, out="out"):

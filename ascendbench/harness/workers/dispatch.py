@@ -214,9 +214,7 @@ class Dispatcher:
                 )
 
     def _on_ready(self, reply: Ready) -> None:
-        for device in (
-            reply.memory_mb.keys() - self._recorder.has_worked
-        ):  # only its first worker reports it
+        for device in reply.memory_mb.keys() - self._recorder.has_worked:  # only its first worker reports it
             free, total = reply.memory_mb[device]
             self._recorder.update_device(device, memory_free_mb=free, memory_total_mb=total)
             if device in reply.wrong_clocks:

@@ -27,6 +27,8 @@ _CAUSAL: dict[str, Any] = {
     "odd_sizes": (1, 63, 3, 3),
     "one_key_head": (2, 17, 7, 1),
     "can_be_captured": False,
+    # Older SoCs have no kernel, and CANN says so only when the work runs.
+    "needs_a2": ["model", "one_token", "odd_sizes", "one_key_head"],
 }
 
 

@@ -1,6 +1,6 @@
 """What the suite needs to know of a fused operator."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -34,18 +34,20 @@ class Operator(NamedTuple):
     """What stands for `model` where the host does the arithmetic."""
     odd: Mapping[str, Sizes]
     can_be_captured: bool
+    needs_a2: Collection[str]
+    """The shapes that an older SoC gets wrong, or refuses only when the work runs. "model" stands for `small` too."""
 
 
 OPERATORS: dict[str, Operator] = {}
 
 
 def operator(
-    *, model: Sizes, small: Sizes, can_be_captured: bool = True, **odd: Sizes
+    *, model: Sizes, small: Sizes, can_be_captured: bool = True, needs_a2: Collection[str] = (), **odd: Sizes
 ) -> Callable[[Callable[..., Call]], Callable[..., Call]]:
     """Adds a function to the suite under its own name. Each further keyword names an odd shape."""
 
     def register(make: Callable[..., Call]) -> Callable[..., Call]:
-        OPERATORS[make.__name__] = Operator(make, model, small, odd, can_be_captured)
+        OPERATORS[make.__name__] = Operator(make, model, small, odd, can_be_captured, needs_a2)
         return make
 
     return register

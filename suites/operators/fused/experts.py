@@ -46,7 +46,11 @@ def moe_token_permute(dtype: torch.dtype, tokens: int, width: int, experts: int,
     return Call(inputs, lambda x, choices: npu.npu_moe_token_permute(x, choices), formula)
 
 
-@operator(model=(1024, 2048, 128, 8), small=(16, 2048, 128, 8), one_token=(1, 7168, 256, 8), odd_sizes=(31, 255, 7, 3))
+# The 310P's kernel writes whole blocks of 32 bytes, so at an odd width each row runs into the next.
+@operator(
+    model=(1024, 2048, 128, 8), small=(16, 2048, 128, 8), one_token=(1, 7168, 256, 8), odd_sizes=(31, 255, 7, 3),
+    needs_a2=["odd_sizes"],
+)  # fmt: skip
 def moe_token_unpermute(dtype: torch.dtype, tokens: int, width: int, experts: int, chosen: int) -> Call:
     """Brings the copies back, and adds those of each token with their weights."""
 

@@ -43,7 +43,8 @@ def add_rms_norm(dtype: torch.dtype, tokens: int, width: int) -> Call:
     return Call(inputs, lambda *operands: npu.npu_add_rms_norm(*operands, EPSILON)[::2], formula)
 
 
-@operator(model=(1024, 11008), small=(8, 11008), one_token=(1, 14336), odd_sizes=(31, 1023))
+# On a 310P, each half must be a multiple of 64 bytes.
+@operator(model=(1024, 11008), small=(8, 11008), one_token=(1, 14336), odd_sizes=(31, 1023), needs_a2=["odd_sizes"])
 def swiglu(dtype: torch.dtype, tokens: int, width: int) -> Call:
     """The first half of each token gates the second half."""
 

@@ -36,7 +36,8 @@ def _column_scales(depth: int, width: int) -> Tensor:
     return _scales(width, 1 / (_INT8_MEAN_SQUARE * depth**0.5))
 
 
-@operator(model=(2048, 4096), small=(20, 4096), one_token=(1, 7168), odd_sizes=(31, 1023))
+# Before the A2, the width must be a multiple of 32.
+@operator(model=(2048, 4096), small=(20, 4096), one_token=(1, 7168), odd_sizes=(31, 1023), needs_a2=["odd_sizes"])
 def dynamic_quant(dtype: torch.dtype, tokens: int, width: int) -> Call:
     """Scales each token so that its largest value is 127, and rounds it to int8."""
 
