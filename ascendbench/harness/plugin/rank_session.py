@@ -190,6 +190,8 @@ class RankSession:
         self._rank.step("its start")
         value = getattr(probes, order.function)(self._rank, **order.arguments)
         self._rank.step("its end")
+        if self._failures:  # those that `rank.checking` has held back
+            return _ending(self._rank.index, self._failures[0])
         return Event(self._rank.index, "passed", value=value)
 
     def _find(self, module: str, name: str) -> pytest.Item | None:
