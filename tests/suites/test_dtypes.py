@@ -91,7 +91,7 @@ def test_every_float32(tmp_path, options, dtype, status):
     only = f"every_float32 and {'' if dtype == 'bfloat16' else 'not '}bfloat16"
     run = Run(tmp_path, "dtypes", "--level=full", *options.split(), pytest_args=["-k", only]).wait(status)
     # The device that saturates is wrong only where its results are subnormal: 11 binades of each sign.
-    assert ("in 22 binades are wrong. The first is 0x33000001" in run.text) == bool(status)
+    assert ("in 22 binades are wrong. The first is 0x33000001" in run.prose) == bool(status)
 
 
 @pytest.mark.acceptance
