@@ -87,4 +87,6 @@ def test_steadiness():
 def test_a_card_whose_clock_runs_slow_is_named_and_the_other_is_not(tmp_path):
     run = Run(tmp_path, "transfer", "--fault=bad-clock@1", pytest_args=["-k", "host_to_device and 4MiB"]).wait(1)
     assert run.verdicts == {0: "pass", 1: "fail"}
-    assert [check["id"] for check in run.checks() if check["cause"]] == ["setup::event_clock"]
+    failures = [(check["symptom"], check["cause"], check["devices"]) for check in run.checks() if check["cause"]]
+    # Its figures are also above what the chip can do.
+    assert failures == [("too_fast", "card", [1]), ("too_fast", "card", [1]), ("bad_clock", "card", [1])]
