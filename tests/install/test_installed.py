@@ -55,7 +55,7 @@ def link_distributions(prefix, *names):
     """Links them from the running environment, to save a gigabyte of unpacking."""
     (site,) = prefix.glob("lib/*/site-packages")
     for name in names:
-        for file in importlib.metadata.files(name):
+        for file in set(importlib.metadata.files(name)):  # a package may list a file twice
             if ".." not in file.parts and file.locate().exists():
                 link_or_copy(file.locate(), site / file)
 
