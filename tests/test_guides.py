@@ -19,7 +19,7 @@ FEW = "(test_host_to_device and 4KiB) or burn or softmax or test_all_reduce.py o
 
 def shape(line):
     """A line without what varies from run to run: its numbers, its spacing, its folder, the host and the time."""
-    return re.sub(r"[\d.,]+|\s+|(?<=, host).*|(?<=Report:).*", "", line)
+    return re.sub(r"(?<=, host).*|(?<=Report:).*|[\d.,]+|\s+", "", line)
 
 
 def test_the_tutorial_prints_what_it_shows(tmp_path):
