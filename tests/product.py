@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -103,3 +104,11 @@ def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(textwrap.dedent(text), encoding="utf-8")
     return path
+
+
+def run_with_backend(folder, file, text, *words, **options):
+    """Starts a run of a copy of the package that has one more file, at the path `file`."""
+    for package in ("ascendbench", "suites"):
+        shutil.copytree(ROOT / package, folder / package)
+    write(folder / file, text)
+    return Run(folder, *words, PYTHONPATH=str(folder), **options)

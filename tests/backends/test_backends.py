@@ -2,12 +2,10 @@
 
 import ast
 import re
-import shutil
-import sys
 
 import pytest
 import torch
-from product import ROOT, Run, emulated, write
+from product import ROOT, emulated, run_with_backend
 
 from ascendbench.backends import backend_names, private
 
@@ -21,18 +19,7 @@ def test_a_new_file_is_a_new_target(tmp_path):
     """It is the manual's example, put into a copy of the package."""
     chapter = (ROOT / "docs/development.md").read_text().partition("## Adding a target")[2]
     name, text = re.search(r"(?s)```python\n# (\S+)\n(.*?)```", chapter).groups()
-    for folder in ("ascendbench", "suites"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    write(tmp_path / name, text)
-    launcher = [sys.executable, "-m", "ascendbench", "run"]
-    run = Run(
-        tmp_path,
-        "transfer",
-        "--target=pair",
-        pytest_args=["-k", "within and 4KiB"],
-        launcher=launcher,
-        PYTHONPATH=str(tmp_path),
-    )
+    run = run_with_backend(tmp_path, name, text, "transfer", "--target=pair", pytest_args=["-k", "within and 4KiB"])
     assert (run.wait(0).report["target"], run.verdicts) == ("pair", {0: "pass", 1: "pass"})
 
 

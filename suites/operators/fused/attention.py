@@ -19,17 +19,16 @@ _SHARPNESS = 2
 _CAUSAL_MODE, _CAUSAL_MASK_SIDE = 3, 2048  # in this mode CANN takes one mask of this size for any length
 
 # The batch, the tokens, the heads of the query, and the heads of the key and the value.
-# The vendor's manual says that this operator cannot be captured in a graph.
-_CAUSAL: dict[str, Any] = {
+_CAUSAL_SHAPES = {
     "model": (1, 1024, 32, 8),
     "small": (1, 64, 4, 2),
     "one_token": (2, 1, 4, 4),
     "odd_sizes": (1, 63, 3, 3),
     "one_key_head": (2, 17, 7, 1),
-    "can_be_captured": False,
-    # Older SoCs have no kernel, and CANN says so only when the work runs.
-    "needs_a2": ["model", "one_token", "odd_sizes", "one_key_head"],
 }
+# The vendor's manual says that this operator cannot be captured in a graph.
+# Older SoCs have no kernel for any shape, and CANN says so only when the work runs.
+_CAUSAL: dict[str, Any] = {**_CAUSAL_SHAPES, "can_be_captured": False, "needs_a2": list(_CAUSAL_SHAPES)}
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, is_causal: bool) -> Tensor:

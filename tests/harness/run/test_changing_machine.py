@@ -1,10 +1,7 @@
 """A card that goes away in the middle of a run, on a target whose two devices are the host."""
 
-import shutil
-import sys
-
 import pytest
-from product import ROOT, Run, write
+from product import run_with_backend, write
 
 pytestmark = pytest.mark.slow
 
@@ -46,12 +43,8 @@ def test_speed(device, measure):
 
 
 def run_on_pair(folder, checks, *options, **environment):
-    for package in ("ascendbench", "suites"):
-        shutil.copytree(ROOT / package, folder / package)
-    write(folder / "ascendbench/backends/pair.py", BACKEND)
-    launcher = [sys.executable, "-m", "ascendbench", "run"]
     words = [write(folder / "test_it.py", checks), "--target=pair", *options]
-    return Run(folder, *words, launcher=launcher, PYTHONPATH=str(folder), **environment)
+    return run_with_backend(folder, "ascendbench/backends/pair.py", BACKEND, *words, **environment)
 
 
 def test_a_card_that_is_gone_at_the_second_look_fails_the_run(tmp_path):
