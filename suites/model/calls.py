@@ -1,13 +1,15 @@
 """One call of one of torch's operators, as the dispatcher shows it."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from ascendbench.backends.private import parameters_of
+
+from ..nested import leaves
 
 _HANDLE_ONLY_MEMORY = {
     *("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided", "empty_with_format", "resize", "set"),
@@ -20,15 +22,6 @@ _HANDLE_ONLY_MEMORY = {
         "promote_types",
     ),
 }
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    """Yields what lies in lists, tuples and dictionaries, at any depth."""
-    if isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    else:
-        yield value
 
 
 def tensors_in(value: Any) -> list[Tensor]:

@@ -5,7 +5,7 @@ importing OpInfo changes torch's global settings.
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.testing._internal.opinfo.core import BinaryUfuncInfo, ReductionOpInfo, UnaryUfuncInfo
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ...nested import leaves
 from .groups import COMMON, group_of
 
 _SPECIAL_VALUES = (torch.nan, torch.inf, -torch.inf)
@@ -40,15 +41,6 @@ def cases_of(info: Any, dtype: torch.dtype, has_graphs: bool) -> list[str]:
         "graph": has_graphs and (is_elementwise or info.full_name in COMMON["products"]),
     }
     return [case for case, is_wanted in applies.items() if is_wanted]
-
-
-def leaves(value: Any) -> Iterator[Any]:
-    """Yields what lies in nested lists, tuples and dictionaries."""
-    if isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
-    else:
-        yield value
 
 
 def arguments_of(sample: Any) -> list[Any]:
