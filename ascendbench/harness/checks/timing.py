@@ -24,7 +24,7 @@ _SHORTEST_WAIT_SECONDS = 50e-6
 _SHORTEST_KERNEL_SECONDS = 0.3e-6  # the smallest kernels of today's accelerators take over 1 us
 _LONGEST_EVENTS_SECONDS = 50e-6
 _TRIES_FOR_NOTHING = 5
-_TRIES_WHEN_IN_DOUBT, _LONGEST_COLD_CALL_SECONDS = 20, 500e-6
+_COLD_WARM_UPS, _LONGEST_COLD_CALL_SECONDS = 24, 500e-6
 
 
 class Samples(NamedTuple):
@@ -96,6 +96,16 @@ def _try_once(work: Work, device: Device) -> _SingleCall:
     return _SingleCall(returned - began, _seconds_between(start, end), finished - began, _seconds_between(end, after))
 
 
+def _shortest(trials: Sequence[_SingleCall]) -> _SingleCall:
+    return _SingleCall(*map(min, zip(*trials, strict=True)))
+
+
+def _may_be_cold(call: _SingleCall) -> bool:
+    """Says whether a cold cache could explain all of a call's time. On a busy host, several in a row can meet one."""
+    is_idle = call.device < _SHORTEST_WAIT_SECONDS + call.host
+    return is_idle and _SHORTEST_WAIT_SECONDS < call.host < _LONGEST_COLD_CALL_SECONDS
+
+
 def _warm_up(work: Work, device: Device, effort: Effort) -> _SingleCall:
     """Finds out what a call costs.
 
@@ -103,9 +113,13 @@ def _warm_up(work: Work, device: Device, effort: Effort) -> _SingleCall:
     """
     trials = [_try_once(work, device)]
     limit = time.perf_counter() + effort.seconds / 10
-    while len(trials) < effort.least_warm_ups or time.perf_counter() + trials[-1].wall < limit:
+    while (
+        len(trials) < effort.least_warm_ups
+        or time.perf_counter() + trials[-1].wall < limit
+        or (len(trials) < _COLD_WARM_UPS and _may_be_cold(_shortest(trials)))
+    ):
         trials.append(_try_once(work, device))
-    return _SingleCall(*map(min, zip(*trials, strict=True)))
+    return _shortest(trials)
 
 
 class _Timed:
@@ -174,12 +188,7 @@ def _sample_ungated(batch: _Timed, calls: int, effort: Effort) -> list[float]:
 
 def _queues_nothing(work: Work, device: Device, gate: Gate, trial: _SingleCall) -> bool:
     """Says whether many calls behind a gate take no longer than no call at all."""
-    is_in_doubt = trial.host > _SHORTEST_WAIT_SECONDS and trial.device < _SHORTEST_WAIT_SECONDS + trial.host
-    # On a busy host, the few calls of a warm-up may all have met a cold cache.
-    again = range(_TRIES_WHEN_IN_DOUBT if is_in_doubt and trial.host < _LONGEST_COLD_CALL_SECONDS else 0)
-    if trial.host > _SHORTEST_WAIT_SECONDS and all(
-        _try_once(work, device).host > _SHORTEST_WAIT_SECONDS for _ in again
-    ):
+    if trial.host > _SHORTEST_WAIT_SECONDS:
         return False
     shortest = []
     for calls in (_MOST_GATED_CALLS, 0):
