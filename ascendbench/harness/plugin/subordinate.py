@@ -1,7 +1,15 @@
-"""What the pytest of a worker or a rank leaves to the controller's, which sees the results of all."""
+"""The pytest of a worker or a rank: what it records, and what it leaves to the controller's, which sees all results."""
 
+import warnings
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any
+
+import pytest
+
+from ascendbench.harness.checks.findings import RETURNED_A_VALUE, Findings
+from ascendbench.harness.config.options import WORKER
+from ascendbench.harness.plugin.outcomes import Phase
 
 _CONTROLLER_OPTIONS = ("maxfail", "collectonly", "xmlpath", "benchmark_json", "benchmark_save", "benchmark_autosave")
 
@@ -30,3 +38,32 @@ class _CacheGuard:
         Pytest saves none when it only shows its cache. By now it is too late for that option to have another effect.
         """
         session.config.option.cacheshow = True
+
+
+class SubordinateSession:
+    """The hooks that the plugins of a worker and of a rank have in common."""
+
+    __name__ = WORKER  # pytest registers a plugin under this
+
+    def __init__(self) -> None:
+        self._phases: list[Phase] = []
+        self._findings = Findings()
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Keeps each phase of the running test with its exception, which pytest's report does not hold."""
+        report = yield
+        self._phases.append(Phase(report, call.excinfo.value if call.excinfo else None))
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self) -> tuple[str, str, str]:
+        """Keeps pytest's dots out of the log, which is the checks' own output."""
+        return "", "", ""
+
+    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
+        """Passes on pytest's warning that a test returned its result. Pytest's own summary is not shown."""
+        if isinstance(warning_message.message, pytest.PytestReturnNotNoneWarning):
+            self._findings.warnings.append(RETURNED_A_VALUE)

@@ -5,7 +5,6 @@ import gc
 import inspect
 import itertools
 import traceback
-import warnings
 from collections.abc import Generator, Sequence
 from pathlib import Path
 
@@ -16,15 +15,14 @@ import torch.distributed as dist
 from ascendbench.backends.device import Device
 from ascendbench.harness import advice
 from ascendbench.harness.checks.context import CURRENT
-from ascendbench.harness.checks.findings import RETURNED_A_VALUE, Findings
-from ascendbench.harness.config.options import WORKER
+from ascendbench.harness.checks.findings import Findings
 from ascendbench.harness.config.settings import Settings
 from ascendbench.harness.plugin.fixtures import FINDINGS, Fixtures
 from ascendbench.harness.plugin.identity import CHECK, name_checks, name_in_file
 from ascendbench.harness.plugin.outcomes import Phase
 from ascendbench.harness.plugin.private import tear_down_to
 from ascendbench.harness.plugin.rank.shared_fixtures import SharedFixtures
-from ascendbench.harness.plugin.subordinate import make_subordinate
+from ascendbench.harness.plugin.subordinate import SubordinateSession, make_subordinate
 from ascendbench.harness.ranks import trials
 from ascendbench.harness.ranks.launcher import TRIALS, RankAssignment
 from ascendbench.harness.ranks.rank import Rank
@@ -53,14 +51,13 @@ def _first_failure(phases: Sequence[Phase]) -> Phase | None:
     return next((phase for phase in phases if phase.error and not isinstance(phase.error, _SKIPS)), None)
 
 
-class RankSession:
+class RankSession(SubordinateSession):
     """A pytest plugin that replaces pytest's loop over the tests by one that follows the job's orders."""
-
-    __name__ = WORKER  # pytest registers a plugin under this
 
     def __init__(
         self, assignment: RankAssignment, devices: dict[int, Device], job: RankStore, places: Sequence[Place]
     ) -> None:
+        super().__init__()
         self._assignment, self._devices, self._job = assignment, devices, job
         self._files = {name: Path(file).resolve() for name, file in assignment.resources.files.items()}
         members = assignment.cluster.members
@@ -69,8 +66,7 @@ class RankSession:
         )
         self._shared = SharedFixtures(assignment.rank, len(members))
         self._items: dict[tuple[Path, str], pytest.Item] = {}
-        self._phases: list[Phase] = []
-        self._findings, self._failures = Findings(), list[AssertionError]()
+        self._failures: list[AssertionError] = []
         self._has_ended, self._log_start = False, 0
 
     @pytest.fixture(scope="session")
@@ -104,25 +100,6 @@ class RankSession:
         if report.failed:
             with open(self._assignment.log, "a", errors="replace") as log:
                 print(report.longreprtext, file=log)
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self) -> tuple[str, str, str]:
-        """Keeps pytest's dots out of the log, which is the checks' own output."""
-        return "", "", ""
-
-    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
-        """Passes on pytest's warning that a test returned its result."""
-        if isinstance(warning_message.message, pytest.PytestReturnNotNoneWarning):
-            self._findings.warnings.append(RETURNED_A_VALUE)
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(
-        self, call: pytest.CallInfo[None]
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """Keeps each phase of the running test with its exception, which pytest's report does not hold."""
-        report = yield
-        self._phases.append(Phase(report, call.excinfo.value if call.excinfo else None))
-        return report
 
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> None:
         """Refuses an `async` test that no plugin has taken. Some releases of pytest would only skip it."""

@@ -4,9 +4,7 @@ import contextlib
 import gc
 import time
 import traceback
-import warnings
 from bdb import BdbQuit
-from collections.abc import Generator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -20,12 +18,11 @@ from ascendbench.backends.registry import open_device
 from ascendbench.harness.advice import MAX_DETAILS, RUN_AGAIN, clip, explain
 from ascendbench.harness.checks.context import CURRENT
 from ascendbench.harness.checks.event_clock import why_clock_is_wrong
-from ascendbench.harness.checks.findings import RETURNED_A_VALUE, Findings
-from ascendbench.harness.config.options import WORKER
+from ascendbench.harness.checks.findings import Findings
 from ascendbench.harness.plugin.fixtures import FINDINGS, Fixtures
 from ascendbench.harness.plugin.identity import CHECK, KEY, SCRUBBER
-from ascendbench.harness.plugin.outcomes import Phase, Test, conclude
-from ascendbench.harness.plugin.subordinate import make_subordinate
+from ascendbench.harness.plugin.outcomes import Test, conclude
+from ascendbench.harness.plugin.subordinate import SubordinateSession, make_subordinate
 from ascendbench.harness.plugin.titles import describe
 from ascendbench.harness.plugin.worker.collection import Collection
 from ascendbench.harness.plugin.worker.host_fixtures import HostFixtures
@@ -41,12 +38,11 @@ def _describe_test(item: pytest.Item) -> Test:
     return Test(describe(item).next_step, item.get_closest_marker("driver_report") is not None)
 
 
-class WorkerSession:
+class WorkerSession(SubordinateSession):
     """A pytest plugin that replaces pytest's loop over the tests by one that follows the controller's orders."""
 
-    __name__ = WORKER  # pytest registers a plugin under this
-
     def __init__(self, connection: Connection, assignment: protocol.Assignment, devices: dict[int, Device]) -> None:
+        super().__init__()
         self.fatal_error: MissingPrivateName | None = None
         """An error that every further check would meet too. It ends the run with one message."""
         self.has_collected = False
@@ -56,9 +52,7 @@ class WorkerSession:
         self._assignment = assignment
         self._devices = devices
         self._collection = Collection(assignment)
-        self._phases: list[Phase] = []
         self._has_debugged = False
-        self._findings = Findings()
         CURRENT.level, CURRENT.tables = assignment.settings.level, assignment.settings.tables
         CURRENT.seed, CURRENT.duration = assignment.settings.seed, assignment.settings.duration
         CURRENT.postpone = lambda seconds: self._send(protocol.Postpone(float(seconds)))
@@ -84,11 +78,6 @@ class WorkerSession:
         """Sees each error of a collection or a test."""
         self._keep_if_fatal(call.excinfo.value if call.excinfo else None)
 
-    def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
-        """Passes on pytest's warning that a test returned its result. Pytest's own summary is not shown."""
-        if isinstance(warning_message.message, pytest.PytestReturnNotNoneWarning):
-            self._findings.warnings.append(RETURNED_A_VALUE)
-
     def pytest_enter_pdb(self) -> None:
         """Sees that a debugger starts."""
         self._has_debugged = True
@@ -97,20 +86,6 @@ class WorkerSession:
         """Sees an error that ends this pytest."""
         self.own_error = excinfo.value
         self._keep_if_fatal(excinfo.value)
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(
-        self, call: pytest.CallInfo[None]
-    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """Keeps each phase of the running test with its exception, which pytest's report does not hold."""
-        report = yield
-        self._phases.append(Phase(report, call.excinfo.value if call.excinfo else None))
-        return report
-
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_report_teststatus(self) -> tuple[str, str, str]:
-        """Keeps pytest's dots out of the log, which is the checks' own output."""
-        return "", "", ""
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
