@@ -12,6 +12,7 @@ from torch import Tensor
 from ascendbench.backends.private import intercepting
 from ascendbench.errors import InputError
 from ascendbench.results.model import Replay
+from ascendbench.results.replays.changes import RANDOM
 from ascendbench.results.replays.tokens import encode_tokens
 from ascendbench.testing import Device, extra_time, more_host_threads, run_seed
 
@@ -43,7 +44,9 @@ class Session:
     @property
     def record(self) -> Replay:
         """What goes in the report."""
-        unchecked = tuple(sorted(self._tally.unchecked.items())[:_MOST_NAMED])
+        # The operators that draw random numbers come first, since a comparison of tokens must know of them.
+        by_need = sorted(self._tally.unchecked.items(), key=lambda each: (each[1] != RANDOM, each))
+        unchecked = tuple(sorted(by_need[:_MOST_NAMED]))
         fallbacks = tuple(self.fallbacks.names)
         return replace(self._record, operators=tuple(self._tally.rows()), unchecked=unchecked, fallbacks=fallbacks)
 

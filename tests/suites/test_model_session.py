@@ -57,6 +57,21 @@ def test_a_model_that_catches_everything_does_not_hide_a_wrong_call(tmp_path, in
         replayed(tmp_path, forward, Inputs((torch.eye(8),), {}))
 
 
+def test_the_record_knows_of_random_numbers_however_many_operators_are_unchecked(tmp_path):
+    library = torch.library.Library("acme", "DEF")  # its operators sort before those of `aten`
+    names = [f"custom{number}" for number in range(40)]
+    for name in names:
+        library.define(f"{name}(Tensor x) -> Tensor")
+        library.impl(name, lambda x: x + 1, "CPU")
+
+    def forward(x):
+        return sum(getattr(torch.ops.acme, name)(x) for name in names) + torch.rand_like(x)
+
+    unchecked = dict(replayed(tmp_path, forward, Inputs((torch.eye(8),), {})).unchecked)
+    assert len(unchecked) == 30
+    assert unchecked["aten.rand_like"] == "random"
+
+
 def test_nan_that_first_shows_in_decode_is_no_pass(tmp_path):
     def forward(input_ids, use_cache, cache=None):
         return {"logits": torch.ones(*input_ids.shape, 4) * (torch.nan if cache else 2.0), "cache": True}
