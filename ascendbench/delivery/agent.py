@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import json
 import os
 import platform
 import queue
@@ -36,6 +37,7 @@ from ascendbench.errors import InputError
 from ascendbench.processes.child import read_log
 
 _POLL_SECONDS = 0.2
+_CACHES = {"__pycache__", ".pytest_cache", ".hypothesis"}
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 
@@ -76,10 +78,12 @@ class _DetachedRun:
         # Hosts may share a home folder.
         self.folder = platformdirs.user_state_path("ascendbench") / "runs" / f"{order.run}-{order.host}"
         self._out, self._log, self._pid = self.folder / "out", self.folder / "log", self.folder / "pid"
+        self._sent = self.folder / "sent.json"
 
     def start(self, order: Order, archive: bytes) -> None:
         self.folder.mkdir(mode=0o700, parents=True)
         unpack(archive, self.folder / "files")
+        self._sent.write_text(json.dumps(self._files()))
         place = self.folder / "files" / order.folder
         place.mkdir(parents=True, exist_ok=True)
         words = ["run", f"--host-name={order.host}", f"--out={self._out}", *(order.words or [])]
@@ -138,17 +142,23 @@ class _DetachedRun:
         return pack({name: path for name, path in names.items() if not name.startswith(".")})
 
     def remove(self) -> None:
-        """The `Repeat:` lines of a run that failed name the files that it was sent, so those stay."""
+        """Removes what the starter has too. What the checks wrote, such as a model's saved calls, stays.
+
+        The `Repeat:` lines of a run that failed name the files that it was sent, so those stay as well.
+        """
         from ascendbench.results.store.files import JSON_SIGN, REPORT
         from ascendbench.writing import has_sign
 
         report = self._out / REPORT
-        keeps_files = report.exists() and has_sign(report, JSON_SIGN + rb': "fail"') and self._has_files
-        shutil.rmtree(self._out if keeps_files else self.folder, ignore_errors=True)
+        if not (report.exists() and has_sign(report, JSON_SIGN + rb': "fail"')):
+            for name in json.loads(self._sent.read_text()):
+                (self.folder / name).unlink(missing_ok=True)
+        shutil.rmtree(self._out if self._files() else self.folder, ignore_errors=True)
 
-    @property
-    def _has_files(self) -> bool:
-        return any(path.is_file() for path in (self.folder / "files").rglob("*"))
+    def _files(self) -> list[str]:
+        """Lists the files that it was sent and those that it wrote beside them, apart from caches."""
+        found = (path.relative_to(self.folder) for path in (self.folder / "files").rglob("*") if path.is_file())
+        return [str(path) for path in found if _CACHES.isdisjoint(path.parts)]
 
 
 def _receive_archive(starter: _Starter, size: int) -> bytes | None:

@@ -64,6 +64,18 @@ def test_a_slow_card_and_a_host_that_is_down_and_then_the_retest(tmp_path):
     ]
 
 
+def test_after_a_pass_a_host_keeps_what_a_check_wrote_and_nothing_else(tmp_path):
+    write(tmp_path / "test_writes.py", "def test_it():\n    open('evidence.txt', 'w').close()")
+    with SshHosts(tmp_path / "hosts", "node1") as hosts:
+        hosts["node1"].start()
+        ended(start_run(tmp_path, hosts, "--hosts=node1", "test_writes.py", "--emulator-devices=1"), 3)
+        (run,) = hosts["node1"].runs
+    assert rows(tmp_path)["node1"]["verdict"] == "pass"
+    assert [file.name for file in run.rglob("*") if file.name in ("evidence.txt", "test_writes.py", "report.json")] == [
+        "evidence.txt"
+    ]
+
+
 @pytest.fixture
 def waiting(tmp_path):
     """A run on one host whose check waits for a file. It gives the host, the command, and the check's process."""
