@@ -25,11 +25,8 @@ test-slow: $(READY)
 acceptance: $(READY)
 	$(BIN)/pytest tests -m acceptance -n 2 $(ARGS)
 
-# What a card would run: its sizes, and a new interpreter for each process.
-REHEARSE = $(BIN)/ascendbench run --emulator-sizes card --emulator-start spawn --emulator-clock modelled
 rehearsal: $(READY)
-	$(REHEARSE) --emulator-devices 1 --duration 10s
-	$(REHEARSE) --emulator-devices 2 -- -k "mesh or tensor_parallel"
+	$(BIN)/python -m benchmarks host_work
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -14,7 +14,6 @@ NAMES = (
     "start_up",
     "empty_checks",
     "quick_run",
-    "host_work",
     "runtime_calls",
     "casts",
     "minilm",
@@ -30,6 +29,8 @@ NAMES = (
     "large_logs",
     "large_page",
 )
+REHEARSAL = "host_work"
+"""It takes longer than all the others together, so it runs only when named, as `make rehearsal` does."""
 
 
 def all_met(name: str) -> bool:
@@ -46,9 +47,9 @@ def all_met(name: str) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)} (default: all)")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)} (default: all); {REHEARSAL}")
     names = parser.parse_args().names or NAMES
-    if unknown := set(names) - set(NAMES):
+    if unknown := set(names) - {*NAMES, REHEARSAL}:
         parser.error(f"there is no benchmark {unknown.pop()}")
     missed = [name for name in names if not all_met(name)]
     return 1 if missed else 0

@@ -1,28 +1,30 @@
-"""The host's work for a default run with a card's sizes: what each further card adds, and what a run needs once."""
+"""The rehearsal, and the host's work in it: what each further card adds, and what a run needs once."""
 
 import json
 import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from benchmarks import host_work_plugin
-from benchmarks.commands import timed_run
+from benchmarks.commands import ASCENDBENCH
 from benchmarks.figures import Figure
 
+# What a card would run: its sizes, and a new interpreter for each process.
 _AS_ON_A_CARD = ("--emulator-sizes=card", "--emulator-start=spawn", "--emulator-clock=modelled")
-_ON_RANKS = "mesh or tensor_parallel"
 
 
-def _lines_of(*words: str) -> list[dict[str, Any]]:
+def _lines_of(name: str, *words: str) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "work")
         # One thread, as in the images of vLLM.
         variables = {host_work_plugin.FILE: str(file), "OMP_NUM_THREADS": "1", "PYTHONPATH": str(Path.cwd())}
-        with mock.patch.dict(os.environ, variables):
-            timed_run(*_AS_ON_A_CARD, *words, "-p", host_work_plugin.__name__)
+        command = [*ASCENDBENCH, "run", f"--out=reports/rehearsal-{name}", *_AS_ON_A_CARD, *words]
+        if status := subprocess.call([*command, "-p", host_work_plugin.__name__], env=os.environ | variables):
+            sys.exit(f"The rehearsal exited with {status}.")
         return [json.loads(line) for line in file.read_text().splitlines()]
 
 
@@ -48,5 +50,8 @@ def figures_of(of_worker: list[dict[str, Any]], of_ranks: list[dict[str, Any]]) 
 
 
 def measure() -> Iterator[Figure]:
-    of_worker = _lines_of("--emulator-devices=1", "--", "-k", f"not ({_ON_RANKS})")
-    yield from figures_of(of_worker, _lines_of("--emulator-devices=2", "--", "-k", _ON_RANKS))
+    of_worker = _lines_of("worker", "--emulator-devices=1", "--duration=10s", "--")
+    of_ranks = _lines_of("ranks", "--emulator-devices=2", "--", "-k", "mesh or tensor_parallel")
+    # The default run has no burn, and the ranks' work is taken from the run that has two.
+    of_worker = [line for line in of_worker if line["rank"] is None and "burn/" not in line["name"]]
+    yield from figures_of(of_worker, of_ranks)
