@@ -83,6 +83,12 @@ def test_the_name_of_a_users_model_stays(tmp_path, capsys):
     assert "<h3>candidate " in text
 
 
+def test_the_name_of_a_host_stays_on_the_page_of_a_fleet(tmp_path, capsys):
+    files = [write(tmp_path / f"{name}.json", render_json(server(name=name, id=name))) for name in ("candidate", "b")]
+    shown(capsys, "fleet", *files, f"--out={tmp_path / 'out'}")
+    assert "candidate" in text_of((tmp_path / "out/fleet.html").read_text()).split()
+
+
 def test_the_path_of_the_page_stays(tmp_path, capsys):
     page = write(tmp_path / "run 1. pass, 2 checks/report.html", "")
     assert f"报告\uff1a{page}" in shown(capsys, "report", write(page.with_suffix(".json"), render_json(server())))

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import re
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 
 import jinja2
@@ -15,7 +16,7 @@ from ascendbench.language import LANGUAGES, current_language, keeping, translate
 from ascendbench.results import wording
 from ascendbench.results.comparison.changes import Comparison
 from ascendbench.results.comparison.comparison import checks_of, comparison_headline
-from ascendbench.results.fleet.merge import fleet_headline
+from ascendbench.results.fleet.merge import Fleet, fleet_headline
 from ascendbench.results.model import Report, counted, name_devices
 from ascendbench.results.render import cast_matrix, hosts, models, operator_matrix
 from ascendbench.results.render.histogram import histogram
@@ -90,6 +91,14 @@ def _environment(language: str) -> jinja2.Environment:
     return environment
 
 
+def _users_texts_in(document: object) -> Iterable[str]:
+    if isinstance(document, Comparison):
+        return [each.model for each in document.models]
+    if isinstance(document, Fleet):
+        return [row.host for row in document.standing]
+    return users_texts(document) if isinstance(document, Report) else []
+
+
 def render_page(name: str, document: object) -> str:
     """Gives the page of a document. `name` is "report", "comparison", "fleet" or "history"."""
     script = Path(__file__).with_name("templates").joinpath("page.js").read_text(encoding="ascii")
@@ -101,8 +110,7 @@ def render_page(name: str, document: object) -> str:
         context.update(page=page, report=page.report, view=page.view)
     if isinstance(document, Comparison):
         context.update(view=differences(document), counts=checks_of(document))
-    names = [each.model for each in document.models] if isinstance(document, Comparison) else []
-    with keeping(users_texts(document) if isinstance(document, Report) else names):
+    with keeping(_users_texts_in(document)):
         template = _environment(current_language()).get_template(f"{name}.html")
         return translated_page(template.render(context, language=LANGUAGES[current_language()]))
 

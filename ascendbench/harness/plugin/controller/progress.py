@@ -7,6 +7,7 @@ from rich.markup import escape
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
+from ascendbench.language import translated
 from ascendbench.results.model import FAILURES, Check
 from ascendbench.results.render.terminal import say
 from ascendbench.results.wording import printable
@@ -46,12 +47,13 @@ class LiveProgress:
         due = self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES
         if total and check.kind != "setup" and (failed or due or self._is_quiet):
             self._last_line = time.monotonic()
-            say(self._console, f"[{self._count}/{total}] {check.outcome} {check.label}", "red" if failed else "")
+            outcome = translated(check.outcome)
+            say(self._console, f"[{self._count}/{total}] {outcome} {check.label}", "red" if failed else "")
 
     def wait(self, what: str) -> None:
         """Shows what the run is waiting for. A log gets a line once the wait is long, and then one each minute."""
         text, now = f"Waiting for {what}", time.monotonic()
-        self._bar.update(self._task, description=escape(printable(text)))
+        self._bar.update(self._task, description=escape(printable(translated(text))))
         if what != self._wait:
             self._wait, self._wait_began, self._next_reminder = what, now, now + _SECONDS_BETWEEN_LINES
         if self._bar.disable and not self._is_quiet and now > self._next_reminder:
