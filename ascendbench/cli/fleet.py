@@ -76,7 +76,7 @@ def fleet_of(paths: Sequence[Path], expected: Sequence[str], tables: "Tables", o
     """Merges the reports under the paths. Its links lead from a page in `out`."""
     from ascendbench.results.fleet.merge import merge
     from ascendbench.results.standing.ledger import Unreadable
-    from ascendbench.results.standing.runs import id_of
+    from ascendbench.results.standing.reducer import id_of
     from ascendbench.results.store.files import address_of, find_reports, load_report
     from ascendbench.results.store.history import decisions_under, readable
 

@@ -27,7 +27,7 @@ WAYS = {
     "a lucky pass clears a corrupting card": ("results.standing.account:_Passes.ends", "not old.is_lasting and ", ""),
     "a shallower pass ends a failure": ("results.standing.account:_Passes._is_as_thorough", ">= old.level", ">= 0"),
     "a narrower pass ends a failure": ("results.standing.account:_Passes._is_as_thorough", "and is_as_wide and", "and"),
-    "a wrong date is believed": ("results.standing.runs:Reducer._run_of", " < time.time() + DAY", ""),
+    "a wrong date is believed": ("results.standing.reducer:Reducer._run_of", " < time.time() + DAY", ""),
     "no pass ends a failure": ("results.standing.account:Account.add", "self._end_what_has_passed(run)", "pass"),
     "accepting takes cards that are not named": (
         "results.standing.account:Decision.covers",

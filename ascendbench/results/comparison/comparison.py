@@ -13,7 +13,8 @@ from ascendbench.results.model import EMULATED_NOTICE, Report, stack_changes
 from ascendbench.results.speed.rules import Tolerance
 from ascendbench.results.standing.account import Account, Decision
 from ascendbench.results.standing.ledger import Ledger
-from ascendbench.results.standing.runs import Reducer, Run
+from ascendbench.results.standing.reducer import Reducer
+from ascendbench.results.standing.runs import Run
 from ascendbench.results.wording import describe_known, listed
 
 _ORDER = ("fail", "inconclusive", "pass")

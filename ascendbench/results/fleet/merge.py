@@ -21,7 +21,8 @@ from ascendbench.results.model import EMULATED_NOTICE, KnownFailure, Report, Req
 from ascendbench.results.speed.rules import Tolerance
 from ascendbench.results.standing.account import Account, Decision
 from ascendbench.results.standing.ledger import HostStanding, Ledger, Unreadable, notes_on_namesakes, row_of
-from ascendbench.results.standing.runs import DAY, Failure, Reducer
+from ascendbench.results.standing.reducer import Reducer
+from ascendbench.results.standing.runs import DAY, Failure
 from ascendbench.results.wording import listed
 
 _MOST_NAMES = 10

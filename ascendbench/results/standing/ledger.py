@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from ascendbench.results.model import EMULATED_NOTICE, PRESENCE, Report, counted, on_devices, timestamp_of
 from ascendbench.results.standing.account import Account, Decision, Holder, HostEvent
 from ascendbench.results.standing.identity import by_machine, cloned_keys
-from ascendbench.results.standing.runs import WHOLE_RUN, Failure, Reducer, Run
+from ascendbench.results.standing.reducer import Reducer
+from ascendbench.results.standing.runs import WHOLE_RUN, Failure, Run
 
 UNREADABLE = "report"
 """It stands for a check's id where a file cannot be read."""

@@ -13,7 +13,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from ascendbench.errors import InputError
-from ascendbench.results.standing.runs import Column, Reducer, Result, Run
+from ascendbench.results.standing.reducer import Reducer
+from ascendbench.results.standing.runs import Column, Result, Run
 from ascendbench.results.store.files import MAX_BYTES, is_journal, load_report
 from ascendbench.text_files import read_bytes
 from ascendbench.writing import replacing, require_replaceable
