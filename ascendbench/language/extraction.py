@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import msgspec
 from babel.messages.catalog import Catalog
 from babel.messages.pofile import read_po, write_po
 
@@ -29,6 +30,7 @@ _NOT_SHOWN = re.compile(
     r".*/(privacy|store|config)/.*|.*/(junit|prometheus|tabular|pytest_benchmark|hosts_table|script|derive_limits"
     r"|hccn_output|ub_output|npu_smi|cleanup).py"
 )
+_VERSIONS = "ascendbench/health/doctor/versions.toml"
 _HAS_LABELS = re.compile(r"ascendbench/(results/(render/.*|wording.py)|cli/.*)")
 """In these files a single word with a capital is a message too."""
 _WORDS = (
@@ -216,6 +218,8 @@ def messages() -> dict[str, list[str]]:
             )
             for message in itertools.chain.from_iterable(map(_messages_in, texts)):
                 found[message][name] = None
+    for floor in msgspec.toml.decode((_ROOT / _VERSIONS).read_bytes())["floor"]:
+        found[floor["why"]][_VERSIONS] = None
     return {message: list(files) for message, files in found.items()}
 
 

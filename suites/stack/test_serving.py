@@ -106,7 +106,7 @@ if by_level(quick=False, standard=True):
 def test_triton(device: Device, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     """One Triton kernel, compiled afresh.
 
-    If it fails, run `ascendbench doctor`: usually `triton` has overwritten triton-ascend, or CANN is too old for it.
+    If it fails, run `ascendbench doctor`: usually `triton` has overwritten triton-ascend, or it does not fit CANN.
     """
     require(device, "cann", "tensors")
     if not any(metadata.distributions(name="triton-ascend")):
