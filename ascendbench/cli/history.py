@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ascendbench.cli.arguments import add_language_option
 from ascendbench.errors import InputError
-from ascendbench.language import translated
+from ascendbench.language import keeping, translated
 
 if TYPE_CHECKING:
     from ascendbench.results.model import Report
@@ -126,7 +126,8 @@ def _show(
     if options.json:
         sys.stdout.buffer.write(render_json(scrubbed(standings)).encode())
     else:
-        _print_standings(standings, options.folder)
+        with keeping([*(each.reason for each in ledger.decisions), *(each.name for each in accounts)]):
+            _print_standings(standings, options.folder)
         if options.out:
             _say("Page: {}", options.out / "history.html")
     return int(standings.verdict == "fail")

@@ -48,10 +48,10 @@ def deliver(name: str, document: Any, show: Callable[[Any, Any], None], out: Pat
     from rich.console import Console
     from rich.text import Text
 
-    from ascendbench.language import translated
+    from ascendbench.language import keeping, translated
     from ascendbench.results.privacy.scrubber import scrubbed
     from ascendbench.results.render.hosts_table import render_hosts
-    from ascendbench.results.render.html import render_page
+    from ascendbench.results.render.html import render_page, users_texts_in
     from ascendbench.results.render.terminal import say
     from ascendbench.results.store.files import render_json
     from ascendbench.results.wording import printable
@@ -74,7 +74,8 @@ def deliver(name: str, document: Any, show: Callable[[Any, Any], None], out: Pat
         console = Console(highlight=False)
         if document.notice:
             say(console, document.notice, "bold black on yellow")
-        show(console, document)
+        with keeping(users_texts_in(document)):
+            show(console, document)
         if out:
             line = translated("Page: {}").format(out / f"{name}.html")  # no word of a path may be translated
             console.print(Text(printable(f"\n{line}")), soft_wrap=True)

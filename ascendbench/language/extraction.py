@@ -196,6 +196,7 @@ def _in_template(source: str) -> Iterator[str]:
 
 def _messages_in(text: str) -> Iterator[str]:
     text = re.sub(rf"(?<=[\w\0`)]\.){_VALUE}$", "", text)  # That value is a further sentence.
+    text = re.sub(rf"(?<=: {_VALUE}) (?=[A-Z][a-z]* [a-z])", "\n", text)  # That value ends its own sentence.
     for sentence in (each for line in text.split("\n") for each in sentences_of(line)):
         sentence = re.sub(rf"^{_VALUE} ?(?=[A-Z][a-z]*:? [a-z\0])", "", sentence)  # That one is an earlier sentence.
         if re.search("[A-Za-z]{2}", sentence):

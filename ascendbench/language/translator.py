@@ -74,10 +74,14 @@ def _outline(text: str) -> str:
     return _ENCLOSED.sub(lambda found: "_" * len(found[0]), text)
 
 
-def _can_be_a_value(text: str, before: str, is_last: bool) -> bool:
-    """A value is a closed phrase. Only at the end of several words can it be a list, and after a colon a message."""
-    is_a_list = is_last and before.count(" ") > 3
-    return before.endswith(": ") or not re.search(r"[()`]| '|: |[,:;]$" + ("" if is_a_list else "|; "), _outline(text))
+def _can_be_a_value(text: str, before: str, after: str, is_last: bool) -> bool:
+    """A value is a closed phrase. Only at the end of several words can it be a list.
+
+    After a colon it can be a whole message, unless the words that follow go on with it.
+    """
+    is_a_list = is_last and not after and before.count(" ") > 3
+    is_a_message = before.endswith(": ") and not re.match(r" \w", after)
+    return is_a_message or not re.search(r"[()`]| '|: |[,:;]$" + ("" if is_a_list else "|; "), _outline(text))
 
 
 def _ways_to_fill(parts: Sequence[str], phrase: str, lowered: str, start: int) -> Iterator[list[str]]:
@@ -87,7 +91,7 @@ def _ways_to_fill(parts: Sequence[str], phrase: str, lowered: str, start: int) -
         ends = [start + each.start() for each in re.finditer(f"(?={re.escape(part) or '[ ,]|$'})", lowered[start:])]
     else:
         ends = [len(lowered) - len(part)] if lowered.endswith(part, start) else []
-    for end in (end for end in ends if _can_be_a_value(phrase[start:end], before, not later and not part)):
+    for end in (end for end in ends if _can_be_a_value(phrase[start:end], before, part, not later)):
         for others in _ways_to_fill([part, *later], phrase, lowered, end + len(part)) if later else [[]]:
             yield [phrase[start:end], *others]
 
@@ -165,7 +169,8 @@ class Translator:
                 for each, is_code in zip(way, are_code, strict=False)
             ]
             # Nothing bounds a value at the start, so it could take in what stands before the message.
-            if not message.parts[0] and (values[0].left > 1 or (values[0].done and ", " in _outline(way[0]))):
+            is_a_list = values[0].done and ", " in _outline(way[0]) and way[0] not in self._whole
+            if not message.parts[0] and (values[0].left > 1 or is_a_list):
                 continue
             left, done = sum(each.left for each in values), sum(each.done for each in values)
             # A short message must be borne out by its values. One unknown word, such as a name, may stay.

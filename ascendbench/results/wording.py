@@ -226,7 +226,7 @@ def areas_of(check_ids: Sequence[str]) -> str:
     files: dict[str, dict[str, None]] = {}
     for check_id in check_ids:
         suite, _, file = check_id.partition("::")[0].partition("/")
-        files.setdefault(suite, {})[file.replace("_", " ")] = None
+        files.setdefault(suite, {})["" if file == suite else file.replace("_", " ")] = None
     named = [f"{suite} ({', '.join(own)})" if all(own) and len(own) <= 2 else suite for suite, own in files.items()]
     return listed(named if len(named) <= 2 else list(files))
 

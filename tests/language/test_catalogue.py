@@ -60,6 +60,12 @@ def test_each_message_is_found_again_with_its_values(catalogue):
         ("Slower on n3, device 1: cann 8.5.0 to 9.0.0", "变慢（n3，设备 1）：cann 8.5.0 到 9.0.0"),
         ("3 runs against 6 runs.", "3 次运行对比 6 次运行。"),
         ("Filtered run: -k 'host and 4KiB'", "本次运行经过筛选：-k 'host and 4KiB'"),
+        (
+            "The run: Filtered run: -k 'a': 38 of 44 checks left out",
+            "整次运行：本次运行经过筛选：-k 'a'：44 个检查项中有 38 个未运行",
+        ),
+        ("Sustained load, with every result verified on device 0", "持续加压，并校验每个结果（设备 0）"),
+        ("To tell, burn it for longer beside two others.", "如需确认，请与另外两张卡一起压测更长时间。"),
         ("Run `source host`.", "请执行 `source host`。"),
         ("Copy within a card", "卡内拷贝"),
     ],

@@ -166,3 +166,20 @@ def test_a_page_does_not_depend_on_the_language_of_the_page_before_it():
     chinese, english_after = pages("zh", "en")
     assert set(chinese_after.splitlines()) ^ set(chinese.splitlines()) == set()
     assert set(english_after.splitlines()) ^ set(english.splitlines()) == set()
+
+
+def test_the_reason_of_a_decision_stays_and_the_words_around_it_do_not(nights, tmp_path, capsys):
+    for reason in ("换了新的 Riser 卡", "Out of memory"):
+        main(["history", "accept", str(nights), f"--reason={reason}"])
+    text = shown(capsys, "history", "show", nights, "--out", tmp_path / "out")
+    for each in (text, text_of((tmp_path / "out/history.html").read_text())):
+        assert "Riser" in each
+        assert "Out of memory" in each
+        assert "was accepted" not in each
+
+
+def test_the_area_of_a_regression(tmp_path, capsys):
+    before = next((ROOT / "tests/data/format-1/0.3/history").glob("*/report.json"))
+    text = shown(capsys, "compare", "--baseline", before, "--candidate", SAMPLE, "--out", tmp_path / "out")
+    for each in (text, text_of((tmp_path / "out/comparison.html").read_text())):
+        assert "transfer\uff08主机链路\uff09" in each

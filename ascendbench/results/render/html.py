@@ -20,6 +20,7 @@ from ascendbench.results.fleet.merge import Fleet, fleet_headline
 from ascendbench.results.model import Report, counted, name_devices
 from ascendbench.results.render import cast_matrix, hosts, models, operator_matrix
 from ascendbench.results.render.histogram import histogram
+from ascendbench.results.render.history_page import HistoryPage
 from ascendbench.results.render.ratio_axis import RatioAxis
 from ascendbench.results.render.report_page import ReportPage
 from ascendbench.results.render.translation import translated_page, users_texts
@@ -91,11 +92,16 @@ def _environment(language: str) -> jinja2.Environment:
     return environment
 
 
-def _users_texts_in(document: object) -> Iterable[str]:
+def users_texts_in(document: object) -> Iterable[str]:
+    """Gives the names and the users' words in a document, which are the same in every language."""
     if isinstance(document, Comparison):
-        return [each.model for each in document.models]
+        suites = {re.split("/|::", each.check)[0] for each in document.changes}
+        return [*suites, *(each.model for each in document.models)]
     if isinstance(document, Fleet):
         return [row.host for row in document.standing]
+    if isinstance(document, HistoryPage):
+        reasons = [each.reason for own in document.machines for night in own.nights for each in night.decisions]
+        return [*reasons, *(own.standing.host for own in document.machines)]
     return users_texts(document) if isinstance(document, Report) else []
 
 
@@ -110,7 +116,7 @@ def render_page(name: str, document: object) -> str:
         context.update(page=page, report=page.report, view=page.view)
     if isinstance(document, Comparison):
         context.update(view=differences(document), counts=checks_of(document))
-    with keeping(_users_texts_in(document)):
+    with keeping(users_texts_in(document)):
         template = _environment(current_language()).get_template(f"{name}.html")
         return translated_page(template.render(context, language=LANGUAGES[current_language()]))
 
