@@ -335,6 +335,8 @@ def _can_explain(fault: _Fault, case: _Case, found: Attribution) -> bool:
     """Tells whether a fault of that kind can make this check fail, if it lies on the check's way."""
     symptom, spans_hosts = case.check.symptom, bool(case.report.ranks)
     is_open = found.rule in ("undecided", "only link", "links", UNTRIED) or symptom == "host_link"
+    if symptom == "too_fast":
+        return fault.symptom == "bad_clock"
     if fault.cause == "card":  # A card that is only slow gives no wrong result.
         return is_open and (fault.symptom not in OF_SPEED or symptom in OF_SPEED)
     if fault.symptom == symptom or (case.is_on_one_card and not spans_hosts):

@@ -66,6 +66,8 @@ def _step_for_cause(check: Check, found: Attribution) -> str:
 
 def next_step_of(check: Check, found: Attribution) -> str:
     """Gives what to do next about a failure: what the check itself advises, and then what its cause calls for."""
+    if check.symptom == "too_fast" and found.cause == "card":  # Its own advice is to test the clock, which is done.
+        return _FOR_CAUSE["card"]
     return _FOR_RULE.get(found.rule) or f"{check.next_step} {_step_for_cause(check, found)}".strip()
 
 

@@ -115,4 +115,6 @@ def test_an_older_soc_has_fewer_fused_operators(soc, has):
         except RuntimeError as error:
             assert "does not support opType" in str(error), error
     """
-    assert emulated(code, f"--emulator-soc={soc}").split() == has.split()
+    lines = emulated(code, f"--emulator-soc={soc}").splitlines()
+    # torch_npu prints a warning of its own when it asks a SoC without graphs whether one is being captured.
+    assert [line for line in lines if "NPUGraphsUtils" not in line] == has.split()

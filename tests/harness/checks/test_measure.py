@@ -92,3 +92,4 @@ def test_a_card_whose_clock_runs_slow_is_named_and_the_other_is_not(tmp_path):
     failures = [(check["symptom"], check["cause"], check["devices"]) for check in run.checks() if check["cause"]]
     # Its figures are also above what the chip can do.
     assert failures == [("too_fast", "card", [1]), ("too_fast", "card", [1]), ("bad_clock", "card", [1])]
+    assert len({check["next_step"] for check in run.checks() if check["cause"]}) == 1
