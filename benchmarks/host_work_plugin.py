@@ -103,8 +103,9 @@ def _meter() -> _Meter:
     ):
         setattr(owner, name, meter.emulating()(getattr(owner, name)))
     # A reference stays on one thread here, so that its time can be told.
-    for name, counted in {"_more_threads": meter.in_reference, "_keep": meter.in_reference()(references._keep)}.items():
-        setattr(references, name, counted)
+    replace = pytest.MonkeyPatch().setattr  # It refuses a name that is gone, which would give wrong figures.
+    replace(references, "more_host_threads", meter.in_reference)
+    replace(references, "_keep", meter.in_reference()(references._keep))
     return meter
 
 
