@@ -18,8 +18,8 @@ from ascendbench.harness.workers.schedule import start_of_preparations
 START, CONVERSION, OPENING, MEMORY_PASS, MATRIX_GROUP = 20, 60, 2, 2.5, 300
 STARTS_IN_SERIES = 4  # the workers, the stages, the worker for all devices, and the ranks
 
-# The host's CPU seconds at `quick`, as `python -m benchmarks host_work` measures them.
-EACH_CARD, IN_EXCLUSIVE_CHECKS, REFERENCES, SOFTWARE = 59.3, 2.8, 40.0, 6.8
+# The host's CPU seconds at `quick`, as `make rehearsal` measures them.
+EACH_CARD, IN_EXCLUSIVE_CHECKS, REFERENCES, SOFTWARE = 35.8, 1.9, 27.2, 5.4
 SLOWER_CORE = 3  # a Kunpeng 920's core, against the one that was measured
 SPEED_UP_OF_REFERENCES = 4  # on their 8 threads
 

@@ -20,7 +20,9 @@ def test_a_slow_host_is_named_alone(tmp_path):
     run = run_on_hosts(tmp_path, ["mesh", "network"], [[], [], slow, []], "test_each_host or test_ports.py")
     assert (failures(run), failed_ranks(run)) == ({"test_each_host": ("link", [4, 5])}, []), run.text
     assert "Tried in pairs, host 2 (" in run.check("test_each_host")["message"]
-    assert [check["outcome"] for check in run.checks("network/")] == ["passed"] * 10
+    outcomes = {check["id"]: check["outcome"] for check in run.checks("network/")}
+    assert outcomes.pop("network/ports::test_ub") == "skipped"  # only the 950 has these links
+    assert list(outcomes.values()) == ["passed"] * 10
 
 
 def test_healthy_hosts_pass_on_the_real_clock(tmp_path):
