@@ -6,15 +6,40 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from ascendbench.results import Report, load_report
 
 ASCENDBENCH = (sys.executable, "-m", "ascendbench")
+# A child's peak memory starts at its parent's. So a small process starts the command, and not this one.
+_STARTER = """
+import os, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stderr=subprocess.DEVNULL).pid, 0)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, status, file=sys.stderr)
+"""
+
+
+class Usage(NamedTuple):
+    """What a command took, and what it gave."""
+
+    seconds: float
+    cpu_seconds: float
+    mebibytes: float
+    """The most that was resident."""
+    has_failed: bool
+    output: bytes
+
+
+def usage_of(*words: object, environment: Mapping[str, str] | None = None) -> Usage:
+    began, command = time.perf_counter(), [sys.executable, "-c", _STARTER, *map(str, words)]
+    done = subprocess.run(command, env=environment, capture_output=True, check=True)
+    cpu_seconds, kibibytes, status = map(float, done.stderr.split())
+    return Usage(time.perf_counter() - began, cpu_seconds, kibibytes / 1024, bool(status), done.stdout)
 
 
 def output_of(*words: str) -> str:

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from playwright.sync_api import sync_playwright
 
 from ascendbench.results.model import Check, Device, Host, Metric, Report
 from ascendbench.results.store.files import render_json
-from benchmarks.commands import ASCENDBENCH
+from benchmarks.commands import ASCENDBENCH, Usage, usage_of
 from benchmarks.figures import Figure
 
 SLOW = {("host-7", 3), ("host-500", 0), ("host-1023", 7)}
@@ -44,12 +43,8 @@ def made_up(host: str, random: np.random.Generator) -> Report:
     )
 
 
-def timed(files: list[Path], out: Path) -> tuple[float, int]:
-    """Seconds, and the most resident KiB."""
-    began = time.perf_counter()
-    child = subprocess.Popen([*ASCENDBENCH, "fleet", *files, "--out", out], stdout=subprocess.DEVNULL)
-    usage = os.wait4(child.pid, 0)[2]
-    return time.perf_counter() - began, usage.ru_maxrss
+def timed(files: list[Path], out: Path) -> Usage:
+    return usage_of(*ASCENDBENCH, "fleet", *files, "--out", out)
 
 
 def measure() -> Iterator[Figure]:
@@ -58,8 +53,8 @@ def measure() -> Iterator[Figure]:
         files = [folder / f"host-{number}.json" for number in range(1280)]
         for file in files:
             file.write_text(render_json(made_up(file.stem, random)))
-        growth = timed(files, folder)[0] / timed(files[:128], folder)[0]
-        seconds, kibibytes = timed(files[:1024], folder)
+        growth = timed(files, folder).seconds / timed(files[:128], folder).seconds
+        usage = timed(files[:1024], folder)
         found = {(each["host"], each["device"]) for each in json.loads((folder / "fleet.json").read_text())["suspects"]}
         with sync_playwright() as playwright:
             browser = playwright.chromium.launch(executable_path=os.environ.get("CHROMIUM") or shutil.which("chromium"))
@@ -67,7 +62,7 @@ def measure() -> Iterator[Figure]:
             tab.goto((folder / "fleet.html").as_uri())
             opening = time.perf_counter() - began
     yield Figure("1,024 hosts: cards missed or wrongly named", len(found ^ SLOW), most=0)
-    yield Figure("1,024 hosts, seconds", seconds, most=60)
-    yield Figure("1,024 hosts, MiB", kibibytes / 1024, most=2048)
+    yield Figure("1,024 hosts, seconds", usage.seconds, most=60)
+    yield Figure("1,024 hosts, MiB", usage.mebibytes, most=2048)
     yield Figure("1,280 hosts over 128", growth, most=12)
     yield Figure("opening the fleet's page, seconds", opening, most=3)

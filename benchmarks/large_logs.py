@@ -3,23 +3,14 @@
 import json
 import os
 import random
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.commands import ASCENDBENCH
+from benchmarks.commands import ASCENDBENCH, usage_of
 from benchmarks.figures import Figure
 
 MEBIBYTES = 1024
-# A child's peak memory starts at its parent's size. So a small process starts the command, and not this one.
-USAGE = """
-import os, subprocess, sys
-usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)[2]
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=sys.stderr)
-"""
 CAUSE = b"\n[ERROR] RUNTIME(7,python):2026-01-01-00:00:00.000.000 [engine.cc:1]7 Device[3] lost heartbeat.\n"
 
 
@@ -67,11 +58,9 @@ def write_log(path: Path, piece: Callable[[random.Random], str], mebibytes: int)
 
 def explained(path: Path) -> tuple[float, float, float, bool]:
     """Seconds, seconds of CPU, the most resident MiB, and whether the first finding is right."""
-    began = time.perf_counter()
-    done = subprocess.run([sys.executable, "-c", USAGE, *ASCENDBENCH, "explain", path, "--json"], capture_output=True)
-    first = json.loads(done.stdout)["findings"][0]
-    cpu, kibibytes = map(float, done.stderr.split())
-    return time.perf_counter() - began, cpu, kibibytes / 1024, (first["cause"], first["device"]) == ("card", 3)
+    usage = usage_of(*ASCENDBENCH, "explain", path, "--json")
+    first = json.loads(usage.output)["findings"][0]
+    return usage.seconds, usage.cpu_seconds, usage.mebibytes, (first["cause"], first["device"]) == ("card", 3)
 
 
 def measure() -> Iterator[Figure]:

@@ -1,10 +1,7 @@
 """1,000 nights of the default run on two cards, with 1% of noise: judging the next night, `compare` and `limits`."""
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
@@ -19,7 +16,7 @@ from ascendbench.results.speed.criteria import Criteria
 from ascendbench.results.standing.baselines import past_of
 from ascendbench.results.store.files import render_json
 from ascendbench.results.store.history import History
-from benchmarks.commands import ASCENDBENCH
+from benchmarks.commands import ASCENDBENCH, usage_of
 from benchmarks.figures import Figure
 
 NIGHTS = 1000
@@ -67,28 +64,21 @@ def judge(folder: Path) -> None:
     sys.exit({check.suite for check in report.checks if check.outcome == "failed"} != {"compute"})
 
 
-def used(*words: object) -> tuple[float, float, float, int]:
-    """Seconds, CPU seconds, the most resident MiB, and the exit status."""
-    began = time.perf_counter()
-    child = subprocess.Popen(list(map(str, words)), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, status
-
-
 def measure() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as name:
         folder, sample = Path(name), load_report(SAMPLE)
         files = [folder / f"{number}.json" for number in range(NIGHTS)]
         for number, file in enumerate(files):
             file.write_text(render_json(night(sample, number)))
-        first, later = (used(sys.executable, "-m", "benchmarks.long_history", folder) for _ in range(2))
-        yield Figure("1,000 nights: the slowdown is missed, or more is failed", bool(first[3] or later[3]), most=0)
-        note = f"{later[1]:.1f} s of CPU. The first run, which makes the digest, takes {first[0]:.1f} s."
-        yield Figure("1,000 nights: judging a run, seconds", later[0], most=10, note=note)
-        yield Figure("1,000 nights: judging a run, MiB", max(first[2], later[2]), most=300)
+        first, later = (usage_of(sys.executable, "-m", "benchmarks.long_history", folder) for _ in range(2))
+        is_wrong = first.has_failed or later.has_failed
+        yield Figure("1,000 nights: the slowdown is missed, or more is failed", is_wrong, most=0)
+        note = f"{later.cpu_seconds:.1f} s of CPU. The first run, which makes the digest, takes {first.seconds:.1f} s."
+        yield Figure("1,000 nights: judging a run, seconds", later.seconds, most=10, note=note)
+        yield Figure("1,000 nights: judging a run, MiB", max(first.mebibytes, later.mebibytes), most=300)
         commands = {"compare": ["compare", f"--candidate={files[-1]}", "--baseline"], "limits": ["limits"]}
         for command, words in commands.items():
-            few, many = (used(*ASCENDBENCH, *words, *files[:count])[2] for count in (100, NIGHTS - 1))
+            few, many = (usage_of(*ASCENDBENCH, *words, *files[:count]).mebibytes for count in (100, NIGHTS - 1))
             per_report = (many - few) / (NIGHTS - 101) / (files[0].stat().st_size / 2**20)
             note = f"{many:.0f} MiB in all."
             yield Figure(

@@ -3,10 +3,10 @@
 import fcntl
 import json
 import os
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from ascendbench import __version__
 from ascendbench.delivery.messages import Ended, Hello, line_of, pack, pieces_of
 from ascendbench.results.render.exports import write_all
 from ascendbench.results.store.files import REPORT, render_json
-from benchmarks.commands import ASCENDBENCH
+from benchmarks.commands import ASCENDBENCH, usage_of
 from benchmarks.figures import Figure
 from benchmarks.large_fleet import SLOW, made_up
 
@@ -53,17 +53,15 @@ def measure() -> Iterator[Figure]:
         words = [*ASCENDBENCH, "run", f"--hosts=host-[0-{HOSTS - 1}]", f"--out={folder / 'out'}"]
         words.append("--host-wait=3600")  # A script gives no sign of life while it waits for the others.
         environment = {**os.environ, "PATH": f"{folder}:{os.environ['PATH']}"}
-        with (folder / "gate").open("w") as gate:
+        with ThreadPoolExecutor(1) as pool, (folder / "gate").open("w") as gate:
             fcntl.flock(gate, fcntl.LOCK_EX)
-            began = time.perf_counter()
-            child = subprocess.Popen(words, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-            while (folder / "started").exists() and child.poll() is None:
+            run = pool.submit(usage_of, *words, environment=environment)
+            while (folder / "started").exists() and not run.done():
                 time.sleep(0.05)
-        usage = os.wait4(child.pid, 0)[2]
-        seconds = time.perf_counter() - began
+        usage = run.result()
         fleet = json.loads((folder / "out/fleet.json").read_text())
     wrong = {(each["host"], each["device"]) for each in fleet["suspects"]} ^ SLOW
-    cpu = f"{usage.ru_utime + usage.ru_stime:.0f} s of CPU, with the scripts."
+    cpu = f"{usage.cpu_seconds:.0f} s of CPU, with the scripts."
     yield Figure("run --hosts: hosts not gathered, or cards misjudged", HOSTS - fleet["hosts"] + len(wrong), most=0)
-    yield Figure("run --hosts on 1,024 hosts, seconds", seconds, most=60, note=cpu)
-    yield Figure("run --hosts on 1,024 hosts, MiB", usage.ru_maxrss / 1024, most=1024)
+    yield Figure("run --hosts on 1,024 hosts, seconds", usage.seconds, most=60, note=cpu)
+    yield Figure("run --hosts on 1,024 hosts, MiB", usage.mebibytes, most=1024)

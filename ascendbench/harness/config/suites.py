@@ -107,6 +107,11 @@ def registered_suites() -> dict[str, Suite]:
 
 def suite_of(path: Path) -> Suite | None:
     """Gives the suite that holds a file or folder, or None for a user's own file."""
+    return _suite_at(path.absolute())
+
+
+@functools.lru_cache(4096)  # It is asked several times for each check.
+def _suite_at(path: Path) -> Suite | None:
     path = path.resolve()
     holders = [suite for suite in registered_suites().values() if suite.path and path.is_relative_to(suite.path)]
     return max(holders, key=lambda suite: len(str(suite.path)), default=None)
