@@ -19,8 +19,9 @@ ASCENDBENCH = (sys.executable, "-m", "ascendbench")
 # A child's peak memory starts at its parent's. So a small process starts the command, and not this one.
 _STARTER = """
 import os, subprocess, sys
-_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stderr=subprocess.DEVNULL).pid, 0)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, status, file=sys.stderr)
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)
+print()
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, status, end="")
 """
 
 
@@ -35,11 +36,12 @@ class Usage(NamedTuple):
     output: bytes
 
 
-def usage_of(*words: object, environment: Mapping[str, str] | None = None) -> Usage:
+def usage_of(*words: object, environment: Mapping[str, str] | None = None, stderr: int | None = None) -> Usage:
     began, command = time.perf_counter(), [sys.executable, "-c", _STARTER, *map(str, words)]
-    done = subprocess.run(command, env=environment, capture_output=True, check=True)
-    cpu_seconds, kibibytes, status = map(float, done.stderr.split())
-    return Usage(time.perf_counter() - began, cpu_seconds, kibibytes / 1024, bool(status), done.stdout)
+    done = subprocess.run(command, env=environment, stdout=subprocess.PIPE, stderr=stderr, check=True)
+    output, _, figures = done.stdout.rpartition(b"\n")
+    cpu_seconds, kibibytes, status = map(float, figures.split())
+    return Usage(time.perf_counter() - began, cpu_seconds, kibibytes / 1024, bool(status), output)
 
 
 def output_of(*words: str) -> str:

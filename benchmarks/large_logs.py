@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.commands import ASCENDBENCH, usage_of
+from benchmarks.commands import ASCENDBENCH, Usage, usage_of
 from benchmarks.figures import Figure
 
 MEBIBYTES = 1024
@@ -56,11 +56,8 @@ def write_log(path: Path, piece: Callable[[random.Random], str], mebibytes: int)
         file.write(CAUSE)
 
 
-def explained(path: Path) -> tuple[float, float, float, bool]:
-    """Seconds, seconds of CPU, the most resident MiB, and whether the first finding is right."""
-    usage = usage_of(*ASCENDBENCH, "explain", path, "--json")
-    first = json.loads(usage.output)["findings"][0]
-    return usage.seconds, usage.cpu_seconds, usage.mebibytes, (first["cause"], first["device"]) == ("card", 3)
+def explained(path: Path) -> Usage:
+    return usage_of(*ASCENDBENCH, "explain", path, "--json")
 
 
 def measure() -> Iterator[Figure]:
@@ -69,9 +66,12 @@ def measure() -> Iterator[Figure]:
         path = Path(folder, "job.log")
         for name, piece in shapes.items():
             write_log(path, piece, MEBIBYTES)
-            seconds, cpu, mebibytes, is_right = explained(path)
+            usage = explained(path)
+            first, note = json.loads(usage.output)["findings"][0], f"{usage.cpu_seconds:.1f} s of CPU."
+            is_right = (first["cause"], first["device"]) == ("card", 3)
             yield Figure(f"explain, 1 GiB of {name}: causes missed", not is_right, most=0)
-            yield Figure(f"explain, 1 GiB of {name}: seconds", seconds, most=60, note=f"{cpu:.1f} s of CPU.")
-            yield Figure(f"explain, 1 GiB of {name}: MiB", mebibytes, most=200)
+            yield Figure(f"explain, 1 GiB of {name}: seconds", usage.seconds, most=60, note=note)
+            yield Figure(f"explain, 1 GiB of {name}: MiB", usage.mebibytes, most=200)
         write_log(path, one_line, MEBIBYTES // 4)
-        yield Figure("explain, CPU time of a line of 1 GiB over one of a quarter", cpu / explained(path)[1], most=5)
+        growth = usage.cpu_seconds / explained(path).cpu_seconds
+        yield Figure("explain, CPU time of a line of 1 GiB over one of a quarter", growth, most=5)

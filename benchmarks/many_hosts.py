@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -55,7 +56,7 @@ def measure() -> Iterator[Figure]:
         environment = {**os.environ, "PATH": f"{folder}:{os.environ['PATH']}"}
         with ThreadPoolExecutor(1) as pool, (folder / "gate").open("w") as gate:
             fcntl.flock(gate, fcntl.LOCK_EX)
-            run = pool.submit(usage_of, *words, environment=environment)
+            run = pool.submit(usage_of, *words, environment=environment, stderr=subprocess.DEVNULL)
             while (folder / "started").exists() and not run.done():
                 time.sleep(0.05)
         usage = run.result()

@@ -221,11 +221,16 @@ def title_of(check: Check) -> str:
     return check.title or base_title_of(check) + (f" ({check.variant})" if check.variant else "")
 
 
+def suite_and_file(check_id: str) -> tuple[str, str]:
+    """Gives the two parts of an id before its function. The file is empty where it is a suite by itself."""
+    suite, _, file = check_id.partition("::")[0].partition("/")
+    return suite, file
+
+
 def areas_of(check_ids: Sequence[str]) -> str:
     """Names the parts of the machine that some checks are about, after their files: "transfer (host link)"."""
     files: dict[str, dict[str, None]] = {}
-    for check_id in check_ids:
-        suite, _, file = check_id.partition("::")[0].partition("/")
+    for suite, file in map(suite_and_file, check_ids):
         files.setdefault(suite, {})["" if file == suite else file.replace("_", " ")] = None
     named = [f"{suite} ({', '.join(own)})" if all(own) and len(own) <= 2 else suite for suite, own in files.items()]
     return listed(named if len(named) <= 2 else list(files))

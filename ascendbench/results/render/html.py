@@ -95,7 +95,7 @@ def _environment(language: str) -> jinja2.Environment:
 def users_texts_in(document: object) -> Iterable[str]:
     """Gives the names and the users' words in a document, which are the same in every language."""
     if isinstance(document, Comparison):
-        suites = {re.split("/|::", each.check)[0] for each in document.changes}
+        suites = {wording.suite_and_file(each.check)[0] for each in document.changes}
         return [*suites, *(each.model for each in document.models)]
     if isinstance(document, Fleet):
         return [row.host for row in document.standing]
